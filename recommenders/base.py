@@ -1,0 +1,59 @@
+"""The model interface."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from torch import Tensor, nn
+
+from recommenders.batches import BatchKind
+from recommenders.config import GradientConfig, ModelConfig
+from recommenders.inputs import Queries, TrainingData
+from recommenders.scenarios import Scenario
+from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage
+
+ConfigT = TypeVar("ConfigT", bound=ModelConfig)
+
+
+class Recommender(nn.Module, Generic[ConfigT]):
+    """Says what to optimise and how to score. It owns no loop, optimiser or seed.
+
+    A simple model sets ``config_class``, ``scenarios`` and ``batches``, and writes ``loss`` and ``score``. A harder one
+    overrides ``stages``. The constructor runs with the data's device as the default; anywhere else, name the device of
+    a new tensor. Everything learnt or drawn that affects a score must be in the state dict.
+    """
+
+    config_class: ClassVar[type[ModelConfig]]
+    scenarios: ClassVar[tuple[Scenario, ...]]
+    batches: ClassVar[BatchKind]
+    version: ClassVar[int] = 1  # raise it when results change, so that old and new trials are not mixed
+    deterministic: ClassVar[bool] = False  # the seed makes no difference, so one run is enough
+    personalised: ClassVar[bool] = True
+    small_settings: ClassVar[Mapping[str, object]] = {}  # enough to learn the demo data in seconds
+
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
+        super().__init__()
+        self.config = config
+        self.data = data
+
+    @classmethod
+    def check(cls, config: ConfigT, data: TrainingData) -> None:
+        """Raise InputError if these settings cannot work on this data. Called before anything trains."""
+
+    def loss(self, batch: Any) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} needs a loss, or stages of its own")
+
+    def score(self, queries: Queries) -> Tensor:
+        """Every item's score for each query, (queries, items). Higher is better."""
+        raise NotImplementedError(f"{type(self).__name__} needs a score or a scorer")
+
+    def scorer(self) -> Scorer:
+        """The scoring function for the present weights. Override it to do shared work once per evaluation."""
+        return self.score
+
+    def stages(self) -> Sequence[Stage]:
+        config = self.config
+        if not isinstance(config, GradientConfig):
+            raise TypeError(f"{type(self).__name__} needs a GradientConfig, or stages of its own")
+        objective = Objective("loss", self.loss, list(self.parameters()), config.lr, config.weight_decay)
+        epoch = [Pass(type(self).batches, config.batch_size, [objective])]
+        return [Stage("train", epoch, OnValidation(config.check_every))]

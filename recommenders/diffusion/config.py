@@ -1,0 +1,58 @@
+"""Settings that diffusion models share."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from recommenders.config import GradientConfig
+from recommenders.diffusion.noise import NOISES, NoiseName
+from recommenders.diffusion.process import Process
+from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps
+from recommenders.diffusion.schedules import Schedule, Shape, linear_variance, reshaped
+
+
+class DiffusionConfig(GradientConfig):
+    steps: Annotated[int, Field(ge=2, le=100_000)]
+    schedule: str
+    inference_steps: PositiveInt | None = None
+    noise: NoiseName = "gaussian"
+    sampler: SamplerName = "deterministic"
+
+    @model_validator(mode="after")
+    def _inference_within_training(self) -> Self:
+        if self.inference_steps is not None and self.inference_steps > self.steps:
+            raise ValueError(f"inference_steps ({self.inference_steps}) cannot exceed steps ({self.steps})")
+        return self
+
+    def authors_schedule(self) -> Schedule:
+        raise NotImplementedError
+
+    def alpha_bars(self) -> Schedule:
+        return reshaped(self.authors_schedule(), self.schedule)
+
+    def process(self) -> Process:
+        return Process(self.alpha_bars(), NOISES[self.noise])
+
+    def reverse_steps(self) -> list[ReverseStep]:
+        return reverse_steps(self.alpha_bars(), self.sampler, self.inference_steps)
+
+
+class LinearVarianceConfig(DiffusionConfig):
+    """For the models whose authors use DiffRec's schedule."""
+
+    schedule: Literal["linear-variance", Shape] = "linear-variance"
+    noise_scale: PositiveFloat = 0.1
+    noise_min: NonNegativeFloat = 1e-4
+    noise_max: PositiveFloat = 0.02
+    first_beta: Annotated[float, Field(ge=1e-12, lt=1)] = 1e-5
+
+    @model_validator(mode="after")
+    def _noise_rises(self) -> Self:
+        if self.noise_min >= self.noise_max:
+            raise ValueError("noise_min must be below noise_max")
+        if self.noise_scale * self.noise_max >= 1:
+            raise ValueError("noise_scale times noise_max must be below 1")
+        return self
+
+    def authors_schedule(self) -> Schedule:
+        return linear_variance(self.steps, self.noise_scale, self.noise_min, self.noise_max, self.first_beta)

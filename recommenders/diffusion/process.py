@@ -1,0 +1,56 @@
+"""The forward process in discrete time. Timesteps count from 0, and step 0 is already slightly noisy."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from recommenders.diffusion.noise import Noise
+from recommenders.diffusion.schedules import Schedule
+
+Prediction = Literal["x0", "noise"]
+Denoiser = Callable[[Tensor, Tensor], Tensor]  # (noisy state, one timestep a row) -> estimate
+
+
+class Process(nn.Module):
+    """x_t = sqrt(alpha-bar_t) x_0 + sqrt(1 - alpha-bar_t) noise, and what a network is asked to predict of it."""
+
+    def __init__(self, schedule: Schedule, noise: Noise, prediction: Prediction = "x0") -> None:
+        super().__init__()
+        self.schedule = schedule
+        self.noise = noise
+        self.prediction = prediction
+        snr = schedule / (1 - schedule)
+        self.signal_scale = _table(np.sqrt(schedule))
+        self.noise_scale = _table(np.sqrt(1 - schedule))
+        self.snr_weight = _table(np.concatenate([[1.0], snr[:-1] - snr[1:]]))  # the ELBO's weight on an x0 error
+
+    def uniform_timesteps(self, count: int) -> Tensor:
+        return torch.randint(len(self.schedule), (count,), device=self.signal_scale.device)
+
+    def corrupt(self, clean: Tensor, timesteps: Tensor) -> tuple[Tensor, Tensor]:
+        """The noisy state, and the network's target for it."""
+        noise = self.noise(clean)
+        signal_scale, noise_scale = self._scales(timesteps, clean)
+        return torch.addcmul(signal_scale * clean, noise_scale, noise), clean if self.prediction == "x0" else noise
+
+    def clean_estimator(self, network: Denoiser) -> Denoiser:
+        """The network as an estimator of x_0, whatever it predicts, so that samplers need not know."""
+        if self.prediction == "x0":
+            return network
+
+        def estimate(noisy: Tensor, timesteps: Tensor) -> Tensor:
+            signal_scale, noise_scale = self._scales(timesteps, noisy)
+            return (noisy - noise_scale * network(noisy, timesteps)) / signal_scale
+
+        return estimate
+
+    def _scales(self, timesteps: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
+        shape = (-1,) + (1,) * (like.ndim - 1)
+        return self.signal_scale[timesteps].view(shape), self.noise_scale[timesteps].view(shape)
+
+
+def _table(values: Schedule) -> Tensor:
+    return nn.Buffer(torch.tensor(values, dtype=torch.get_default_dtype()), persistent=False)

@@ -1,0 +1,60 @@
+"""Noise schedules. Each is the array of alpha-bar, the share of signal variance left after steps 1..T.
+
+They are built in float64, because 1 - alpha-bar can be near 1e-5 and gets differenced. docs/diffusion.md has the
+formulas.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Schedule = NDArray[np.float64]
+Shape = Literal["linear", "exponential", "sqrt", "cosine"]
+
+RATE_GROWTH = 200.0  # the last noise rate over the first, as in DDPM's 1e-4 to 0.02
+
+
+def linear(time: Schedule, final: float) -> Schedule:
+    spent = time + (RATE_GROWTH - 1) * time**2 / 2
+    return final ** (spent / spent[-1])
+
+
+def exponential(time: Schedule, final: float) -> Schedule:
+    spent = RATE_GROWTH**time - 1
+    return final ** (spent / spent[-1])
+
+
+def sqrt(time: Schedule, final: float) -> Schedule:
+    return final + (1 - final) * (1 - np.sqrt(time))
+
+
+def cosine(time: Schedule, final: float) -> Schedule:
+    offset = 0.008
+    angle = np.pi / 2 / (1 + offset)
+    signal: Schedule = (np.cos((time + offset) * angle) / np.cos(offset * angle)) ** 2
+    return final + (1 - final) * signal
+
+
+SHAPES: dict[str, Callable[[Schedule, float], Schedule]] = {
+    "linear": linear,
+    "exponential": exponential,
+    "sqrt": sqrt,
+    "cosine": cosine,
+}
+
+
+def reshaped(authors: Schedule, name: str) -> Schedule:
+    """The named shape, with the steps and the final noise level of the authors' schedule; under its own name, that."""
+    if name not in SHAPES:
+        return authors
+    steps = len(authors)
+    return SHAPES[name](np.arange(1, steps + 1, dtype=np.float64) / steps, float(authors[-1]))
+
+
+def linear_variance(steps: int, scale: float, low: float, high: float, first_beta: float) -> Schedule:
+    """DiffRec's schedule: 1 - alpha-bar rises evenly from scale * low to scale * high, but the first beta is pinned."""
+    signal = 1 - scale * np.linspace(low, high, steps, dtype=np.float64)
+    betas = np.minimum(1 - signal[1:] / signal[:-1], 0.999)
+    return np.cumprod(1 - np.concatenate([[first_beta], betas]))

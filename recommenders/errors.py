@@ -1,0 +1,5 @@
+"""The error that means "the request was wrong", as opposed to "the program is"."""
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message says what, and how to mend it."""

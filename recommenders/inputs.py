@@ -1,0 +1,98 @@
+"""What a model is given: training data to learn from, and queries to score. Neither holds a label."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Lists of events, oldest first. Row r is ``items[starts[r]:ends[r]]``; rows may share events."""
+
+    starts: Tensor
+    ends: Tensor
+    items: Tensor
+    times: Tensor | None = None  # float64 Unix seconds, parallel to items
+
+    @classmethod
+    def from_sorted(cls, rows: Tensor, items: Tensor, count: int, times: Tensor | None = None) -> Self:
+        """``count`` histories from events that are already grouped by ascending row."""
+        lengths = torch.bincount(rows, minlength=count)
+        ends = lengths.cumsum(0)
+        return cls(ends - lengths, ends, items, times)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return replace(self, starts=self.starts[rows], ends=self.ends[rows])
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.ends - self.starts
+
+    def pairs(self) -> tuple[Tensor, Tensor]:
+        """The row and the item of every event, row by row."""
+        lengths = self.lengths
+        rows = torch.repeat_interleave(lengths)
+        shift = self.ends - lengths.cumsum(0)
+        return rows, self.items[torch.arange(len(rows), device=rows.device) + shift[rows]]
+
+    def dense(self, width: int, dtype: torch.dtype | None = None) -> Tensor:
+        """Binary rows, (rows, width). Meant for one batch, never for all users."""
+        matrix = torch.zeros(len(self), width, dtype=dtype, device=self.items.device)
+        matrix[self.pairs()] = 1
+        return matrix
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The source domain of a cross-domain task: the same users, with items of its own."""
+
+    item_count: int
+    histories: Histories
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The training rows, with one history for each user, and what is known about the items."""
+
+    item_count: int
+    histories: Histories
+    features: Mapping[str, Tensor] = field(default_factory=dict)  # modality -> (items, width)
+    coordinates: Tensor | None = None  # (items, 2): latitude and longitude in degrees
+    source: Domain | None = None
+
+    @property
+    def user_count(self) -> int:
+        return len(self.histories)
+
+    @property
+    def device(self) -> torch.device:
+        return self.histories.items.device
+
+    @cached_property
+    def edges(self) -> tuple[Tensor, Tensor]:
+        """The distinct (user, item) pairs, sorted by user and then by item."""
+        users, items = self.histories.pairs()
+        keys = torch.unique(users * self.item_count + items)
+        return keys // self.item_count, keys % self.item_count
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Requests for a ranking: who asks, what they did before, and (for a check-in) when."""
+
+    users: Tensor
+    histories: Histories
+    times: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Queries":
+        return Queries(self.users[rows], self.histories[rows], None if self.times is None else self.times[rows])

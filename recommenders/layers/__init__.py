@@ -1,0 +1,1 @@
+"""Networks, graph products and losses that several models use."""

@@ -1,0 +1,41 @@
+"""Products with a constant sparse matrix."""
+
+from functools import cached_property
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class SparseMatrix:
+    """A fixed sparse matrix that multiplies dense ones, with gradients for the dense side.
+
+    The product is an embedding bag, which on a CPU is several times as fast as ``torch.sparse.mm``. The backward pass
+    uses a transpose that is built once.
+    """
+
+    def __init__(self, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
+        order = torch.argsort(rows * shape[1] + columns)
+        self.rows, self.columns, self.values = rows[order], columns[order], values[order]
+        self.shape = shape
+        self._offsets = torch.searchsorted(self.rows, torch.arange(shape[0], device=rows.device))
+
+    @cached_property
+    def transposed(self) -> "SparseMatrix":
+        return SparseMatrix(self.columns, self.rows, self.values, (self.shape[1], self.shape[0]))
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return cast(Tensor, _Product.apply(self, dense))  # type: ignore[no-untyped-call]
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseMatrix, dense: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        table = dense.detach().contiguous()  # detached, the bag takes its forward-only kernel
+        return F.embedding_bag(matrix.columns, table, matrix._offsets, mode="sum", per_sample_weights=matrix.values)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, ctx.matrix.transposed @ gradient

@@ -1,0 +1,66 @@
+"""How a model declares its training. The harness runs it.
+
+Stages run in order. An epoch of a stage is a list of passes (with gradients) and steps (without).
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from recommenders.batches import BatchKind
+from recommenders.inputs import Queries
+
+Scorer = Callable[[Queries], Tensor]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss, and the parameters that an AdamW of its own moves to lower it."""
+
+    name: str
+    loss: Callable[[Any], Tensor]
+    parameters: Sequence[nn.Parameter]
+    lr: float
+    weight_decay: float = 0.0
+    clip_norm: float | None = None
+    lr_factor: Callable[[int], float] | None = None  # of the number of updates made so far
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One run through the training data, in which each batch updates each objective in turn."""
+
+    batches: BatchKind
+    batch_size: int
+    objectives: Sequence[Objective]
+
+
+@dataclass(frozen=True)
+class Step:
+    """Work without gradients or dropout, such as rebuilding a graph. It may return figures to log."""
+
+    run: Callable[[], Mapping[str, float] | None]
+
+
+@dataclass(frozen=True)
+class OnValidation:
+    """Stop when validation no longer improves, and go back to the best check."""
+
+    check_every: int = 1
+    scorer: Callable[[], Scorer] | None = None  # for a stage that is not judged by the model's own scores
+
+
+@dataclass(frozen=True)
+class After:
+    """Stop after a fixed number of epochs."""
+
+    epochs: int
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    epoch: Sequence[Pass | Step]
+    stop: OnValidation | After
