@@ -54,6 +54,6 @@ class Recommender(nn.Module, Generic[ConfigT]):
         config = self.config
         if not isinstance(config, GradientConfig):
             raise TypeError(f"{type(self).__name__} needs a GradientConfig, or stages of its own")
-        objective = Objective("loss", self.loss, list(self.parameters()), config.lr, config.weight_decay)
+        objective = Objective("train", self.loss, list(self.parameters()), config.lr, config.weight_decay)
         epoch = [Pass(type(self).batches, config.batch_size, [objective])]
         return [Stage("train", epoch, OnValidation(config.check_every))]

@@ -27,7 +27,7 @@ class Triples:
 
 def user_rows(data: TrainingData, batch_size: int) -> Iterator[UserRows]:
     """Every user's row of the interaction matrix."""
-    for users in torch.randperm(data.user_count, device=data.device).split(batch_size):
+    for users in torch.split(torch.randperm(data.user_count, device=data.device), batch_size):
         yield UserRows(users, data.histories[users].dense(data.item_count))
 
 
@@ -45,5 +45,5 @@ def triples(data: TrainingData, batch_size: int) -> Iterator[Triples]:
     negatives = rank + torch.searchsorted(offset + unseen_below, offset + rank, right=True) - first_edge
 
     order = torch.randperm(len(users), device=data.device)
-    for batch in order[unseen[order] > 0].split(batch_size):
+    for batch in torch.split(order[unseen[order] > 0], batch_size):
         yield Triples(users[batch], items[batch], negatives[batch])

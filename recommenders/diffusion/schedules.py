@@ -18,16 +18,17 @@ RATE_GROWTH = 200.0  # the last noise rate over the first, as in DDPM's 1e-4 to 
 
 def linear(time: Schedule, final: float) -> Schedule:
     spent = time + (RATE_GROWTH - 1) * time**2 / 2
-    return final ** (spent / spent[-1])
+    return np.power(final, spent / float(spent[-1]))
 
 
 def exponential(time: Schedule, final: float) -> Schedule:
     spent = RATE_GROWTH**time - 1
-    return final ** (spent / spent[-1])
+    return np.power(final, spent / float(spent[-1]))
 
 
 def sqrt(time: Schedule, final: float) -> Schedule:
-    return final + (1 - final) * (1 - np.sqrt(time))
+    signal: Schedule = 1 - np.sqrt(time)
+    return final + (1 - final) * signal
 
 
 def cosine(time: Schedule, final: float) -> Schedule:

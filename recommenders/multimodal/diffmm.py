@@ -154,7 +154,9 @@ class DiffMM(Recommender[DiffMMConfig]):
             Step(self.freeze_signals),
             Pass(user_rows, config.batch_size, denoising),
             Step(self.rebuild_graphs),
-            Pass(triples, config.batch_size, [objective("recommender", self.loss, list(self.recommender.parameters()))]),
+            Pass(
+                triples, config.batch_size, [objective("recommender", self.loss, list(self.recommender.parameters()))]
+            ),
         ]
         return [Stage("train", epoch, OnValidation(config.check_every))]
 

@@ -1,0 +1,1 @@
+"""Tunes and compares recommenders. The commands are the public surface; the packages here are internal."""

@@ -1,0 +1,90 @@
+"""Dataset cards: where the files come from, how to read them, and what was published about them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from harness.datasets.dataset import Counts
+from harness.declarations import Declaration, read_declaration, shipped
+from harness.workspace.records import Protocol
+from recommenders.scenarios import Scenario
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+FileNames = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class FeatureFile(Declaration):
+    file: str
+    column: str | None = None  # one column of vectors, where the table holds other things too
+
+
+Feature = Annotated[FeatureFile, BeforeValidator(lambda value: {"file": value} if isinstance(value, str) else value)]
+
+
+class Dialect(Declaration):
+    """How a table is written. Whatever is left out is worked out from the file."""
+
+    columns: str | None = None
+    separator: str | None = Field(default=None, min_length=1)
+    quoted: bool = True
+    encoding: str = "utf-8-sig"
+    date_format: str | None = None
+
+
+class Layout(Dialect):
+    """One form in which a dataset's files can be found. A name also matches the same file compressed."""
+
+    folder: str | None = None  # a second place to look under the data folder, for files that datasets share
+    files: FileNames = Field(default_factory=list)
+    train: str | None = None
+    validation: str | None = None
+    test: str | None = None
+    source: str | None = None
+    times: str | None = None  # for sequences: a parallel file with each event's time
+    features: dict[str, Feature] = Field(default_factory=dict)
+    ignore_items: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _whole_or_split(self) -> Self:
+        split = self.train or self.validation or self.test
+        if bool(self.files) == bool(split) or (split and not (self.train and self.test)):
+            raise ValueError("give either files, or train and test (and usually validation)")
+        return self
+
+    @property
+    def required(self) -> list[str]:
+        """Every file but the features, which may be missing."""
+        return [name for name in (*self.files, self.train, self.validation, self.test, self.source, self.times) if name]
+
+
+class Download(Declaration):
+    url: str
+    sha256: Sha256 | None = None
+    members: dict[str, Sha256 | None] = Field(default_factory=dict)  # the files to take out of a zip archive
+
+
+class Published(Counts):
+    where: str
+    note: str | None = None
+    source: Counts | None = None
+
+
+class Card(Declaration):
+    format: Literal[1] = 1
+    name: str = Field(min_length=1)
+    description: str = ""
+    credit: str = ""
+    terms: str = ""
+    synthetic: bool = False
+    scenarios: list[Scenario] = Field(default_factory=list)  # the default first; if empty, whatever the files allow
+    protocol: Protocol = "standard"
+    min_rating: float | None = None  # under the standard protocol
+    layouts: list[Layout] = Field(default_factory=list)  # none: the data is generated
+    downloads: list[Download] = Field(default_factory=list)
+    manual: str | None = None  # what to do where the publisher offers no direct download
+    published: dict[Protocol, Published] = Field(default_factory=dict)
+
+
+def catalogue() -> dict[str, Card]:
+    cards = (read_declaration(path, Card) for path in sorted(shipped("data").glob("*.yaml")))
+    return {card.name: card for card in cards}

@@ -1,0 +1,150 @@
+"""Opens the dataset that a command asks for: from the cache if the same files were prepared the same way."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast, get_args
+
+from harness.datasets import demo, pipeline
+from harness.datasets.cards import Card
+from harness.datasets.dataset import Dataset, Provenance
+from harness.datasets.raw import read_raw
+from harness.datasets.readers.tables import is_table, open_sheet
+from harness.datasets.sources import Files, find_source, obtain_files
+from harness.datasets.store import is_stored, reopen, store
+from harness.workspace.records import DataInfo, Protocol
+from recommenders.errors import InputError
+from recommenders.names import match_name
+from recommenders.scenarios import SCENARIOS, Scenario
+
+log = logging.getLogger(__name__)
+
+NEEDS = {
+    "multimodal": "item features",
+    "poi": "latitude and longitude columns",
+    "cross-domain": "a source and a target domain",
+    "cf": "a single table of interactions",
+    "sequential": "a single table of interactions in order",
+}
+
+
+@dataclass(frozen=True)
+class DataRequest:
+    dataset: str
+    data_dir: Path | None = None
+    scenario: str | None = None
+    protocol: str | None = None
+    columns: str | None = None
+    date_format: str | None = None
+    target: str | None = None
+    split_seed: int = 0
+
+
+@dataclass(frozen=True)
+class Opened:
+    dataset: Dataset
+    card: Card
+    folder: Path
+
+
+def open_dataset(
+    request: DataRequest, cache: Path, model: str = "the model", scenarios: Sequence[Scenario] = SCENARIOS
+) -> Opened:
+    """Prepare the dataset for a model that works in these scenarios."""
+    source = find_source(request.dataset, request.data_dir, request.target)
+    card = source.card
+    protocol = cast(Protocol, match_name(request.protocol or card.protocol, get_args(Protocol), "protocol"))
+    # A card that lists its scenarios lets a misfit be refused before any download.
+    scenario = _choose_scenario(request, card.name, card.scenarios, model, scenarios) if card.scenarios else None
+    files = obtain_files(source, request.data_dir) if card.layouts else None
+    files = _with_flags(files, request, card)
+    if scenario is None:
+        assert files is not None
+        scenario = _choose_scenario(request, card.name, _possible_scenarios(files), model, scenarios)
+
+    features = files.layout.features if files and scenario == "multimodal" else {}
+    missing = [modality for modality, feature in features.items() if files and feature.file not in files.paths]
+    info = DataInfo(
+        name=card.name,
+        scenario=scenario,
+        protocol=protocol,
+        fingerprint="",
+        missing_modalities=missing,
+        synthetic=card.synthetic,
+    )
+    folder = cache / _cache_key(info, card, files, request.split_seed)
+    if is_stored(folder):
+        dataset = reopen(folder)
+    else:
+        provenance = Provenance()
+        raw = read_raw(files.layout, files.paths, scenario, provenance) if files else demo.generate(scenario)
+        provenance.rows_read = provenance.rows_read or len(raw.events) + len(raw.source or ())
+        dataset = pipeline.build(raw, info, card.min_rating, request.split_seed, provenance)
+        store(dataset, folder)
+
+    for notice in (*source.notices, *dataset.provenance.notices):
+        log.info("Note: %s", notice)
+    if missing:
+        rest = f"Going on with {' and '.join(dataset.info.modalities)}." if dataset.info.modalities else "It has none."
+        log.warning("This copy of %s lacks its %s features. %s", card.name, " and ".join(missing), rest)
+    return Opened(dataset, card, folder)
+
+
+def _with_flags(files: Files | None, request: DataRequest, card: Card) -> Files | None:
+    """The layout as --columns and --date-format change it. A flag that could have no effect is refused."""
+    if request.target and not (files and files.layout.source and not card.scenarios):
+        raise InputError(f"--target chooses between the two tables of a folder, and {card.name} is not such a folder.")
+    changes = {name: value for name in ("columns", "date_format") if (value := getattr(request, name))}
+    if not changes:
+        return files
+    if files is None or not is_table(files.paths[files.layout.required[0]]):
+        raise InputError(f"--columns and --date-format describe tables, and {card.name} is not read from one.")
+    return Files(files.layout.model_copy(update=changes), files.paths)
+
+
+def _possible_scenarios(files: Files) -> list[Scenario]:
+    """What these files allow, the most particular first."""
+    layout, first = files.layout, files.paths[files.layout.required[0]]
+    if layout.source:
+        return ["cross-domain"]
+    roles = set(open_sheet(first, layout).roles) if is_table(first) else set()
+    possible: dict[Scenario, bool] = {
+        "multimodal": bool(layout.features),
+        "poi": "coordinates" in roles or {"latitude", "longitude"} <= roles,
+        "sequential": "items" in roles and bool(layout.files),
+        "cf": True,
+    }
+    chosen = [scenario for scenario, allowed in possible.items() if allowed]
+    return chosen if "sequential" in chosen or not roles else [*chosen, "sequential"]
+
+
+def _choose_scenario(
+    request: DataRequest, dataset: str, offered: Sequence[Scenario], model: str, supported: Sequence[Scenario]
+) -> Scenario:
+    wanted = supported
+    if request.scenario:
+        wanted = [cast(Scenario, match_name(request.scenario, SCENARIOS, "scenario"))]
+        if wanted[0] not in supported:
+            raise InputError(f"{model} does not work in the scenario {wanted[0]}, only in {', '.join(supported)}.")
+    for scenario in offered:
+        if scenario in wanted:
+            return scenario
+    asker = f"The scenario {wanted[0]}" if request.scenario else f"{model} ({', '.join(wanted)})"
+    raise InputError(f"{asker} needs {NEEDS[wanted[0]]}, so it does not fit {dataset} ({', '.join(offered)}).")
+
+
+def _cache_key(info: DataInfo, card: Card, files: Files | None, seed: int) -> str:
+    options = (
+        pipeline.VERSION,
+        info.model_dump_json(),
+        card.min_rating,
+        seed,
+        files and files.layout.model_dump_json(),
+    )
+    digest = hashlib.sha256(repr(options).encode())
+    for name, path in files.paths.items() if files else ():
+        with path.open("rb") as file:
+            digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:20]

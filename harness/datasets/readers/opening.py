@@ -1,0 +1,66 @@
+"""Opens plain and compressed files, and words their failures for the user."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from harness.datasets.limits import LIMITS, require_within
+from recommenders.errors import InputError
+
+
+def _only_member(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names)} files. Unpack it, and name the file or the folder.")
+        return archive.open(names[0])
+
+
+COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zip": _only_member,
+}
+
+
+def plain_name(path: Path) -> Path:
+    """The file's name in lower case, without the ending of its compression."""
+    name = Path(path.name.casefold())
+    return Path(name.stem) if name.suffix in COMPRESSIONS else name
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        opener = COMPRESSIONS.get(path.suffix.casefold())
+        with opener(path) if opener else path.open("rb") as file:
+            yield file
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from None
+
+
+def read_lines(path: Path, encoding: str) -> Generator[str]:
+    longest = LIMITS["characters on one line"]
+    with open_bytes(path) as file:
+        try:
+            with io.TextIOWrapper(file, encoding=encoding, newline="") as text:
+                while line := text.readline(longest + 1):
+                    if len(line) > longest:
+                        require_within(path, len(line), "characters on one line")
+                    yield line
+        except (UnicodeError, LookupError) as error:
+            raise InputError(
+                f"{path} is not text in the expected encoding ({error}). "
+                "Save it as UTF-8, or name its encoding in a card."
+            ) from None

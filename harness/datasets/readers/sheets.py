@@ -1,0 +1,83 @@
+"""What every table format comes down to: a header, then batches of text cells that know their lines."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harness.datasets.dataset import Integers, Mask
+from harness.datasets.limits import require_within
+from recommenders.errors import InputError
+
+TEXT = pa.large_string()
+BATCH_ROWS = 512  # few enough that the garbage collector never walks them twice
+
+Line = tuple[int, Sequence[str]]
+Batch = tuple[Integers, list[pa.Array]]  # line numbers, and the chosen columns
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    header: list[str]
+    roles: dict[str, int]
+    batches: Callable[[Sequence[int]], Iterator[Batch]]
+    unit: str = "line"
+    notices: list[str] = field(default_factory=list)
+
+    def read(self, positions: Sequence[int]) -> list["Column"]:
+        """These columns, without the spaces round their cells."""
+        batches, rows = [], 0
+        for batch in self.batches(positions):
+            batches.append(batch)
+            rows += len(batch[0])
+            require_within(self.path, rows, "rows")
+        if not rows:
+            raise InputError(f"{self.path} has no rows of data.")
+        lines = np.concatenate([lines for lines, _ in batches])
+        joined = (pa.concat_arrays([cells[n] for _, cells in batches]) for n in range(len(positions)))
+        return [
+            Column(self, self.header[position], lines, pc.utf8_trim_whitespace(cells))
+            for position, cells in zip(positions, joined, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Column:
+    sheet: Sheet
+    name: str
+    lines: Integers
+    cells: pa.Array
+
+    def __getitem__(self, rows: Integers | Mask) -> "Column":
+        cells = self.cells.filter(rows) if rows.dtype == bool else self.cells.take(rows)
+        return Column(self.sheet, self.name, self.lines[rows], cells)
+
+    def holding(self, cells: pa.Array) -> "Column":
+        return Column(self.sheet, self.name, self.lines, cells)
+
+    def refuse(self, row: int, problem: str) -> NoReturn:
+        value = self.cells[row].as_py()
+        shown = repr(value[:60]) if value else "an empty value"
+        place = f"{self.sheet.path}, {self.sheet.unit} {self.lines[row]}, column '{self.name}'"
+        raise InputError(f"{place}: {shown} {problem}.")
+
+    def require(self, good: Mask, problem: str) -> None:
+        if not good.all():
+            self.refuse(int(good.argmin()), problem)
+
+    def matching(self, pattern: str) -> Mask:
+        return np.asarray(pc.match_substring_regex(self.cells, pattern))
+
+
+def batched(lines: Iterable[Line], positions: Sequence[int]) -> Iterator[Batch]:
+    """Turn rows of cells into batches of columns."""
+    remaining = iter(lines)
+    while batch := list(islice(remaining, BATCH_ROWS)):
+        numbers, rows = zip(*batch, strict=True)
+        yield np.array(numbers), [pa.array([row[position] for row in rows], TEXT) for position in positions]

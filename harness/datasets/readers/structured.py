@@ -1,0 +1,94 @@
+"""JSON Lines and Parquet, as the same text cells that a CSV file would give."""
+
+import io
+import json
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from harness.datasets.cards import Dialect
+from harness.datasets.limits import require_within
+from harness.datasets.readers.columns import ColumnChoice
+from harness.datasets.readers.opening import COMPRESSIONS, open_bytes, read_lines
+from harness.datasets.readers.sheets import TEXT, Batch, Sheet, batched
+from recommenders.errors import InputError
+
+SAMPLE_RECORDS = 1000
+NUMBERS_AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+
+
+def json_lines_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet:
+    def records() -> Generator[tuple[int, dict[str, Any]]]:
+        for number, line in enumerate(read_lines(path, dialect.encoding), 1):
+            if line.strip():
+                try:
+                    record = NUMBERS_AS_WRITTEN.decode(line)
+                except (json.JSONDecodeError, RecursionError):
+                    record = None
+                if not isinstance(record, dict):
+                    raise InputError(f"{path}, line {number}: JSON Lines needs one whole JSON object on each line.")
+                yield number, record
+
+    with closing(records()) as source:
+        header = list(dict.fromkeys(key for _, record in islice(source, SAMPLE_RECORDS) for key in record))
+    if not header:
+        raise InputError(f"{path} has no rows of data.")
+
+    def batches(positions: Sequence[int]) -> Iterator[Batch]:
+        keys = [header[position] for position in positions]
+        rows = ((number, [_text(record.get(key)) for key in keys]) for number, record in records())
+        return batched(rows, range(len(keys)))
+
+    return Sheet(path, header, choice.roles(header, path), batches)
+
+
+def _text(value: object) -> str:
+    """A list becomes a line for each entry: a vector where one is expected, and refused as an id."""
+    if isinstance(value, list | dict):
+        return "[\n" + "\n".join(map(str, value)) + "]"
+    return "" if value is None else str(value)
+
+
+def parquet_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet:
+    with _parquet(path) as file:
+        require_within(path, file.metadata.num_rows, "rows")
+        header = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+
+    def batches(positions: Sequence[int]) -> Iterator[Batch]:
+        names, first = [header[position] for position in positions], 1
+        with _parquet(path) as file:
+            for batch in file.iter_batches(columns=names):
+                yield np.arange(first, first + len(batch)), [_as_text(batch[name]).fill_null("") for name in names]
+                first += len(batch)
+
+    return Sheet(path, header, choice.roles(header, path), batches, unit="row")
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with open_bytes(path) as file:
+            yield pq.ParquetFile(io.BytesIO(file.read()) if path.suffix.casefold() in COMPRESSIONS else file)
+    except pa.ArrowException as error:
+        raise InputError(f"Cannot read {path} as a Parquet table of ids, numbers and times: {error}") from None
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type) or pa.types.is_fixed_size_list(cells.type):
+        entries = pc.binary_join(cells.cast(pa.large_list(TEXT)), pa.scalar("\n", TEXT))
+        return pc.binary_join_element_wise(pa.scalar("[\n", TEXT), entries, pa.scalar("]", TEXT), pa.scalar("", TEXT))
+    if pa.types.is_floating(cells.type):
+        # pandas stores whole numbers as floats once a column has held a gap; 1.2e+12 would be a different id.
+        cells = cells.cast(pa.float64())
+        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
+        return pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(TEXT), cells.cast(TEXT))
+    if pa.types.is_timestamp(cells.type):
+        cells = cells.cast(pa.timestamp(cells.type.unit))  # the same instants, in UTC
+    return cells.cast(TEXT)

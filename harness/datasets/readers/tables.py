@@ -1,0 +1,30 @@
+"""Chooses a table's reader by the file's name."""
+
+from pathlib import Path
+
+from harness.datasets.cards import Dialect
+from harness.datasets.readers.columns import ColumnChoice
+from harness.datasets.readers.delimited import delimited_sheet
+from harness.datasets.readers.opening import plain_name
+from harness.datasets.readers.sheets import Sheet
+from harness.datasets.readers.structured import json_lines_sheet, parquet_sheet
+from recommenders.errors import InputError
+
+READERS = {
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".data", ".inter"], delimited_sheet),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_lines_sheet),
+    **dict.fromkeys([".parquet", ".pq"], parquet_sheet),
+}
+MATRICES = (".pkl", ".pickle")
+ARRAYS = (".npy",)
+
+
+def is_table(path: Path) -> bool:
+    return plain_name(path).suffix not in (*MATRICES, *ARRAYS)
+
+
+def open_sheet(path: Path, dialect: Dialect, choice: ColumnChoice | None = None) -> Sheet:
+    suffix = plain_name(path).suffix
+    if suffix in (".xls", ".xlsx", ".ods"):
+        raise InputError(f"{path} is a spreadsheet. Save its sheet as CSV in UTF-8.")
+    return READERS.get(suffix, delimited_sheet)(path, dialect, choice or ColumnChoice.parse(dialect.columns))

@@ -1,0 +1,56 @@
+"""Text cells to ids and numbers. A value that cannot be read stops everything, with its file, line and column."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from harness.datasets.readers.sheets import Column
+
+NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
+THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+Floats = NDArray[np.float64]
+
+
+def ids(column: Column) -> pa.Array:
+    column.require(column.matching(r"^[^\x00\r\n]+$"), "is not an id")
+    return column.cells
+
+
+def numbers(column: Column, may_be_large: bool = True) -> Floats:
+    """Finite numbers, with a decimal point or a decimal comma."""
+    column.require(column.matching(NUMBER), "is not a number")
+    if may_be_large:
+        problem = "may have a decimal comma or a thousands separator. Write it with a point, or with neither"
+        column.require(~column.matching(THOUSANDS), problem)
+    values: Floats = pc.replace_substring(column.cells, ",", ".").cast(pa.float64()).to_numpy()
+    column.require(np.isfinite(values), "is too large")
+    return values
+
+
+def degrees(column: Column, limit: int) -> Floats:
+    values = numbers(column, may_be_large=False)
+    column.require(np.abs(values) <= limit, f"is not between -{limit} and {limit} degrees")
+    return values
+
+
+def pieces(column: Column, separator: str, what: str) -> tuple[Column, Column]:
+    """The two halves of cells such as 16:49."""
+    column.require(column.matching(f"^[^{separator}]+{separator}[^{separator}]+$"), f"is not {what}")
+    halves = pc.split_pattern(column.cells, separator)
+    first, second = (column.holding(pc.utf8_trim_whitespace(pc.list_element(halves, n))) for n in (0, 1))
+    return first, second
+
+
+def vectors(column: Column) -> Floats:
+    """(rows, width), from cells that each hold one number, or a list such as ``0.1 0.2`` or ``[0.1, 0.2]``."""
+    if column.matching(NUMBER).all():
+        return numbers(column, may_be_large=False)[:, None]
+    column.require(~column.matching(r"^[^\[]*\d,\d[^\]]*\s"), "is neither a number nor a list of numbers")
+    lists = pc.split_pattern_regex(pc.utf8_trim(column.cells, "[] \n"), r"[,\s]+")
+    lengths = np.asarray(pc.list_value_length(lists))
+    entries = Column(column.sheet, column.name, column.lines.repeat(lengths), lists.flatten())
+    values = numbers(entries)
+    column.require(lengths == lengths[0], f"does not have {lengths[0]} numbers, as the first row has")
+    return values.reshape(len(lengths), -1)

@@ -1,0 +1,64 @@
+"""Prepared data on disk: safetensors for the arrays, Parquet for the ids, and a JSON record written last."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from harness.datasets.dataset import Dataset, Ids, Provenance, Rows, SearchData, fingerprint
+from harness.workspace.files import Record, replacing
+from harness.workspace.records import DataInfo
+from recommenders.errors import InputError
+
+
+class Prepared(Record):
+    info: DataInfo
+    provenance: Provenance
+
+
+def is_stored(folder: Path) -> bool:
+    return (folder / "dataset.json").exists()
+
+
+def store(dataset: Dataset, folder: Path) -> None:
+    with replacing(folder / "arrays.safetensors") as partial:
+        save_file(dataset.visible.arrays() | dataset.test.arrays("test"), partial)
+    for kind in fields(Ids):
+        with replacing(folder / f"{kind.name}.parquet") as partial:
+            pq.write_table(pa.table({"id": getattr(dataset.ids, kind.name)}), partial)
+    Prepared(info=dataset.info, provenance=dataset.provenance).write(folder / "dataset.json")
+
+
+def reopen(folder: Path) -> Dataset:
+    if not is_stored(folder):
+        raise InputError(f"The prepared data in {folder} is gone. Run the command that made it again.")
+    record = Prepared.read(folder / "dataset.json")
+    damaged = InputError(f"The prepared data in {folder} is damaged. Delete that folder, and prepare it again.")
+    try:
+        arrays = load_file(folder / "arrays.safetensors")
+        tables = [pq.ParquetFile(folder / f"{kind.name}.parquet").read() for kind in fields(Ids)]
+    except (OSError, SafetensorError, pa.ArrowException):
+        raise damaged from None
+    ids = Ids(*(table["id"].combine_chunks() for table in tables))
+
+    def rows(part: str) -> Rows:
+        return Rows(arrays[f"{part}.users"], arrays[f"{part}.items"], arrays.get(f"{part}.times"))
+
+    visible = SearchData(
+        scenario=record.info.scenario,
+        user_count=len(ids.users),
+        item_count=len(ids.items),
+        train=rows("train"),
+        validation=rows("validation"),
+        features={name: arrays[f"features.{name}"] for name in record.info.modalities},
+        coordinates=arrays.get("coordinates"),
+        source=rows("source") if "source.users" in arrays else None,
+        source_item_count=len(ids.source_items),
+    )
+    test = rows("test")
+    if fingerprint(visible, test) != record.info.fingerprint:
+        raise damaged
+    return Dataset(record.info, visible, test, ids, record.provenance)

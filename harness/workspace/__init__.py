@@ -1,0 +1,1 @@
+"""Where things are stored, and the versioned records that the other packages exchange."""

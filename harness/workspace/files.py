@@ -1,0 +1,66 @@
+"""Writes that leave either the whole new file or the old one, and records that carry their format version."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, Self
+from urllib.parse import quote
+from uuid import uuid4
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from recommenders.config import describe
+from recommenders.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write. It takes the place of ``path`` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sqlite_url(path: Path) -> str:
+    """Unescaped, a ``?`` or ``%`` in the path would silently name another database."""
+    return f"sqlite:///{quote(str(path))}"
+
+
+def require_format(found: object, known: object, path: Path) -> None:
+    if found != known:
+        raise InputError(f"{path} has format {found}, and this release reads format {known}. Upgrade direc-harness.")
+
+
+class Part(BaseModel):
+    """A piece of a record."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Record(Part):
+    """A JSON file of the workspace."""
+
+    format: Literal[1] = 1
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as partial:
+            partial.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            content = json.loads(path.read_bytes())
+            require_format(content.get("format"), 1, path)
+            return cls.model_validate(content)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is damaged: {error}.") from None
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged: {describe(error)}.") from None

@@ -1,0 +1,132 @@
+"""The folders of a workspace. docs/workspace.md draws the tree."""
+
+import hashlib
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from harness.workspace.records import Final, Look, Run, Setup, Sweep, SweepSpec
+from recommenders.errors import InputError
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.pt"
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "weights.safetensors"
+
+    @property
+    def per_query(self) -> Path:
+        return self.path / "test.parquet"
+
+    def load(self) -> Run | None:
+        record = self.path / "run.json"
+        return Run.read(record) if record.exists() else None
+
+    def save(self, run: Run) -> None:
+        run.write(self.path / "run.json")
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @cached_property
+    def record(self) -> Sweep:
+        return Sweep.read(self.path / "sweep.json")
+
+    @property
+    def study(self) -> Path:
+        return self.path / "study.db"
+
+    @property
+    def best_config(self) -> Path:
+        return self.path / "best-config.yaml"
+
+    @property
+    def final_config(self) -> Path:
+        return self.path / "final-config.yaml"
+
+    @property
+    def final_record(self) -> Path:
+        return self.path / "final.json"
+
+    def trial(self, number: int) -> RunFolder:
+        return RunFolder(self.path / "trials" / f"{number:04d}")
+
+    def seed(self, trial: int, seed: int) -> RunFolder:
+        return RunFolder(self.path / "finals" / f"trial-{trial:04d}-seed-{seed}")
+
+    def trials(self) -> list[Run]:
+        return sorted(map(Run.read, self.path.glob("trials/*/run.json")), key=lambda run: run.trial or 0)
+
+    def final(self) -> Final | None:
+        return Final.read(self.final_record) if self.final_record.exists() else None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            held = FileLock(self.path / "lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another command is working on {self.path.name}. Let it end, or stop it.") from None
+        with held:
+            yield
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        if self.root.exists() and not self.root.is_dir():
+            raise InputError(f"The workspace {root} is a file. --workspace takes a folder.")
+        self.runs = self.root / "runs"
+        self.prepared = self.runs / "data"
+        self.artifacts = self.runs / "artifacts"
+        self.tracking_database = self.root / "mlflow.db"
+
+    def lock(self) -> FileLock:
+        """Held briefly, while something that commands share is created."""
+        self.runs.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.runs / "lock")
+
+    def sweeps(self) -> list[SweepFolder]:
+        return [SweepFolder(record.parent) for record in sorted(self.runs.glob("sweeps/*/sweep.json"))]
+
+    def open_sweep(self, spec: SweepSpec, prepared: str) -> tuple[SweepFolder, bool]:
+        """The sweep with this spec, and whether it had to be created."""
+        with self.lock():
+            for sweep in self.sweeps():
+                if sweep.record.spec == spec:
+                    return sweep, False
+            digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()
+            path = self.runs / "sweeps" / _folder_name(spec.setup, digest)
+            Sweep(key=uuid4().hex, spec=spec, prepared=prepared).write(path / "sweep.json")
+            return SweepFolder(path), True
+
+    def single_run(self, run: Run) -> RunFolder:
+        return RunFolder(self.runs / "single" / _folder_name(run.setup, run.key))
+
+    def note_look(self, run: Run, folder: RunFolder) -> None:
+        """Add an evaluation on test to the ledger."""
+        place = folder.path.relative_to(self.root).as_posix()
+        look = Look(at=time.time(), run=place, setup=run.setup, config=run.config, seed=run.seed)
+        look.write(self.runs / "ledger" / f"{time.time_ns()}-{uuid4().hex[:8]}.json")
+
+    def looks(self) -> list[Look]:
+        return [Look.read(path) for path in sorted(self.runs.glob("ledger/*.json"))]
+
+
+def _folder_name(setup: Setup, digest: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", f"{setup.model}-{setup.data.name}")[:60] + f"-{digest[:8]}"

@@ -1,0 +1,187 @@
+"""The records of sweeps, runs and finals. They are the truth; MLflow only mirrors them."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+
+from harness.workspace.files import Part, Record
+from recommenders.scenarios import Scenario
+
+Protocol = Literal["eval4direc", "standard"]
+Metrics = dict[str, float]
+Settings = dict[str, JsonValue]
+State = Literal["running", "interrupted", "complete", "pruned", "failed"]
+Stop = Literal["patience", "schedule", "max-epochs", "time-limit"]
+
+
+class DataInfo(Part):
+    name: str
+    scenario: Scenario
+    protocol: Protocol
+    fingerprint: str
+    modalities: list[str] = Field(default_factory=list)
+    missing_modalities: list[str] = Field(default_factory=list)
+    synthetic: bool = False
+
+    @property
+    def label(self) -> str:
+        details = [self.scenario, self.protocol, *(["synthetic"] if self.synthetic else [])]
+        if self.modalities:
+            details.append(" + ".join(self.modalities))
+        if self.missing_modalities:
+            details.append("no " + " or ".join(self.missing_modalities))
+        return f"{self.name} ({', '.join(details)})"
+
+
+class Rules(Part):
+    """How a run is judged, and when it stops."""
+
+    metric: str = "ndcg@20"
+    max_epochs: PositiveInt = 1000
+    patience: PositiveInt = 20
+    time_limit: PositiveFloat | None = None  # seconds
+    hide_seen: bool = True
+
+
+class Setup(Part):
+    """What the runs of one comparison have in common."""
+
+    model: str
+    model_version: int
+    data: DataInfo
+    rules: Rules
+
+
+class Epoch(Part):
+    stage: str
+    final_stage: bool
+    number: int  # within the stage, from 1
+    figures: Metrics  # losses, and whatever the model's steps report
+    validation: Metrics | None
+    seconds: float
+    validation_seconds: float | None
+    ended_at: float  # Unix seconds
+    stop: Stop | None  # set on a stage's last epoch
+
+
+class Run(Record):
+    """One training: a sweep's trial, a seed of a final, or a run on its own."""
+
+    key: str  # unique everywhere; it finds the run's mirror in MLflow
+    setup: Setup
+    config: Settings
+    seed: int
+    trial: int | None = None
+    state: State = "running"
+    cause: str | None = None
+    environment: dict[str, str] = Field(default_factory=dict)
+    curve: list[Epoch] = Field(default_factory=list)
+    test: Metrics | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("complete", "pruned", "failed")
+
+    @property
+    def best(self) -> Epoch | None:
+        """The earliest of the last stage's best checks."""
+        checks = [epoch for epoch in self.curve if epoch.final_stage and epoch.validation]
+        return max(checks, key=lambda epoch: (epoch.validation or {})[self.setup.rules.metric], default=None)
+
+    @property
+    def validation(self) -> Metrics:
+        return (best.validation or {}) if (best := self.best) else {}
+
+    @property
+    def score(self) -> float | None:
+        return None if self.state == "failed" else self.validation.get(self.setup.rules.metric)
+
+    @property
+    def epochs(self) -> int:
+        return len(self.curve)
+
+    @property
+    def seconds(self) -> float:
+        return sum(epoch.seconds + (epoch.validation_seconds or 0) for epoch in self.curve)
+
+    @property
+    def median_seconds(self) -> Metrics:
+        last = [epoch for epoch in self.curve if epoch.final_stage]
+        timings = {
+            "epoch": [epoch.seconds for epoch in last],
+            "validation": [epoch.validation_seconds for epoch in last if epoch.validation_seconds is not None],
+        }
+        return {name: statistics.median(values) for name, values in timings.items() if values}
+
+    @property
+    def converged(self) -> bool:
+        """False if a limit ended a stage before its own stopping rule did."""
+        return self.state == "complete" and all(epoch.stop not in ("max-epochs", "time-limit") for epoch in self.curve)
+
+
+class SweepSpec(Part):
+    """Everything that changes a trial's score. Two sweeps with equal specs are the same sweep."""
+
+    setup: Setup
+    axes: dict[str, list[JsonValue]]
+    reference: Settings  # trial 0, and the value of every setting that is not an axis
+
+    @property
+    def capacity(self) -> int:
+        """The number of distinct configs: the grid, and the reference if it lies off it."""
+        on_grid = all(self.reference[axis] in values for axis, values in self.axes.items())
+        return math.prod(map(len, self.axes.values())) + (not on_grid)
+
+
+class Sweep(Record):
+    key: str
+    spec: SweepSpec
+    prepared: str  # the name of the prepared dataset's folder
+
+
+class Spread(Part):
+    mean: float
+    std: float | None  # the sample standard deviation; unknown after one seed of a random model
+    values: list[float]
+
+    @classmethod
+    def of(cls, values: Sequence[float], deterministic: bool) -> "Spread":
+        alone = 0.0 if deterministic else None
+        std = statistics.stdev(values) if len(values) > 1 else alone
+        return cls(mean=statistics.fmean(values), std=std, values=list(values))
+
+
+class Finalist(Part):
+    trial: int
+    validation: Spread
+
+
+class Final(Record):
+    """A sweep's winner over several seeds."""
+
+    setup: Setup
+    trial: int
+    config: Settings
+    seeds: list[int]
+    converged: bool
+    finalists: list[Finalist]
+    validation: dict[str, Spread]
+    test: dict[str, Spread]
+
+
+class Look(Record):
+    """One evaluation on test rows."""
+
+    at: float
+    run: str  # the run's folder, relative to the workspace
+    setup: Setup
+    config: Settings
+    seed: int
+
+
+def ranked(trials: Sequence[Run]) -> list[Run]:
+    """The complete trials, best first. Equal scores keep the order of the trials."""
+    return sorted((trial for trial in trials if trial.state == "complete"), key=lambda trial: -(trial.score or 0))
