@@ -1,0 +1,75 @@
+"""Runs the epochs of one stage, and owns its optimisers."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from harness.evaluation.ranking import DivergedError
+from recommenders.base import Recommender
+from recommenders.stages import Objective, Pass, Stage, Step
+
+
+class Updater:
+    """One objective, with its AdamW."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.updates = 0
+        self.optimiser = torch.optim.AdamW(
+            objective.parameters, lr=objective.lr, weight_decay=objective.weight_decay, fused=True
+        )
+
+    def update(self, batch: object) -> Tensor:
+        objective = self.objective
+        loss = objective.loss(batch)
+        # Naming the inputs keeps this loss from leaving gradients on another objective's parameters.
+        torch.autograd.backward(loss, inputs=[weight for weight in objective.parameters if weight.requires_grad])
+        if objective.clip_norm is not None:
+            torch.nn.utils.clip_grad_norm_(objective.parameters, objective.clip_norm)
+        if objective.lr_factor is not None:
+            self.optimiser.param_groups[0]["lr"] = objective.lr * objective.lr_factor(self.updates)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        self.updates += 1
+        return loss.detach()
+
+
+class StageRunner:
+    def __init__(self, model: Recommender[Any], stage: Stage) -> None:
+        self.model = model
+        self.stage = stage
+        objectives = [objective for part in stage.epoch if isinstance(part, Pass) for objective in part.objectives]
+        self.updaters = {objective.name: Updater(objective) for objective in objectives}
+        if len(self.updaters) < len(objectives):
+            raise ValueError(f"two objectives of the stage '{stage.name}' have the same name")
+
+    def run_epoch(self, stream: Callable[[int], AbstractContextManager[None]]) -> dict[str, float]:
+        """Run each part under the random stream of its position, and return the mean losses and other figures."""
+        figures: dict[str, float] = {}
+        for position, part in enumerate(self.stage.epoch):
+            self.model.train(isinstance(part, Pass))
+            with stream(position), torch.set_grad_enabled(isinstance(part, Pass)):
+                figures |= (part.run() or {}) if isinstance(part, Step) else self._run_pass(part)
+            for name, value in figures.items():
+                if not math.isfinite(value):
+                    raise DivergedError(f"{name} became {value}")
+        return figures
+
+    def _run_pass(self, part: Pass) -> dict[str, float]:
+        losses: dict[str, list[Tensor]] = {objective.name: [] for objective in part.objectives}
+        for batch in part.batches(self.model.data, part.batch_size):
+            for name, history in losses.items():
+                history.append(self.updaters[name].update(batch))
+        return {f"{name}_loss": float(torch.stack(history).mean()) for name, history in losses.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: (updater.updates, updater.optimiser.state_dict()) for name, updater in self.updaters.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, updater in self.updaters.items():
+            updater.updates, optimiser_state = state[name]
+            updater.optimiser.load_state_dict(optimiser_state)

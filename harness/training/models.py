@@ -1,0 +1,43 @@
+"""Builds a model, scores with it, and stores its weights."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_model, save_model
+
+from harness.evaluation.holdouts import Holdout
+from harness.evaluation.ranking import Evaluation, evaluate
+from harness.training.seeds import stream
+from harness.workspace.files import replacing, require_format
+from recommenders.base import Recommender
+from recommenders.config import ModelConfig
+from recommenders.inputs import TrainingData
+from recommenders.stages import Scorer
+
+Model = Recommender[Any]
+WEIGHTS_FORMAT = "1"
+
+
+def build_model(kind: type[Model], config: ModelConfig, data: TrainingData, seed: int) -> Model:
+    with stream(data.device, seed, "initialise"), data.device:
+        return kind(config, data)
+
+
+def evaluate_model(model: Model, holdout: Holdout, seed: int, scorer: Callable[[], Scorer] | None = None) -> Evaluation:
+    model.eval()
+    with stream(model.data.device, seed, "score"), torch.no_grad():
+        return evaluate((scorer or model.scorer)(), holdout)
+
+
+def save_weights(model: Model, path: Path) -> None:
+    with replacing(path) as partial:
+        save_model(model, str(partial), metadata={"harness_format": WEIGHTS_FORMAT})
+
+
+def load_weights(model: Model, path: Path) -> None:
+    with safe_open(path, framework="pt") as file:
+        require_format(file.metadata().get("harness_format"), WEIGHTS_FORMAT, path)
+    load_model(model, path)

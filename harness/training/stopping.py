@@ -1,0 +1,36 @@
+"""Early stopping: where a training stands, and whether its stage is over."""
+
+from dataclasses import dataclass
+
+from harness.workspace.records import Rules, Stop
+from recommenders.stages import After, Stage
+
+
+@dataclass
+class Progress:
+    total_epochs: int = 0
+    seconds: float = 0.0
+    stage: int = 0
+    epoch: int = 0
+    best_score: float | None = None
+    misses: int = 0
+
+    def record_check(self, score: float) -> bool:
+        """Count a validation check, and say whether it is the best so far. Equalling the best is a miss."""
+        improved = self.best_score is None or score > self.best_score
+        self.best_score, self.misses = (score, 0) if improved else (self.best_score, self.misses + 1)
+        return improved
+
+    def stop(self, stage: Stage, rules: Rules) -> Stop | None:
+        if isinstance(stage.stop, After) and self.epoch >= stage.stop.epochs:
+            return "schedule"
+        if self.misses >= rules.patience:
+            return "patience"
+        if self.epoch >= rules.max_epochs:
+            return "max-epochs"
+        if rules.time_limit is not None and self.seconds >= rules.time_limit:
+            return "time-limit"
+        return None
+
+    def next_stage(self) -> "Progress":
+        return Progress(self.total_epochs, self.seconds, self.stage + 1)

@@ -1,0 +1,121 @@
+import pytest
+import torch
+from torch import nn
+
+from harness.evaluation.holdouts import training_data, validation_holdout
+from harness.evaluation.ranking import DivergedError
+from harness.training.loop import Training
+from harness.training.models import build_model
+from harness.training.seeds import derive
+from harness.workspace.records import Rules
+from recommenders.base import Recommender
+from recommenders.batches import user_rows
+from recommenders.config import GradientConfig
+from recommenders.stages import After, Objective, OnValidation, Pass, Stage
+from tests.core.scripted import DATA, HOLDOUT, Scripted, train
+from tests.helpers import CPU, demo
+
+
+def test_patience_counts_checks_and_the_best_weights_return():
+    model = Scripted([0.1, 0.5, 0.2, 0.5, 0.4, 0.9])
+    curve = train(model, patience=3)
+    assert [epoch.validation["ndcg@20"] for epoch in curve] == pytest.approx([0.1, 0.5, 0.2, 0.5, 0.4])
+    assert (curve[-1].stop, model.epoch) == ("patience", 2)
+
+
+@pytest.mark.parametrize(
+    ("rules", "epochs", "stop"), [({"max_epochs": 5}, 5, "max-epochs"), ({"time_limit": 1e-9}, 1, "time-limit")]
+)
+def test_a_limit_ends_with_a_check_even_between_two_scheduled_ones(rules, epochs, stop):
+    model = Scripted([0.1, 0.2, 0.3, 0.4, 0.5], [OnValidation(check_every=2)])
+    curve = train(model, **rules)
+    assert [epoch.number for epoch in curve if epoch.validation] == [*range(2, epochs, 2), epochs]
+    assert (curve[-1].stop, model.epoch) == (stop, epochs)
+
+
+def test_stages_run_in_order_and_each_starts_from_the_best_of_the_last():
+    model = Scripted([0.1, 0.1, 0.9, 0.2, 0.3], [After(2), OnValidation(), After(2)])
+    curve = train(model, patience=1)
+    assert [(epoch.stage[-1], epoch.number, epoch.stop) for epoch in curve if epoch.stop] == [
+        ("0", 2, "schedule"),
+        ("1", 2, "patience"),
+        ("2", 2, "schedule"),
+    ]
+    assert [bool(epoch.validation) for epoch in curve] == [False, False, True, True, False, True]
+    assert [epoch.final_stage for epoch in curve] == [False] * 4 + [True] * 2
+    assert model.epoch == 5
+
+
+def test_a_stage_can_be_judged_by_a_scorer_of_its_own():
+    stop = OnValidation(scorer=lambda: lambda queries: torch.arange(30.0).expand(len(queries), -1))
+    curve = train(Scripted([0.2, 0.2], [stop, After(1)]), max_epochs=1)
+    assert [epoch.validation["hr@5"] for epoch in curve] == pytest.approx([1, 0.2])
+
+
+class Autoencoder(Recommender):
+    """The simple case of the interface: a config, a kind of batch, a loss and a score."""
+
+    config_class = GradientConfig
+    batches = user_rows
+
+    def __init__(self, config, data):
+        super().__init__(config, data)
+        self.network = nn.Sequential(nn.Dropout(0.5), nn.Linear(data.item_count, 16), nn.Linear(16, data.item_count))
+
+    def loss(self, batch):
+        return -(self.network(batch.rows).log_softmax(1) * batch.rows).sum(1).mean()
+
+    def score(self, queries):
+        return self.network(queries.histories.dense(self.data.item_count))
+
+
+def autoencoder(**settings):
+    data = demo("cf").visible
+    model = build_model(Autoencoder, GradientConfig(batch_size=64, **settings), training_data(data, CPU), seed=0)
+    return model, validation_holdout(data, True, CPU)
+
+
+def test_a_simple_model_learns():
+    curve = train(*autoencoder(lr=0.01), max_epochs=15)
+    assert curve[-1].figures["train_loss"] < curve[0].figures["train_loss"]
+    assert curve[-1].validation["recall@20"] > 0.5
+
+
+def test_a_diverging_loss_fails_the_run():
+    with pytest.raises(DivergedError):
+        train(*autoencoder(lr=1e30), max_epochs=5)
+
+
+def test_each_objective_has_its_own_weights_clipping_and_schedule():
+    class TwoUpdates(Scripted):
+        def stages(self):
+            self.first, self.second = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))
+            self.seen = []
+            self.second.register_post_accumulate_grad_hook(lambda weight: self.seen.append(float(weight.grad)))
+            objectives = [
+                Objective("a", lambda _: self.first + 100 * self.second, [self.first], 0.1, lr_factor=lambda n: 0.5**n),
+                Objective("b", lambda _: -7 * self.second, [self.second], 0.1, clip_norm=1e-8),
+            ]
+            return [Stage("train", [Pass(user_rows, len(DATA.histories), objectives)], After(3))]
+
+    model = TwoUpdates([0.1])
+    train(model)
+    assert model.seen == [-7, -7, -7]
+    assert model.first.item() == pytest.approx(-0.1 - 0.05 - 0.025)
+    assert model.second.item() == pytest.approx(0.15, rel=1e-3)  # clipped to Adam's epsilon, each step is halved
+
+
+def test_a_checkpoint_keeps_the_stage_the_patience_and_the_best(tmp_path):
+    def fresh():
+        return Training(Scripted([0.1, 0.5, 0.2, 0.3, 0.9], [After(1), OnValidation()]), HOLDOUT, Rules(patience=2), 0)
+
+    first, second = fresh(), fresh()
+    for _ in range(3):
+        first.advance()
+    first.save_checkpoint(tmp_path / "checkpoint")
+    second.load_checkpoint(tmp_path / "checkpoint")
+    assert (second.advance().stop, second.done, second.model.epoch) == ("patience", True, 2)
+
+
+def test_derived_seeds_differ_by_every_part():
+    assert len({derive(0, "a", 1), derive(1, "a", 1), derive(0, "b", 1), derive(0, "a", 2), derive(0, "a1")}) == 5

@@ -1,0 +1,101 @@
+"""What tests of several kinds share. All data made here is synthetic."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from harness.datasets.loading import DataRequest, open_dataset
+from recommenders.inputs import Histories
+
+CPU = torch.device("cpu")
+ROOT = Path(__file__).parent.parent
+
+
+def prepare(dataset, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        return open_dataset(DataRequest(str(dataset), **options), Path(folder)).dataset
+
+
+@cache
+def demo(scenario):
+    return prepare("demo", scenario=scenario)
+
+
+def histories(lists):
+    rows = torch.tensor([row for row, items in enumerate(lists) for _ in items], dtype=torch.long)
+    items = torch.tensor([item for items in lists for item in items], dtype=torch.long)
+    return Histories.from_sorted(rows, items, len(lists))
+
+
+def lists(histories):
+    return [histories.items[start:end].tolist() for start, end in zip(histories.starts, histories.ends, strict=True)]
+
+
+def named_rows(dataset, rows):
+    users, items = dataset.ids.users.take(rows.users), dataset.ids.items.take(rows.items)
+    return list(zip(users.to_pylist(), items.to_pylist(), strict=True))
+
+
+def parts(dataset):
+    return dataset.visible.train, dataset.visible.validation, dataset.test
+
+
+def write_csv(path, rows, **dialect):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n", **dialect).writerows(rows)
+    return path
+
+
+def write_split_folder(dataset, folder, test_items=None):
+    """A dataset as a user's own already-split folder."""
+    for name, rows in zip(("train", "valid", "test"), parts(dataset), strict=True):
+        items = test_items if name == "test" and test_items is not None else rows.items
+        write_csv(folder / f"{name}.csv", [("user", "item"), *zip(rows.users, items, strict=True)])
+    for name, matrix in dataset.visible.features.items():
+        np.save(folder / f"{name}_feat.npy", matrix)
+    return folder
+
+
+def command(name, *arguments):
+    return [sys.executable, "-m", f"harness.{name}", *map(str, arguments)]
+
+
+def environment(**changes):
+    kept = {name: value for name, value in os.environ.items() if name != "HARNESS_DATA_DIR"}
+    return kept | changes
+
+
+def run(name, *arguments, cwd, status=0, **changes):
+    done = subprocess.run(
+        command(name, *arguments), cwd=cwd, env=environment(**changes), capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def run_json(name, *arguments, cwd, **options):
+    return json.loads(run(name, *arguments, "--json", cwd=cwd, **options).stdout)
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+
+
+def mlflow_runs(workspace):
+    from harness.tracking.mirror import MlflowClient, sqlite_url  # through the package that turns telemetry off
+
+    client = MlflowClient(sqlite_url(Path(workspace) / "mlflow.db"))
+    return client, client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
