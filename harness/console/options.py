@@ -1,0 +1,95 @@
+"""The flags that several commands share. This module imports nothing slow, so that --help is instant."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from recommenders.errors import InputError
+
+DATA, STOPPING, MACHINE = "Data", "Stopping", "Machine and output"
+
+Model = Annotated[str, Option(help="A model's name; `python -m harness.catalog` lists them.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model setting. Repeat it for more.")]
+
+Dataset = Annotated[str, Option(help="A catalogue name, a file, a folder or the path of a card.")]
+DataDir = Annotated[
+    Path | None,
+    Option(envvar="HARNESS_DATA_DIR", help="Raw files, in a folder for each dataset.", rich_help_panel=DATA),
+]
+Scenario = Annotated[str | None, Option(help="cf, sequential, multimodal, poi or cross-domain.", rich_help_panel=DATA)]
+Protocol = Annotated[str | None, Option(help="eval4direc or standard.", rich_help_panel=DATA)]
+Columns = Annotated[
+    str | None,
+    Option(help="By name (user=Customer,item=SKU) or by position (item,user,-,timestamp).", rich_help_panel=DATA),
+]
+DateFormat = Annotated[
+    str | None,
+    Option(help="How times are written: a pattern such as %d/%m/%Y, or s, ms, us or ns.", rich_help_panel=DATA),
+]
+Target = Annotated[
+    str | None, Option(help="Which of a folder's two tables is the target domain.", rich_help_panel=DATA)
+]
+SplitSeed = Annotated[int, Option(min=0, help="The seed of a split that has to be random.", rich_help_panel=DATA)]
+
+Metric = Annotated[
+    str | None, Option(help="The validation metric to maximise.", show_default="ndcg@20", rich_help_panel=STOPPING)
+]
+MaxEpochs = Annotated[
+    int | None, Option(min=1, help="The most epochs of a stage.", show_default="1000", rich_help_panel=STOPPING)
+]
+Patience = Annotated[
+    int | None,
+    Option(min=1, help="Checks without improvement before stopping.", show_default="20", rich_help_panel=STOPPING),
+]
+TimeLimit = Annotated[
+    str | None, Option(help="End a run with the epoch that passes this time, such as 20m.", rich_help_panel=STOPPING)
+]
+KeepSeen = Annotated[bool, Option("--keep-seen", help="Rank a user's earlier items too, instead of hiding them.")]
+
+Workspace = Annotated[Path, Option(help="The folder that holds runs/ and mlflow.db.", rich_help_panel=MACHINE)]
+Device = Annotated[str, Option(help="auto, cpu or cuda.", rich_help_panel=MACHINE)]
+Threads = Annotated[int | None, Option(min=1, help="CPU threads for each run.", rich_help_panel=MACHINE)]
+Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.", rich_help_panel=MACHINE)]
+
+UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+
+
+def seconds(duration: str | None) -> float | None:
+    """90s, 20m, 1.5h or 1h30m."""
+    if duration is None:
+        return None
+    part = r"(\d+(?:\.\d+)?)\s*(d|days?|h|hours?|m|min|minutes?|s|sec|seconds?)\s*"
+    text = duration.strip().casefold()
+    total = sum(float(amount) * UNITS[unit[0]] for amount, unit in re.findall(part, text))
+    if not re.fullmatch(f"(?:{part})+", text) or total <= 0:
+        raise InputError(f"'{duration}' is not a duration. Give a number and its unit, such as 90s, 20m or 1h30m.")
+    return total
+
+
+def settings(assignments: list[str] | None) -> dict[str, object]:
+    """The values stay text; the model's config converts them to each setting's type."""
+    parsed: dict[str, object] = {}
+    for assignment in assignments or []:
+        key, equals, value = (piece.strip() for piece in assignment.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"--set takes KEY=VALUE, as in --set lr=1e-4, not '{assignment}'.")
+        parsed[key] = None if value.casefold() in ("none", "null") else value
+    return parsed
+
+
+def rule_changes(
+    metric: str | None, max_epochs: int | None, patience: int | None, time_limit: str | None, keep_seen: bool
+) -> dict[str, object]:
+    """The stopping rules that were given on the command line."""
+    from harness.evaluation.names import metric_name
+
+    given = {
+        "metric": metric and metric_name(metric),
+        "max_epochs": max_epochs,
+        "patience": patience,
+        "time_limit": seconds(time_limit),
+        "hide_seen": False if keep_seen else None,
+    }
+    return {name: value for name, value in given.items() if value is not None}

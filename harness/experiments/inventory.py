@@ -1,0 +1,73 @@
+"""What can be run, and what has been."""
+
+import inspect
+from pathlib import Path
+
+from harness.datasets.cards import Card, catalogue
+from harness.datasets.sources import Source, local_files
+from harness.search.spaces import space_file
+from harness.workspace.layout import Workspace
+from harness.workspace.records import ranked
+from recommenders.errors import InputError
+from recommenders.registry import ALIASES, MODELS, model_class
+
+Entry = dict[str, object]
+
+
+def models() -> list[Entry]:
+    return [
+        {
+            "name": name,
+            "aliases": [alias for alias, meant in ALIASES.items() if meant == name],
+            "scenarios": list(model_class(name).scenarios),
+            "axes": space_file(name).axes,
+            "description": (inspect.getdoc(model_class(name)) or "").partition("\n")[0],
+            "settings": model_class(name).config_class().model_dump(mode="json"),
+        }
+        for name in MODELS
+    ]
+
+
+def datasets(data_dir: Path | None) -> list[Entry]:
+    return [
+        {
+            "name": card.name,
+            "scenarios": card.scenarios,
+            "protocol": card.protocol,
+            "files": _availability(card, data_dir),
+            "description": card.description,
+            "credit": card.credit,
+            "terms": card.terms,
+        }
+        for card in catalogue().values()
+    ]
+
+
+def _availability(card: Card, data_dir: Path | None) -> str:
+    if not card.layouts:
+        return "generated"
+    try:
+        local = local_files(Source(card), data_dir)
+    except InputError:
+        return "incomplete in the data folder"
+    return "in the data folder" if local else "downloaded on first use" if card.downloads else "manual download"
+
+
+def sweeps(workspace: Workspace) -> list[Entry]:
+    entries: list[Entry] = []
+    looks = workspace.looks()
+    for sweep in workspace.sweeps():
+        setup, trials, final = sweep.record.spec.setup, sweep.trials(), sweep.final()
+        entries.append(
+            {
+                "name": sweep.path.name,
+                "model": setup.model,
+                "dataset": setup.data.label,
+                "trials": sum(trial.finished for trial in trials),
+                "metric": setup.rules.metric,
+                "best": next((trial.score for trial in ranked(trials)), None),
+                "final_seeds": len(final.seeds) if final else 0,
+                "test_looks": sum((look.setup.model, look.setup.data) == (setup.model, setup.data) for look in looks),
+            }
+        )
+    return entries

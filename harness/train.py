@@ -1,0 +1,85 @@
+"""python -m harness.train"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.console import options as opt
+from harness.console.output import console, percent, print_json, say, table
+from harness.console.running import FAILED, run
+
+if TYPE_CHECKING:
+    from harness.workspace.records import Run
+
+
+def train(
+    model: opt.Model,
+    dataset: opt.Dataset,
+    seed: Annotated[int, typer.Option(min=0, help="A sweep's trials use 0; a final's seeds count from 1.")] = 0,
+    test: Annotated[bool, typer.Option("--test", help="Evaluate on test too. It goes into the ledger.")] = False,
+    no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
+    config: Annotated[Path | None, typer.Option(help="Replay a config file that a sweep or a final wrote.")] = None,
+    trial: Annotated[str | None, typer.Option(help="Replay a trial: its number, or SWEEP:NUMBER.")] = None,
+    overrides: opt.Set = None,
+    metric: opt.Metric = None,
+    max_epochs: opt.MaxEpochs = None,
+    patience: opt.Patience = None,
+    time_limit: opt.TimeLimit = None,
+    keep_seen: opt.KeepSeen = False,
+    data_dir: opt.DataDir = None,
+    scenario: opt.Scenario = None,
+    protocol: opt.Protocol = None,
+    columns: opt.Columns = None,
+    date_format: opt.DateFormat = None,
+    target: opt.Target = None,
+    split_seed: opt.SplitSeed = 0,
+    workspace: opt.Workspace = Path(),
+    device: opt.Device = "auto",
+    threads: opt.Threads = None,
+    as_json: opt.Json = False,
+) -> None:
+    """Train one model once, in this process, at its authors' settings unless told otherwise."""
+    changes, settings = opt.rule_changes(metric, max_epochs, patience, time_limit, keep_seen), opt.settings(overrides)
+
+    import torch
+
+    from harness.datasets.loading import DataRequest
+    from harness.evaluation.ranking import DivergedError
+    from harness.experiments.single import TrainRequest, train_once
+    from harness.training.devices import choose_device
+    from harness.workspace.layout import Workspace
+
+    if threads:
+        torch.set_num_threads(threads)
+    data = DataRequest(dataset, data_dir, scenario, protocol, columns, date_format, target, split_seed)
+    request = TrainRequest(model, data, seed, settings, changes, config, trial, test, tracking=not no_tracking)
+    try:
+        result, folder = train_once(Workspace(workspace), request, choose_device(device), _print_epoch)
+    except DivergedError as error:
+        say(f"Training diverged: {error}. A smaller lr may help.", stderr=True)
+        raise typer.Exit(FAILED) from None
+
+    best_epoch = result.best.number if result.best else None
+    parts = {"validation": result.validation} | ({"test": result.test} if result.test else {})
+    if as_json:
+        facts = {"config": result.config, "seed": seed, "epochs": result.epochs, "best_epoch": best_epoch}
+        context = {"converged": result.converged, "data": result.setup.data.model_dump(), "folder": str(folder.path)}
+        print_json(facts | parts | {"seconds": result.median_seconds} | context)
+        return
+    say(f"\n{result.setup.model} on {result.setup.data.label}, seed {seed}")
+    rows = ([name, *(percent(values[name]) for values in parts.values())] for name in result.validation)
+    console().print(table(None, ["percent", *parts], rows))
+    say(f"Best epoch {best_epoch} of {result.epochs}{'' if result.converged else ', not converged'}.")
+    say(f"The record and the weights are in {folder.path}")
+
+
+def _print_epoch(progress: "Run") -> None:
+    epoch, metric = progress.curve[-1], progress.setup.rules.metric
+    figures = [f"{name} {value:.4g}" for name, value in epoch.figures.items() if name.endswith("loss")]
+    figures += [f"{metric} {percent(epoch.validation[metric])}%"] if epoch.validation else []
+    say(f"{epoch.stage} epoch {epoch.number} ({epoch.seconds:.1f} s): {', '.join(figures)}", stderr=True)
+
+
+if __name__ == "__main__":
+    run(train)
