@@ -44,8 +44,10 @@ def test_metrics_agree_with_trec_eval(seed):
             assert result.means[f"{ours}@{cutoff}"] == pytest.approx(np.mean(values))
 
 
-@given(st.lists(st.lists(st.sampled_from([-math.inf, -1, 0, 0, 0, 2]), min_size=40, max_size=40), min_size=1, max_size=4),
-       st.integers(1, 45))  # fmt: skip
+TIED_SCORES = st.lists(st.sampled_from([-math.inf, -1, 0, 0, 0, 2]), min_size=40, max_size=40)
+
+
+@given(st.lists(TIED_SCORES, min_size=1, max_size=4), st.integers(1, 45))
 def test_ties_go_to_the_lower_item_and_hidden_items_are_never_listed(rows, count):
     expected = [sorted((i for i in range(40) if row[i] > -math.inf), key=lambda i, row=row: -row[i]) for row in rows]
     found = top_items(torch.tensor(rows, dtype=torch.float32), count)

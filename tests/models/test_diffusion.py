@@ -1,5 +1,5 @@
 import math
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -87,7 +87,7 @@ def test_inference_steps_are_respaced_and_keep_the_signal_on_schedule(sampler, c
     steps = reverse_steps(DDPM, sampler, count)
     assert [step.timestep for step in steps] == visited
     assert steps[-1].move == pytest.approx((1, 0, 0))
-    for (now, move), (then, _) in zip(steps, steps[1:], strict=False):
+    for (now, move), (then, _) in pairwise(steps):
         assert move.estimate + move.state * math.sqrt(DDPM[now]) == pytest.approx(math.sqrt(DDPM[then]))
 
 

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+DEMO_WORKSPACE ?= demo-workspace
+
+export MLFLOW_DISABLE_TELEMETRY := true
+export DO_NOT_TRACK := true
+export MLFLOW_MODEL_CATALOG_URI :=
+
+.PHONY: install demo ui test test-slow lint
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: install
+	"$(BIN)/python" -m harness.tune --model popularity --dataset demo --scenario multimodal --workspace "$(DEMO_WORKSPACE)"
+	"$(BIN)/python" -m harness.tune --model diffmm --dataset demo --trials 8 --max-epochs 40 --patience 5 --workspace "$(DEMO_WORKSPACE)"
+	"$(BIN)/python" -m harness.final --seeds 5 --workspace "$(DEMO_WORKSPACE)"
+	@echo "To compare the trials in MLflow: make ui"
+
+ui: install
+	cd "$(DEMO_WORKSPACE)" && PATH="$(BIN):$$PATH" mlflow ui
+
+test: install
+	"$(BIN)/pytest" -m "not slow"
+
+test-slow: install
+	"$(BIN)/pytest" -m slow
+
+lint: install
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy" --config-file setup.cfg
+	"$(BIN)/lint-imports"

@@ -1,0 +1,120 @@
+"""What the commands say, above all to bad input."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from harness.console import options
+from harness.console.progress import seconds_left
+from harness.experiments.setups import new_run
+from harness.workspace.records import Rules, Setup
+from recommenders.errors import InputError
+from tests.core.scripted import Scripted, train
+from tests.datasets.samples import HEADER, ROWS
+from tests.helpers import demo, environment, mlflow_runs, run, run_json, write_csv
+
+COMMANDS = ["tune", "final", "train", "prepare", "catalog"]
+HEAVY = {"torch", "ray", "optuna", "mlflow", "pandas", "numpy", "pyarrow"}
+
+
+def without(modules, name, *arguments, cwd):
+    """Run a command as if these modules were not installed."""
+    script = f"import runpy, sys; sys.modules.update(dict.fromkeys({sorted(modules)})); "
+    script += f"runpy.run_module('harness.{name}', run_name='__main__')"
+    return subprocess.run(
+        [sys.executable, "-c", script, *arguments], cwd=cwd, env=environment(), capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_needs_nothing_heavy(name, tmp_path):
+    done = without(HEAVY, name, "--help", cwd=tmp_path)
+    assert (done.returncode, "--workspace" in done.stdout) == (0, True)
+
+
+def test_training_needs_neither_ray_nor_optuna_nor_mlflow(tmp_path):
+    arguments = ["--model", "diffmm", "--dataset", "demo", "--max-epochs", "1", "--no-tracking"]
+    done = without({"ray", "optuna", "mlflow"}, "train", *arguments, cwd=tmp_path)
+    assert (done.returncode, "Best epoch 1 of 1, not converged" in done.stdout) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--model difmm --dataset demo", "Unknown model 'difmm'. Did you mean 'diffmm'?"),
+        ("--model diffmm --dataset demo --set hiden=8", "Unknown setting 'hiden'. Did you mean 'hidden'?"),
+        ("--model diffmm --dataset demo --set lr=fast", "Invalid setting: lr:"),
+        ("--model diffmm --dataset tictok", "Did you mean 'tiktok'?"),
+        ("--model diffmm --dataset ml-1m", "needs item features, so it does not fit ml-1m"),
+        ("--model diffmm --dataset demo --metric auc", "Unknown metric 'auc'"),
+        ("--model diffmm --dataset demo --threads 100000", "--threads 100000 is more than"),
+        ("--model diffmm --dataset tiktok", "Cannot download"),
+    ],
+)
+def test_bad_input_gives_one_message_and_status_2_before_anything_starts(arguments, message, tmp_path):
+    with socket.socket() as dead_end:  # a proxy on loopback that accepts nothing stands for "no network"
+        dead_end.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
+        offline = {"https_proxy": proxy, "HTTPS_PROXY": proxy, "no_proxy": "", "NO_PROXY": ""}
+        done = run("tune", *arguments.split(), cwd=tmp_path, status=2, **offline)
+    *before, last = done.stderr.splitlines()
+    assert message in last
+    assert [line for line in before if not line.startswith("Downloading")] == []
+    assert [path.name for path in tmp_path.rglob("*") if path.name in ("sweeps", "mlflow.db")] == []
+
+
+def test_final_without_a_sweep(tmp_path):
+    assert "has no sweep" in run("final", cwd=tmp_path, status=2).stderr
+
+
+def test_a_single_run_on_own_data_is_tracked(tmp_path):
+    write_csv(tmp_path / "[bold]r.csv", [HEADER, *ROWS])
+    result = run_json("train", "--model", "popularity", "--dataset", "[bold]r.csv", cwd=tmp_path)
+    assert (result["epochs"], result["best_epoch"], "test" in result) == (1, 1, False)
+    assert set(result["seconds"]) == {"epoch", "validation"}
+    (tracked,) = mlflow_runs(tmp_path)[1]
+    assert (tracked.info.status, tracked.data.metrics["score"]) == ("FINISHED", result["validation"]["ndcg@20"])
+
+
+def test_prepare_says_when_counts_differ_from_the_published_ones(tmp_path):
+    write_csv(tmp_path / "r.csv", [HEADER, *ROWS, ROWS[0]])
+    published = "{standard: {where: '[red]the report', users: 8, items: 7, interactions: 57}}"
+    (tmp_path / "shop.yaml").write_text(f"name: shop\nlayouts: [{{files: r.csv}}]\npublished: {published}")
+    printed = " ".join(run("prepare", "--dataset", "shop.yaml", cwd=tmp_path).stdout.split())
+    for expected in ("interactions 56 57", "Different from [red]the report: interactions.", "dropped: repeated pair 1"):
+        assert expected in printed
+    found = run_json("prepare", "--dataset", "shop.yaml", cwd=tmp_path)
+    assert [found[key] for key in ("users", "items", "interactions", "train", "validation", "test")] == [
+        8,
+        7,
+        56,
+        40,
+        8,
+        8,
+    ]
+    assert found["fingerprint"] in printed
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("20m", 1200), ("1.5H", 5400), ("1h 30min", 5400)])
+def test_durations(text, seconds):
+    assert options.seconds(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["20", "-5m", "0s", "5ms", "soon"])
+def test_unclear_durations_are_refused(text):
+    with pytest.raises(InputError, match="not a duration"):
+        options.seconds(text)
+
+
+def test_the_time_left():
+    def run_of(epochs, state):
+        setup = Setup(model="m", model_version=1, data=demo("cf").info, rules=Rules(max_epochs=10))
+        curve = train(Scripted([0.1] * epochs), max_epochs=epochs)
+        timed = [epoch.model_copy(update={"seconds": 9, "validation_seconds": 1}) for epoch in curve]
+        return new_run(setup, {}, 0).model_copy(update={"curve": timed, "state": state})
+
+    assert seconds_left([run_of(2, "running")], total=3, slots=1) == 80 + 100 + 100
+    assert seconds_left([run_of(4, "pruned"), run_of(1, "running")], total=5, slots=2) == (30 + 3 * 40) / 2
+    assert seconds_left([run_of(4, "pruned"), run_of(6, "running")], total=2, slots=2) == 40
