@@ -81,16 +81,19 @@ def _print_results(results: list[tuple["SweepFolder", "Final"]], stderr: bool) -
 
     shown = [f"{measure}@20" for measure in MEASURES]
     groups: dict[str, list[list[object]]] = {}
-    for _, result in results:
+    for sweep, result in results:
         setup = result.setup
         title = (
             f"{setup.data.label}, data {setup.data.fingerprint}{'' if setup.rules.hide_seen else ', nothing hidden'}"
         )
         name = setup.model + ("" if result.converged else " (not converged)")
-        groups.setdefault(title, []).append([name, len(result.seeds), *(_spread(result.test[key]) for key in shown)])
+        figures = [_spread(result.test[key]) for key in shown]
+        groups.setdefault(title, []).append([name, len(result.seeds), *figures, sweep.path.name.rpartition("-")[2]])
     for title, rows in groups.items():
         say(f"\nTest results on {title}", stderr)
-        console(stderr).print(table(None, ["model", "seeds", *shown], rows, "Percent, mean ± standard deviation."))
+        console(stderr).print(
+            table(None, ["model", "seeds", *shown, "sweep"], rows, "Percent, mean ± standard deviation.")
+        )
     for sweep, result in results:
         metric = result.setup.rules.metric
         chosen = "".join(f" {axis}={result.config[axis]}" for axis in sweep.record.spec.axes)

@@ -60,8 +60,10 @@ def prepare(
         return
 
     say(f"{data.info.label}, fingerprint {data.info.fingerprint}")
+    say(f"From {', '.join(data.provenance.files) or 'the generator'}")
     rows = [row for prefix, (here, there) in domains.items() for row in _count_rows(prefix, here, there)]
     rows += [["overlapping users", f"{summary.overlapping_users:,}"]] if summary.source else []
+    rows += [[f"{name} features", f"{matrix.shape[1]:,}"] for name, matrix in data.visible.features.items()]
     rows += [[f"{part} rows", f"{size:,}"] for part, size in sizes.items()]
     console().print(table(None, ["", "here", *(["published"] if published else [])], rows))
     if published and differences:

@@ -72,6 +72,7 @@ class Counts(Part):
 class Provenance(Part):
     """What happened on the way from the raw files."""
 
+    files: list[str] = Field(default_factory=list)
     rows_read: int = 0
     dropped: dict[str, int] = Field(default_factory=dict)  # by step, in order
     notices: list[str] = Field(default_factory=list)

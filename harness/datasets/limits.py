@@ -6,7 +6,8 @@ from recommenders.errors import InputError
 
 LIMITS = {
     "bytes": 64 * 2**30,
-    "rows": 200_000_000,
+    "rows": 100_000_000,
+    "lines": 100_000_000,
     "users or items": 50_000_000,
     "characters on one line": 2**24,
 }

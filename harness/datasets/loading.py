@@ -11,7 +11,8 @@ from harness.datasets import demo, pipeline
 from harness.datasets.cards import Card
 from harness.datasets.dataset import Dataset, Provenance
 from harness.datasets.raw import read_raw
-from harness.datasets.readers.tables import is_table, open_sheet
+from harness.datasets.readers.tables import is_table
+from harness.datasets.scenarios import choose_scenario, possible_scenarios
 from harness.datasets.sources import Files, find_source, obtain_files
 from harness.datasets.store import is_stored, reopen, store
 from harness.workspace.records import DataInfo, Protocol
@@ -20,14 +21,6 @@ from recommenders.names import match_name
 from recommenders.scenarios import SCENARIOS, Scenario
 
 log = logging.getLogger(__name__)
-
-NEEDS = {
-    "multimodal": "item features",
-    "poi": "latitude and longitude columns",
-    "cross-domain": "a source and a target domain",
-    "cf": "a single table of interactions",
-    "sequential": "a single table of interactions in order",
-}
 
 
 @dataclass(frozen=True)
@@ -57,12 +50,14 @@ def open_dataset(
     card = source.card
     protocol = cast(Protocol, match_name(request.protocol or card.protocol, get_args(Protocol), "protocol"))
     # A card that lists its scenarios lets a misfit be refused before any download.
-    scenario = _choose_scenario(request, card.name, card.scenarios, model, scenarios) if card.scenarios else None
+    scenario = (
+        choose_scenario(request.scenario, card.name, card.scenarios, model, scenarios) if card.scenarios else None
+    )
     files = obtain_files(source, request.data_dir) if card.layouts else None
     files = _with_flags(files, request, card)
     if scenario is None:
         assert files is not None
-        scenario = _choose_scenario(request, card.name, _possible_scenarios(files), model, scenarios)
+        scenario = choose_scenario(request.scenario, card.name, possible_scenarios(files), model, scenarios)
 
     features = files.layout.features if files and scenario == "multimodal" else {}
     missing = [modality for modality, feature in features.items() if files and feature.file not in files.paths]
@@ -78,7 +73,7 @@ def open_dataset(
     if is_stored(folder):
         dataset = reopen(folder)
     else:
-        provenance = Provenance()
+        provenance = Provenance(files=[path.name for path in files.paths.values()] if files else [])
         raw = read_raw(files.layout, files.paths, scenario, provenance) if files else demo.generate(scenario)
         provenance.rows_read = provenance.rows_read or len(raw.events) + len(raw.source or ())
         dataset = pipeline.build(raw, info, card.min_rating, request.split_seed, provenance)
@@ -102,37 +97,6 @@ def _with_flags(files: Files | None, request: DataRequest, card: Card) -> Files 
     if files is None or not is_table(files.paths[files.layout.required[0]]):
         raise InputError(f"--columns and --date-format describe tables, and {card.name} is not read from one.")
     return Files(files.layout.model_copy(update=changes), files.paths)
-
-
-def _possible_scenarios(files: Files) -> list[Scenario]:
-    """What these files allow, the most particular first."""
-    layout, first = files.layout, files.paths[files.layout.required[0]]
-    if layout.source:
-        return ["cross-domain"]
-    roles = set(open_sheet(first, layout).roles) if is_table(first) else set()
-    possible: dict[Scenario, bool] = {
-        "multimodal": bool(layout.features),
-        "poi": "coordinates" in roles or {"latitude", "longitude"} <= roles,
-        "sequential": "items" in roles and bool(layout.files),
-        "cf": True,
-    }
-    chosen = [scenario for scenario, allowed in possible.items() if allowed]
-    return chosen if "sequential" in chosen or not roles else [*chosen, "sequential"]
-
-
-def _choose_scenario(
-    request: DataRequest, dataset: str, offered: Sequence[Scenario], model: str, supported: Sequence[Scenario]
-) -> Scenario:
-    wanted = supported
-    if request.scenario:
-        wanted = [cast(Scenario, match_name(request.scenario, SCENARIOS, "scenario"))]
-        if wanted[0] not in supported:
-            raise InputError(f"{model} does not work in the scenario {wanted[0]}, only in {', '.join(supported)}.")
-    for scenario in offered:
-        if scenario in wanted:
-            return scenario
-    asker = f"The scenario {wanted[0]}" if request.scenario else f"{model} ({', '.join(wanted)})"
-    raise InputError(f"{asker} needs {NEEDS[wanted[0]]}, so it does not fit {dataset} ({', '.join(offered)}).")
 
 
 def _cache_key(info: DataInfo, card: Card, files: Files | None, seed: int) -> str:

@@ -108,6 +108,10 @@ def _given_split(
     chosen = chosen[np.lexsort([parts[chosen.rows], chosen.users])]
     if not repeats:  # a held-out pair that training holds too would be a leak
         chosen = chosen.without_repeats("repeated pair, within a part or from an earlier one", log)
+    if events.timed and events.order is not None:
+        backwards = (np.diff(events.order[chosen.rows]) < 0) & (np.diff(chosen.users) == 0)
+        if count := len(np.unique(chosen.users[1:][backwards])):
+            log.notices.append(f"The given split is not in time order for {count:,} users: models see their future.")
     if events.ratings is not None:
         log.notices.append("The data came with its split, so every row counts, whatever its rating.")
     return chosen, parts[chosen.rows]

@@ -53,6 +53,7 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
     layout, notices = own_layout(path, target)
     if path.is_file():
         return Source(Card(name=path.name, layouts=[layout]), path.parent, notices)
+    notices += [f"{card.name} is not used. If it is a card, give --dataset its path." for card in path.glob("*.y*ml")]
     return Source(Card(name=path.resolve().name, layouts=[layout]), path, notices)
 
 

@@ -49,7 +49,7 @@ class Recorder:
         run = self.runs[folder.path]
         folder.save(run)
         if run.finished:
-            folder.checkpoint.unlink(missing_ok=True)
+            folder.discard_checkpoint()
         self.mirror.copy_run(run, self.kind)
         self.observe(list(self.runs.values()), run)
 

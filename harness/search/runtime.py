@@ -1,6 +1,7 @@
 """The one place that starts Ray."""
 
 import logging
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ def local_ray(resources: Resources) -> Iterator[Path]:
     node.Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
     # Not TMPDIR: Ray's sockets live here, and their paths must be short and ASCII.
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(
                 address="local",
@@ -33,6 +35,7 @@ def local_ray(resources: Resources) -> Iterator[Path]:
                 logging_level=logging.ERROR,
                 _temp_dir=scratch,
             )
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray installs one that exits at once
             yield Path(scratch)
         finally:
             node.Node.start_api_server = start_api_server  # type: ignore[method-assign]

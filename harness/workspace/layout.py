@@ -32,6 +32,11 @@ class RunFolder:
     def per_query(self) -> Path:
         return self.path / "test.parquet"
 
+    def discard_checkpoint(self) -> None:
+        """With any half-written one that a killed worker left."""
+        for path in (self.checkpoint, *self.path.glob(".*.partial")):
+            path.unlink(missing_ok=True)
+
     def load(self) -> Run | None:
         record = self.path / "run.json"
         return Run.read(record) if record.exists() else None
@@ -109,6 +114,9 @@ class Workspace:
         with self.lock():
             for sweep in self.sweeps():
                 if sweep.record.spec == spec:
+                    if sweep.record.prepared != prepared:  # the same rows from other files, perhaps with other ids
+                        sweep.record.prepared = prepared
+                        sweep.record.write(sweep.path / "sweep.json")
                     return sweep, False
             digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()
             path = self.runs / "sweeps" / _folder_name(spec.setup, digest)

@@ -146,7 +146,9 @@ def test_the_summary_counts_ties_cold_items_and_missing_validation():
     users, items = np.array([0, 0, 1, 2, 0, 0, 1, 2]), np.array([0, 1, 0, 0, 2, 3, 1, 1])
     events = Events(as_ids(users), as_ids(items), None, np.array([1.0, 2, 5, 9, 2, 2, 6, 8]), True)
     info = DataInfo(name="r", scenario="cf", protocol="standard", fingerprint="")
-    held = summarise(build(Raw(events, (4, 1, 3)), info, None, 0, Provenance())).held_out
+    dataset = build(Raw(events, (4, 1, 3)), info, None, 0, Provenance())
+    assert "not in time order for 1 users" in dataset.provenance.notices[0]
+    held = summarise(dataset).held_out
     assert list(held["validation"].model_dump().values()) == [2, 0, 1, 1, 0]
     assert list(held["test"].model_dump().values()) == [0, 0, 1, 1, 1]
 

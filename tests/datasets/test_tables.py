@@ -138,11 +138,12 @@ REFUSED = {
     "day or month first": (EARLY_DAYS, "day or the month first.*--date-format '%m/%d/%Y'"),
     "some times zoned": (text([["a", "b", 1, "2024-01-01 10:00Z"], ["a", "c", 1, "2024-01-01 11:00"]]), "time zone"),
     "times that Excel rounded": (with_times(lambda time: f"{time.timestamp() * 1000:.2E}"), "rounded by a spreadsheet"),
-    "an extra cell": (with_cell(7, 1, "a,b"), "line 7: there are 5 cells"),
-    "a missing cell": (text() + "a,b,3\n", "line 58: there are 3 cells"),
+    "an extra cell": (with_cell(7, 1, "a,b"), "line 7: 5 cell"),
+    "a missing cell": (text() + "a,b,3\n", "line 58: 3 cell"),
     "an open quotation mark": (with_cell(6, 1, '"open'), "line 6: a quotation mark"),
     "two files joined": (text() + text(), "line 58: the header appears again"),
     "unusual names": (text(header=["Who", "What", "How", "When"]), "no user column.*'Who'.*--columns"),
+    "a review that reads like a header": ("who,what,text\na1,b1,the user liked this item\n", "no user column.*'who'"),
     "one unusual name": (text(header=["user", "sku2", "rating", "time"]), "no item column.*--columns"),
     "two candidates": (text(header=["user", "item", "date", "time"]), "'date' and 'time'.*--columns timestamp=NAME"),
     "no header and five columns": (text([[*row, 1] for row in ROWS], None), "no header.*--columns"),
@@ -227,6 +228,6 @@ def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
         prepare(tmp_path / "huge.csv")
     with pytest.raises(InputError, match="characters on one line"):
         prepare(saved(tmp_path, gzip.compress(b"a" * (2**24 + 9), 1), "line.csv.gz"))
-    monkeypatch.setitem(limits.LIMITS, "rows", 50)
-    with pytest.raises(InputError, match="more than 50 rows"):
+    monkeypatch.setitem(limits.LIMITS, "lines", 50)
+    with pytest.raises(InputError, match="more than 50 lines"):
         prepare(saved(tmp_path, text()))

@@ -23,7 +23,7 @@ SMALLEST_TIME = 1_000_000  # in a file without a header, a larger number is not 
 def delimited_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet:
     with closing(read_lines(path, dialect.encoding)) as source:
         head = list(islice(source, SAMPLE_LINES))
-    if any("\0" in line for line in head):
+    if head and "\0" in head[0]:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8, or name its encoding in a card.")
     separators = [dialect.separator] if dialect.separator else SEPARATORS
     samples = {separator: _sample(head, separator, dialect, path) for separator in separators}
@@ -82,8 +82,16 @@ def _trimmed(cells: Sequence[str]) -> list[str]:
 Found = tuple[str, int, list[str], list[str]]  # separator, the header's line (0 for none), column names, notices
 
 
+def _likely_separator(samples: dict[str, list[Line]]) -> str | None:
+    """The first that splits most rows."""
+    splitting = (key for key, rows in samples.items() if 2 * sum(len(cells) > 1 for _, cells in rows) > len(rows))
+    return next(splitting, None)
+
+
 def _find_header(samples: dict[str, list[Line]], choice: ColumnChoice, path: Path) -> Found | None:
     for separator, rows in samples.items():
+        if separator == " " and _likely_separator(samples) != " ":
+            continue  # "user" and "item" can be words of a review
         for above, (number, cells) in enumerate(rows):
             if len(cells) > 1 and choice.is_header(cells):
                 skipped = f"{path.name}: the header is on line {number}, and the {above} line(s) above it were skipped."
@@ -95,8 +103,7 @@ def _no_header(samples: dict[str, list[Line]], choice: ColumnChoice, path: Path)
     """The file has no header, or one with unusual names."""
     if not any(samples.values()):
         raise InputError(f"{path} has no rows of data.")
-    splitting = (key for key, rows in samples.items() if 2 * sum(len(cells) > 1 for _, cells in rows) > len(rows))
-    separator = next(splitting, None)
+    separator = _likely_separator(samples)
     if separator is None:
         raise InputError(f"{path} has only one column. If its separator is an unusual one, name that in a card.")
     rows = [_trimmed(cells) for _, cells in samples[separator]]
@@ -139,7 +146,7 @@ def _fitting(rows: Iterable[Line], header: list[str], path: Path) -> Iterator[Li
     for row in rows:
         number, cells = row
         if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
-            raise InputError(f"{path}, line {number}: there are {len(cells)} cells, and the table has {width} columns.")
+            raise InputError(f"{path}, line {number}: {len(cells)} cell(s), in a table of {width} columns.")
         if cells[0] == first and _trimmed(cells) == header:
             raise InputError(f"{path}, line {number}: the header appears again. Were two files joined here?")
         yield row

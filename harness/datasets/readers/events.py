@@ -99,6 +99,8 @@ def _from_table(sheet: Sheet, layout: Layout, log: Provenance, places: bool, tim
     ignored = [name for position, name in enumerate(sheet.header) if position not in sheet.roles.values()]
     if not layout.columns and (ignored := [name for name in ignored if name not in ("", SKIP)]):
         log.notices.append(f"{sheet.path.name}: not used: {', '.join(ignored[:20])}. --columns can give one a role.")
+    if ("latitude" in sheet.roles) != ("longitude" in sheet.roles):
+        log.notices.append(f"{sheet.path.name} has only one of latitude and longitude, so it gives no places.")
     if "items" in columns:
         columns["item"] = columns.pop("items")
         if times:

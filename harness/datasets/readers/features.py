@@ -1,5 +1,6 @@
 """Item features, with the id that each row belongs to."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from harness.datasets.readers.events import as_ids
 from harness.datasets.readers.sheets import Sheet
 from harness.datasets.readers.tables import is_table, open_sheet
 from recommenders.errors import InputError
+
+INDEX_COLUMN = r"|Unnamed: \d+"  # the row numbers that pandas writes
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,9 @@ def read_features(path: Path, column: str | None, dialect: Dialect) -> Features:
     wanted = [
         position
         for position, name in enumerate(sheet.header)
-        if name and position != sheet.roles["item"] and (column is None or bare(name) == bare(column))
+        if not re.fullmatch(INDEX_COLUMN, name)
+        and position != sheet.roles["item"]
+        and (column is None or bare(name) == bare(column))
     ]
     if not wanted:
         raise InputError(f"{path} has no column {'of features' if column is None else repr(column)}.")

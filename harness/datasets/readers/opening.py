@@ -50,6 +50,16 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
+def require_readable_size(path: Path) -> None:
+    """Counts lines and unpacked bytes, which is far faster than finding out by parsing them."""
+    size = lines = 0
+    with open_bytes(path) as file:
+        while block := file.read(2**22):
+            size, lines = size + len(block), lines + block.count(b"\n")
+            require_within(path, size, "bytes")
+            require_within(path, lines, "lines")
+
+
 def read_lines(path: Path, encoding: str) -> Generator[str]:
     longest = LIMITS["characters on one line"]
     with open_bytes(path) as file:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from harness.datasets.dataset import Integers, Mask
 from harness.datasets.limits import require_within
+from harness.datasets.readers.opening import require_readable_size
 from recommenders.errors import InputError
 
 TEXT = pa.large_string()
@@ -32,6 +33,8 @@ class Sheet:
 
     def read(self, positions: Sequence[int]) -> list["Column"]:
         """These columns, without the spaces round their cells."""
+        if self.unit == "line":
+            require_readable_size(self.path)
         batches, rows = [], 0
         for batch in self.batches(positions):
             batches.append(batch)

@@ -1,0 +1,49 @@
+"""Which scenario a model and a dataset meet in."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from harness.datasets.readers.tables import is_table, open_sheet
+from harness.datasets.sources import Files
+from recommenders.errors import InputError
+from recommenders.names import match_name
+from recommenders.scenarios import SCENARIOS, Scenario
+
+NEEDS = {
+    "multimodal": "item features",
+    "poi": "latitude and longitude columns",
+    "cross-domain": "a source and a target domain",
+    "cf": "a single table of interactions",
+    "sequential": "a single table of interactions in order",
+}
+
+
+def possible_scenarios(files: Files) -> list[Scenario]:
+    """What these files allow, the most particular first."""
+    layout, first = files.layout, files.paths[files.layout.required[0]]
+    if layout.source:
+        return ["cross-domain"]
+    roles = set(open_sheet(first, layout).roles) if is_table(first) else set()
+    possible: dict[Scenario, bool] = {
+        "multimodal": bool(layout.features),
+        "poi": "coordinates" in roles or {"latitude", "longitude"} <= roles,
+        "sequential": "items" in roles and bool(layout.files),
+        "cf": True,
+    }
+    chosen = [scenario for scenario, allowed in possible.items() if allowed]
+    return chosen if "sequential" in chosen or not roles else [*chosen, "sequential"]
+
+
+def choose_scenario(
+    requested: str | None, dataset: str, offered: Sequence[Scenario], model: str, supported: Sequence[Scenario]
+) -> Scenario:
+    wanted = supported
+    if requested:
+        wanted = [cast(Scenario, match_name(requested, SCENARIOS, "scenario"))]
+        if wanted[0] not in supported:
+            raise InputError(f"{model} does not work in the scenario {wanted[0]}, only in {', '.join(supported)}.")
+    for scenario in offered:
+        if scenario in wanted:
+            return scenario
+    asker = f"The scenario {wanted[0]}" if requested else f"{model} ({', '.join(wanted)})"
+    raise InputError(f"{asker} needs {NEEDS[wanted[0]]}, so it does not fit {dataset} ({', '.join(offered)}).")
