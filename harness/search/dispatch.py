@@ -30,8 +30,8 @@ class Plan(Protocol):
     def out_of_time(self) -> bool: ...
 
 
-class _StopError(Exception):
-    """Leaves Tune's loop between two of its steps, when nothing is half recorded."""
+class _OutOfTimeError(Exception):
+    """Leaves Tune's loop."""
 
 
 class _Driver:
@@ -80,14 +80,22 @@ class _Watcher(tune.Callback):
         self.driver = driver
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if self.driver.interrupted.is_set() or self.driver.plan.out_of_time():
-            raise _StopError
+        self._leave_if_interrupted()
+        if self.driver.plan.out_of_time():
+            raise _OutOfTimeError
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        if self.driver.interrupted.is_set():  # a signal to the whole process group ends the workers too
-            raise _StopError
+        self._leave_if_interrupted()  # a signal to the whole process group ends the workers too
         cause = f"its worker was lost, perhaps for lack of memory ({type(trial.get_pickled_error()).__name__})"
         self.driver.plan.on_report(self.driver.jobs[trial.trial_id], Report(failure=cause))
+
+    def _leave_if_interrupted(self) -> None:
+        """Between two of Tune's steps, when nothing is half recorded.
+
+        Unlike an Exception, this skips Tune's clean-up, which hangs if the same signal has ended Ray.
+        """
+        if self.driver.interrupted.is_set():
+            raise KeyboardInterrupt
 
 
 def dispatch(plan: Plan, data: SearchData, resources: Resources, scratch: Path) -> None:
@@ -112,7 +120,7 @@ def dispatch(plan: Plan, data: SearchData, resources: Resources, scratch: Path) 
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
-        with suppress(_StopError):
+        with suppress(_OutOfTimeError):
             tuner.fit()
     if interrupted.is_set():
         raise KeyboardInterrupt
