@@ -8,6 +8,7 @@ import typer
 from harness.console import options as opt
 from harness.console.output import command_line, console, percent, print_json, say
 from harness.console.running import FAILED, INTERRUPTED, run
+from recommenders.registry import model_name
 
 if TYPE_CHECKING:
     from harness.experiments.sweep import SweepResult
@@ -52,7 +53,7 @@ def tune(
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
     changes = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, keep_seen)
-    settings, budget = opt.settings(fixed), opt.seconds(time_budget)
+    model, settings, budget = model_name(model), opt.settings(fixed), opt.seconds(time_budget)
 
     from harness.console.progress import watching
     from harness.datasets.loading import DataRequest

@@ -1,5 +1,6 @@
 """Dataset cards: where the files come from, how to read them, and what was published about them."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -85,6 +86,9 @@ class Card(Declaration):
     published: dict[Protocol, Published] = Field(default_factory=dict)
 
 
+def card_paths() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("data").glob("*.yaml"))}
+
+
 def catalogue() -> dict[str, Card]:
-    cards = (read_declaration(path, Card) for path in sorted(shipped("data").glob("*.yaml")))
-    return {card.name: card for card in cards}
+    return {name: read_declaration(path, Card) for name, path in card_paths().items()}

@@ -1,5 +1,6 @@
 """Downloads a card's files into the user's cache. A file appears there whole and checked, or not at all."""
 
+import hashlib
 import logging
 import shutil
 import tempfile
@@ -7,7 +8,7 @@ import zipfile
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-import pooch
+import platformdirs
 from filelock import FileLock
 
 from harness.datasets.cards import Download
@@ -21,7 +22,7 @@ SIGNATURES = {".gz": b"\x1f\x8b", ".npy": b"\x93NUMPY", ".zip": b"PK"}
 
 
 def cache_folder() -> Path:
-    return Path(pooch.os_cache("direc-harness"))
+    return platformdirs.user_cache_path("direc-harness")
 
 
 def download(item: Download, folder: Path) -> None:
@@ -32,6 +33,8 @@ def download(item: Download, folder: Path) -> None:
     with FileLock(folder / ".lock"):
         if all(path.exists() for path in results):
             return
+        import pooch  # slow to import, and seldom needed
+
         log.info("Downloading %s", item.url)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
             fetched = Path(scratch) / name
@@ -65,7 +68,8 @@ def _verify(path: Path, sha256: str | None, origin: str, quiet: bool = False) ->
     with path.open("rb") as file:
         if file.read(len(signature)) != signature:
             raise InputError(f"{origin} answered with something other than a {path.suffix} file, perhaps a web page.")
-    found = pooch.file_hash(str(path))
+        file.seek(0)
+        found = hashlib.file_digest(file, "sha256").hexdigest()
     if sha256 is not None and found != sha256:
         raise InputError(f"{origin} has the SHA-256 checksum {found}, not {sha256}. It was thrown away.")
     if sha256 is None and not quiet:

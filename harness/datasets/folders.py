@@ -39,7 +39,8 @@ def own_layout(path: Path, target: str | None) -> tuple[Layout, list[str]]:
         return Layout.model_validate({part: file.name for part, file in chosen.items()} | {"features": features}), []
     if present := [found[0].name for found in parts.values() if found]:
         lacking = "test" if parts["train"] else "train"
-        raise InputError(f"{path} looks split, since it has {present[0]}, but it has no {lacking} file.")
+        problem = f"{path} looks split, since it has {present[0]}, but it has no {lacking} file."
+        raise InputError(f"{problem} To have one file split afresh, give --dataset that file.")
 
     tables = [file for file in files if re.fullmatch(MAIN_TABLE, plain_name(file).name)]
     tables = tables or [file for file in files if plain_name(file).suffix in READERS] or files

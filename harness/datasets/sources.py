@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.datasets.cards import Card, Layout, catalogue
+from harness.datasets.cards import Card, Layout, card_paths
 from harness.datasets.download import cache_folder, download
 from harness.datasets.folders import own_layout
 from harness.datasets.limits import require_within
@@ -32,9 +32,9 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
         raise InputError(f"The data folder {data_dir} (--data-dir or HARNESS_DATA_DIR) does not exist.")
     if not typed.strip():
         raise InputError("--dataset is empty. Give a catalogue name, a file, a folder or a card.")
-    cards = catalogue()
+    cards = card_paths()
     if name := find_name(typed, cards):
-        return Source(cards[name])
+        return Source(read_declaration(cards[name], Card))
     path = Path(typed).expanduser()
     if not path.exists():
         own = sorted(entry.name for entry in data_dir.iterdir() if entry.is_dir()) if data_dir else []

@@ -34,7 +34,7 @@ class Process(nn.Module):
         """The noisy state, and the network's target for it."""
         noise = self.noise(clean)
         signal_scale, noise_scale = self._scales(timesteps, clean)
-        return torch.addcmul(signal_scale * clean, noise_scale, noise), clean if self.prediction == "x0" else noise
+        return (signal_scale * clean).addcmul_(noise_scale, noise), clean if self.prediction == "x0" else noise
 
     def clean_estimator(self, network: Denoiser) -> Denoiser:
         """The network as an estimator of x_0, whatever it predicts, so that samplers need not know."""

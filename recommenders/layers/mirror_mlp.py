@@ -54,7 +54,7 @@ class MirrorMLP(nn.Module):
     def forward(self, noisy: Tensor, timesteps: Tensor) -> Tensor:
         if self.training and self.dropout:
             # A mask from uniform draws costs a quarter of F.dropout's on a CPU.
-            encoded = (torch.rand_like(noisy).ge_(self.dropout) * noisy) @ self.encode / (1 - self.dropout)
+            encoded = torch.rand_like(noisy).ge_(self.dropout).mul_(noisy) @ self.encode / (1 - self.dropout)
         else:
             encoded = noisy @ self.encode
         return self.decode.forward(self._last_hidden(encoded, timesteps))

@@ -64,7 +64,7 @@ def test_a_lost_worker_fails_its_trial_and_the_sweep_goes_on(tmp_path):
         wait_for(lambda: any(trial.curve for trial in trials(tmp_path)))
         for child in process.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                if "ray::Worker" in " ".join(child.cmdline()):
+                if "Trainable" in " ".join(child.cmdline()):
                     child.kill()
         printed = process.communicate(timeout=600)[0]
     assert process.returncode == 0, printed

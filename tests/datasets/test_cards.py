@@ -82,15 +82,16 @@ def test_the_publisher_s_format(name, tmp_path):
 
 
 def test_the_downloads_of_each_card_give_the_files_that_it_reads():
-    for card in catalogue().values():
+    for name, card in catalogue().items():
+        assert card.name == name
         assert card.scenarios
         assert card.synthetic or (card.credit and card.terms and (card.downloads or card.manual))
         if card.downloads:
             layout = card.layouts[0]
             fetched = {
-                name.split("/")[-1].removesuffix(".zip")
+                file.split("/")[-1].removesuffix(".zip")
                 for item in card.downloads
-                for name in item.members or [item.url]
+                for file in item.members or [item.url]
             }
             assert {*layout.required, *(feature.file for feature in layout.features.values())} <= fetched
 

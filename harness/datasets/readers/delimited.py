@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from harness.datasets.cards import Dialect
@@ -33,7 +33,7 @@ def delimited_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet
 
     def lines() -> Iterator[Line]:
         rows = _split(read_lines(path, dialect.encoding), separator, dialect.quoted, path)
-        return (row for row in rows if row[0] > header_line) if header_line else rows
+        return dropwhile(lambda row: row[0] <= header_line, rows)
 
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
         rows = _sequences(lines()) if choice.positional == ["user", "items"] else _fitting(lines(), header, path)

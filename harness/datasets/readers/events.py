@@ -111,7 +111,7 @@ def _from_table(sheet: Sheet, layout: Layout, log: Provenance, places: bool, tim
         log.drop(f"item is {' or '.join(layout.ignore_items)}", int((~wanted).sum()))
         columns = {role: column[wanted] for role, column in columns.items()}
     users, items = values.ids(columns["user"]), values.ids(columns["item"])
-    ratings = values.numbers(columns["rating"]) if "rating" in columns else None
+    ratings = values.ratings(columns["rating"]) if "rating" in columns else None
     return Events(users, items, ratings, *_order(columns, layout, log), _coordinates(columns))
 
 

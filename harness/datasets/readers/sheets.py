@@ -61,6 +61,11 @@ class Column:
         cells = self.cells.filter(rows) if rows.dtype == bool else self.cells.take(rows)
         return Column(self.sheet, self.name, self.lines[rows], cells)
 
+    def distinct(self) -> tuple["Column", Integers]:
+        """The first row with each value, and every row's place among those. Converting them is all that is needed."""
+        places = np.asarray(pc.dictionary_encode(self.cells).indices, dtype=np.int64)
+        return self[np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))], places
+
     def holding(self, cells: pa.Array) -> "Column":
         return Column(self.sheet, self.name, self.lines, cells)
 
@@ -83,4 +88,5 @@ def batched(lines: Iterable[Line], positions: Sequence[int]) -> Iterator[Batch]:
     remaining = iter(lines)
     while batch := list(islice(remaining, BATCH_ROWS)):
         numbers, rows = zip(*batch, strict=True)
-        yield np.array(numbers), [pa.array([row[position] for row in rows], TEXT) for position in positions]
+        cells = pa.array([row[position] for position in positions for row in rows], TEXT, from_pandas=False)
+        yield np.array(numbers), [cells.slice(start, len(rows)) for start in range(0, len(cells), len(rows))]

@@ -1,12 +1,12 @@
-"""Times as people write them, to Unix seconds. A date that can be read two ways is never guessed."""
+"""Times as people write them, to Unix seconds. A date that can be read two ways is never guessed.
+
+pandas is imported where dates need it, so that reopening prepared data does not wait for it.
+"""
 
 import re
 import warnings
 
 import numpy as np
-import pandas as pd
-import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from harness.datasets.readers.sheets import Column
 from harness.datasets.readers.values import NUMBER, Floats, numbers
@@ -24,16 +24,19 @@ ADVICE = "If it is right, say how to read it with --date-format"
 
 def read_times(column: Column, date_format: str | None) -> tuple[Floats, bool]:
     """The values, and whether they are real times. Numbers too small to be Unix times give only an order."""
+    distinct, places = column.distinct()
+    values, timed = _convert(distinct, date_format)
+    return values[places], timed
+
+
+def _convert(column: Column, date_format: str | None) -> tuple[Floats, bool]:
     if date_format in UNITS:
         return numbers(column) / UNITS[date_format], True
     if date_format is None and column.matching(NUMBER).mean() > 0.5:
         date_format = next((form for form, shape in COMPACT_DATES.items() if column.matching(shape).all()), None)
         if date_format is None:
             return _unix_times(column)
-    encoded = pc.dictionary_encode(column.cells)
-    codes = encoded.indices.to_numpy()
-    first_rows = np.unique(codes, return_index=True)[1]
-    return _dates(column[first_rows], date_format)[codes], True
+    return _dates(column, date_format), True
 
 
 def _unix_times(column: Column) -> tuple[Floats, bool]:
@@ -54,8 +57,8 @@ def _dates(column: Column, date_format: str | None) -> Floats:
     column.require(column.matching(r"\d"), "is not a time")
     zoned = column.matching(ZONE)
     column.require(zoned == zoned[0], "differs from the first row in having a time zone, so their order is unknown")
-    text = column.cells.to_pandas()
-    readings = {form: _parse(text, form) for form in ([date_format] if date_format else _likely_formats(text.iloc[0]))}
+    text = column.cells.to_pylist()
+    readings = {form: _parse(text, form) for form in ([date_format] if date_format else _likely_formats(text[0]))}
     complete = [(form, values) for form, values in readings.items() if not np.isnan(values).any()]
     if not complete:
         closest = min(readings.values(), key=lambda values: np.isnan(values).sum())
@@ -71,6 +74,8 @@ def _dates(column: Column, date_format: str | None) -> Floats:
 
 
 def _likely_formats(example: str) -> list[str]:
+    from pandas.tseries.api import guess_datetime_format
+
     if re.match(r"\d{4}-\d\d-\d\d($|[T ][\d:.]+ ?(Z|[+-][\d:]+)?$)", example):
         return ["ISO8601"]
     with warnings.catch_warnings(action="ignore"):  # pandas warns when the example overrules dayfirst
@@ -80,13 +85,15 @@ def _likely_formats(example: str) -> list[str]:
     return list(dict.fromkeys([*guesses, *(guess.replace("%B", "%b") for guess in guesses)])) or ["ISO8601"]
 
 
-def _parse(text: "pd.Series[str]", date_format: str) -> Floats:
+def _parse(text: list[str], date_format: str) -> Floats:
     """NaN where the text does not fit."""
+    import pandas as pd
+
     if date_format != "ISO8601" and "%" not in date_format:
         raise InputError(f"--date-format {date_format} is not a pattern such as %d/%m/%Y, nor s, ms, us or ns.")
     try:
         moments = pd.to_datetime(text, format=date_format, utc=True, errors="coerce")
     except (ValueError, re.error) as error:
         raise InputError(f"--date-format {date_format} cannot be used: {error}") from None
-    microseconds = moments.dt.tz_localize(None).to_numpy("datetime64[us]")
+    microseconds = moments.tz_localize(None).to_numpy("datetime64[us]")
     return np.where(np.isnat(microseconds), np.nan, microseconds.astype(np.int64) / 1e6)

@@ -29,6 +29,12 @@ def numbers(column: Column, may_be_large: bool = True) -> Floats:
     return values
 
 
+def ratings(column: Column) -> Floats:
+    distinct, places = column.distinct()
+    distinct.require(distinct.matching(NUMBER), "is not a number. --columns rating=- leaves the ratings out")
+    return numbers(distinct)[places]
+
+
 def degrees(column: Column, limit: int) -> Floats:
     values = numbers(column, may_be_large=False)
     column.require(np.abs(values) <= limit, f"is not between -{limit} and {limit} degrees")
