@@ -12,9 +12,11 @@ import pyarrow as pa
 import pytest
 
 from harness.datasets import limits
-from harness.datasets.cards import Layout
+from harness.datasets.cards import Dialect, Layout
 from harness.datasets.dataset import Provenance
 from harness.datasets.readers.events import read_events
+from harness.datasets.readers.regular import read_regular
+from harness.datasets.readers.tables import open_sheet
 from recommenders.errors import InputError
 from tests.datasets.samples import HEADER, ITEMS, ROWS, USERS, clean, identity, text
 from tests.helpers import named_rows, parts, prepare
@@ -77,6 +79,15 @@ def test_another_way_of_saving_gives_the_same_dataset(form, tmp_path):
     path = saved(tmp_path, SAME[form])
     assert identity(prepare(path)) == clean(tmp_path)
     assert read_events(path, Layout(files="x"), Provenance(), False).ratings.tolist() == [row[2] for row in ROWS]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_the_fast_reader_and_the_careful_one_agree_on_cells_and_lines(end, tmp_path):
+    path = saved(tmp_path, f"\ufeffA title{end}{end}" + text(end=end))
+    lines, cells = read_regular(path, ",", ["A title", "", ",".join(HEADER)], HEADER, [1, 0])
+    careful = open_sheet(path, Dialect(encoding="utf-8")).read([1, 0])
+    assert lines.tolist() == careful[0].lines.tolist() == list(range(4, 60))
+    assert cells == [column.cells for column in careful]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from harness.datasets.cards import Dialect
 from harness.datasets.limits import LIMITS
 from harness.datasets.readers.columns import SKIP, ColumnChoice
 from harness.datasets.readers.opening import read_lines
+from harness.datasets.readers.regular import read_regular
 from harness.datasets.readers.sheets import Batch, Line, Sheet, batched
 from recommenders.errors import InputError
 
@@ -36,8 +37,11 @@ def delimited_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet
         return dropwhile(lambda row: row[0] <= header_line, rows)
 
     def batches(positions: Sequence[int]) -> Iterator[Batch]:
-        rows = _sequences(lines()) if choice.positional == ["user", "items"] else _fitting(lines(), header, path)
-        return batched(rows, positions)
+        if choice.positional == ["user", "items"]:
+            return batched(_sequences(lines()), positions)
+        utf8 = dialect.encoding == Dialect().encoding
+        whole = read_regular(path, separator, head[:header_line], header, positions) if utf8 else None
+        return iter([whole]) if whole else batched(_fitting(lines(), header, path), positions)
 
     return Sheet(path, header, choice.roles(header, path), batches, notices=notices)
 
