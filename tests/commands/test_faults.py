@@ -36,7 +36,8 @@ def test_the_same_command_goes_on_after_a_signal(stop, tmp_path):
     with in_background("tune", *TUNE, "--trials", 50, cwd=tmp_path) as process:
         wait_for(lambda: trials(tmp_path) and trials(tmp_path)[0].finished)
         children = process.children(recursive=True)
-        os.killpg(process.pid, stop)  # as a terminal or a batch scheduler does
+        send = os.kill if stop == signal.SIGTERM else os.killpg  # a terminal's Ctrl-C reaches the whole group
+        send(process.pid, stop)
         status = process.wait(120)
         if stop == signal.SIGKILL:
             for child in children:
