@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import tempfile
+import time
 from pathlib import Path
 
 from machine import measure
@@ -33,8 +34,18 @@ def generate(path: Path, share: float) -> None:
     pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
+def reopening_seconds(folder: Path) -> float:
+    """What every command pays for the cached dataset: hashing the file, loading the arrays and checking them."""
+    from harness.datasets.loading import DataRequest, open_dataset
+    from harness.workspace.layout import Workspace
+
+    started = time.perf_counter()
+    open_dataset(DataRequest(str(folder / "books.csv")), Workspace(folder).prepared)
+    return time.perf_counter() - started
+
+
 def main() -> None:
-    print("share     users     items       rows  prepare s  us/row  peak GB  reopen s")
+    print("share     users     items       rows  prepare s  us/row  peak GB   again s  reopen s")
     for share in SHARES:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -43,11 +54,13 @@ def main() -> None:
             writer.start()
             writer.join()
             first, again = (measure("prepare", "--dataset", "books.csv", "--json", cwd=folder) for _ in range(2))
+            with multiprocessing.Pool(1) as pool:
+                reopening = pool.apply(reopening_seconds, (folder,))
         users, items, rows = (json.loads(first.output)[key] for key in ("users", "items", "interactions"))
         costs = (
             f"{first.seconds:10.1f} {first.seconds / rows * 1e6:7.2f} {first.peak_gigabytes:8.2f} {again.seconds:9.2f}"
         )
-        print(f"{share:5.1f} {users:9,} {items:9,} {rows:10,} {costs}", flush=True)
+        print(f"{share:5.1f} {users:9,} {items:9,} {rows:10,} {costs} {reopening:9.2f}", flush=True)
 
 
 if __name__ == "__main__":
