@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from recommenders.batches import BatchKind
 from recommenders.config import GradientConfig, ModelConfig
 from recommenders.inputs import Queries, TrainingData
+from recommenders.memory import require_memory
 from recommenders.scenarios import Scenario
 from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage
 
@@ -29,15 +30,28 @@ class Recommender(nn.Module, Generic[ConfigT]):
     deterministic: ClassVar[bool] = False  # the seed makes no difference, so one run is enough
     personalised: ClassVar[bool] = True
     small_settings: ClassVar[Mapping[str, object]] = {}  # enough to learn the demo data in seconds
+    # The name of the first stage that a setting affects, or SCORING. A setting that is not listed affects every stage.
+    affects: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__()
+        self.check_memory(config, data)
         self.config = config
         self.data = data
 
     @classmethod
     def check(cls, config: ConfigT, data: TrainingData) -> None:
         """Raise InputError if these settings cannot work on this data. Called before anything trains."""
+
+    @classmethod
+    def memory_needed(cls, config: ConfigT, data: TrainingData) -> int:
+        """An estimate in bytes, for a model that can outgrow a machine which holds its data."""
+        return 0
+
+    @classmethod
+    def check_memory(cls, config: ConfigT, data: TrainingData) -> None:
+        who = f"With {data.user_count:,} users, {data.item_count:,} items and these settings, {cls.__name__}"
+        require_memory(cls.memory_needed(config, data), data.device, who)
 
     def loss(self, batch: Any) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} needs a loss, or stages of its own")
@@ -50,10 +64,15 @@ class Recommender(nn.Module, Generic[ConfigT]):
         """The scoring function for the present weights. Override it to do shared work once per evaluation."""
         return self.score
 
+    def weight_penalty(self) -> float:
+        """The weight of an L2 penalty on every parameter, for a method that has no penalty of its own."""
+        return 0.0
+
     def stages(self) -> Sequence[Stage]:
         config = self.config
         if not isinstance(config, GradientConfig):
             raise TypeError(f"{type(self).__name__} needs a GradientConfig, or stages of its own")
-        objective = Objective("train", self.loss, list(self.parameters()), config.lr, config.weight_decay)
+        parameters = list(self.parameters())
+        objective = Objective("train", self.loss, parameters, config.lr, config.weight_decay, l2=self.weight_penalty())
         epoch = [Pass(type(self).batches, config.batch_size, [objective])]
         return [Stage("train", epoch, OnValidation(config.check_every))]

@@ -13,6 +13,7 @@ from recommenders.batches import BatchKind
 from recommenders.inputs import Queries
 
 Scorer = Callable[[Queries], Tensor]
+SCORING = "scoring"  # in Recommender.affects: the setting changes nothing that is trained
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Objective:
     weight_decay: float = 0.0
     clip_norm: float | None = None
     lr_factor: Callable[[int], float] | None = None  # of the number of updates made so far
+    l2: float = 0.0  # adds l2 times the parameters' squared norm to what is lowered, but not to the loss that is logged
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class OnValidation:
 
 
 @dataclass(frozen=True)
+class OnLoss:
+    """Stop when the epoch's training loss has not fallen for ``patience`` epochs, and go back to its lowest."""
+
+    patience: int
+
+
+@dataclass(frozen=True)
 class After:
     """Stop after a fixed number of epochs."""
 
@@ -63,4 +72,7 @@ class After:
 class Stage:
     name: str
     epoch: Sequence[Pass | Step]
-    stop: OnValidation | After
+    stop: OnValidation | OnLoss | After
+    # The part of the model that holds all that an earlier stage makes. Naming it lets trials share the stage. Build it
+    # before the later stages' parts, so that their settings cannot shift its initial weights.
+    product: nn.Module | None = None

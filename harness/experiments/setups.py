@@ -34,7 +34,9 @@ def checked_setup(
                 f"{dataset.info.label} has no {part} rows, and a comparison needs them. A folder that is already split "
                 f"must have a {part} file. `python -m harness.prepare` shows the split."
             )
-    kind.check(configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu")))
+    config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
+    kind.check(config, data)
+    kind.check_memory(config, data)
     hide_seen = rules.hide_seen and dataset.info.scenario != "poi"
     rules = rules.model_copy(update={"metric": metric_name(rules.metric), "hide_seen": hide_seen})
     return Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules), dataset, opened.folder.name

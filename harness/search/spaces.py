@@ -23,6 +23,7 @@ class Grids(Declaration):
 class SpaceFile(Declaration):
     format: Literal[1]
     axes: list[str]
+    grids: Axes = Field(default_factory=dict)  # the model's own, where the paper has none for an axis
     presets: dict[str, Settings] = Field(default_factory=dict)
 
 
@@ -49,7 +50,7 @@ def built_in_space(model: str, dataset: str, fixed: Mapping[str, object]) -> Spa
     """The model's axes, less those that ``fixed`` sets. Values that a fixed setting rules out are refused."""
     reference = configure(model, dataset, fixed)
     pinned = {reference.setting_name(name) for name in fixed}
-    grids = paper_grids()
+    grids = paper_grids() | space_file(model).grids
     axes: Axes = {}
     for axis in space_file(model).axes:
         if axis not in pinned:

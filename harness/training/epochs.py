@@ -28,6 +28,10 @@ class Updater:
         loss = objective.loss(batch)
         # Naming the inputs keeps this loss from leaving gradients on another objective's parameters.
         torch.autograd.backward(loss, inputs=[weight for weight in objective.parameters if weight.requires_grad])
+        if objective.l2:
+            for weight in objective.parameters:
+                if weight.grad is not None:
+                    weight.grad.add_(weight.detach(), alpha=2 * objective.l2)
         if objective.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(objective.parameters, objective.clip_norm)
         if objective.lr_factor is not None:

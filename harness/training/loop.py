@@ -15,7 +15,7 @@ from harness.training.seeds import stream
 from harness.training.stopping import Progress
 from harness.workspace.files import replacing, require_format
 from harness.workspace.records import Epoch, Metrics, Rules
-from recommenders.stages import OnValidation
+from recommenders.stages import OnLoss, OnValidation
 
 CHECKPOINT_FORMAT = 1
 
@@ -29,6 +29,8 @@ class Training:
         self.rules = rules
         self.seed = seed
         self.stages = model.stages()
+        if isinstance(self.stages[-1].stop, OnLoss):
+            raise ValueError("the last stage is judged on validation, so it cannot stop on its training loss")
         self.progress = Progress()
         self._best: dict[str, Tensor] = {}
         self._runner = StageRunner(model, self.stages[0])
@@ -50,6 +52,8 @@ class Training:
             torch.cuda.synchronize(device)
         seconds = time.perf_counter() - started
         progress.seconds += seconds
+        if isinstance(stage.stop, OnLoss):
+            self._judge(-sum(figures[f"{name}_loss"] for name in self._runner.updaters))
 
         stop = progress.stop(stage, self.rules)
         if isinstance(stage.stop, OnValidation):
@@ -80,10 +84,14 @@ class Training:
         metrics = evaluate_model(self.model, self.validation, self.seed, scorer).means
         seconds = time.perf_counter() - started
         self.progress.seconds += seconds
-        if self.progress.record_check(metrics[self.rules.metric]):
+        if isinstance(rule, OnValidation):
+            self._judge(metrics[self.rules.metric])
+        return metrics, seconds
+
+    def _judge(self, score: float) -> None:
+        if self.progress.record_check(score):
             self._best.clear()  # first, so that two copies are never held
             self._best.update((name, value.to("cpu", copy=True)) for name, value in self.model.state_dict().items())
-        return metrics, seconds
 
     def _end_stage(self) -> None:
         if self._best:

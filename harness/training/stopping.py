@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from harness.workspace.records import Rules, Stop
-from recommenders.stages import After, Stage
+from recommenders.stages import After, OnLoss, Stage
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Progress:
     misses: int = 0
 
     def record_check(self, score: float) -> bool:
-        """Count a validation check, and say whether it is the best so far. Equalling the best is a miss."""
+        """Count a check, and say whether it is the best so far. Equalling the best is a miss."""
         improved = self.best_score is None or score > self.best_score
         self.best_score, self.misses = (score, 0) if improved else (self.best_score, self.misses + 1)
         return improved
@@ -24,7 +24,7 @@ class Progress:
     def stop(self, stage: Stage, rules: Rules) -> Stop | None:
         if isinstance(stage.stop, After) and self.epoch >= stage.stop.epochs:
             return "schedule"
-        if self.misses >= rules.patience:
+        if self.misses >= (stage.stop.patience if isinstance(stage.stop, OnLoss) else rules.patience):
             return "patience"
         if self.epoch >= rules.max_epochs:
             return "max-epochs"

@@ -6,16 +6,33 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from recommenders.config import GradientConfig
 from recommenders.diffusion.noise import NOISES, NoiseName
-from recommenders.diffusion.process import Process
+from recommenders.diffusion.process import Prediction, Process
 from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps
-from recommenders.diffusion.schedules import Schedule, Shape, linear_variance, reshaped
+from recommenders.diffusion.schedules import Schedule, Shape, linear_beta, linear_variance, reshaped
+
+Steps = Annotated[int, Field(ge=2, le=100_000)]
+Beta = Annotated[float, Field(ge=1e-12, lt=1)]
 
 
-class DiffusionConfig(GradientConfig):
-    steps: Annotated[int, Field(ge=2, le=100_000)]
+class ForwardConfig(GradientConfig):
+    """The forward process alone, for a model that has no use for the shared samplers."""
+
+    steps: Steps
     schedule: str
-    inference_steps: PositiveInt | None = None
     noise: NoiseName = "gaussian"
+
+    def authors_schedule(self) -> Schedule:
+        raise NotImplementedError
+
+    def alpha_bars(self) -> Schedule:
+        return reshaped(self.authors_schedule(), self.schedule)
+
+    def process(self, prediction: Prediction = "x0") -> Process:
+        return Process(self.alpha_bars(), NOISES[self.noise], prediction)
+
+
+class DiffusionConfig(ForwardConfig):
+    inference_steps: PositiveInt | None = None
     sampler: SamplerName = "deterministic"
 
     @model_validator(mode="after")
@@ -24,17 +41,20 @@ class DiffusionConfig(GradientConfig):
             raise ValueError(f"inference_steps ({self.inference_steps}) cannot exceed steps ({self.steps})")
         return self
 
-    def authors_schedule(self) -> Schedule:
-        raise NotImplementedError
-
-    def alpha_bars(self) -> Schedule:
-        return reshaped(self.authors_schedule(), self.schedule)
-
-    def process(self) -> Process:
-        return Process(self.alpha_bars(), NOISES[self.noise])
-
     def reverse_steps(self) -> list[ReverseStep]:
         return reverse_steps(self.alpha_bars(), self.sampler, self.inference_steps)
+
+
+class LinearBetaConfig(DiffusionConfig):
+    """For the models whose authors use DDPM's schedule and sampler."""
+
+    schedule: Literal["linear-beta", Shape] = "linear-beta"
+    sampler: SamplerName = "ancestral"
+    first_beta: Beta = 1e-4
+    last_beta: Beta = 0.02
+
+    def authors_schedule(self) -> Schedule:
+        return linear_beta(self.steps, self.first_beta, self.last_beta)
 
 
 class LinearVarianceConfig(DiffusionConfig):
@@ -44,7 +64,7 @@ class LinearVarianceConfig(DiffusionConfig):
     noise_scale: PositiveFloat = 0.1
     noise_min: NonNegativeFloat = 1e-4
     noise_max: PositiveFloat = 0.02
-    first_beta: Annotated[float, Field(ge=1e-12, lt=1)] = 1e-5
+    first_beta: Beta = 1e-5
 
     @model_validator(mode="after")
     def _noise_rises(self) -> Self:

@@ -25,8 +25,29 @@ def poisson(like: Tensor) -> Tensor:
 
 def anisotropic(like: Tensor) -> Tensor:
     """Gaussian, with variances log-spaced over 100:1 along the last axis."""
-    variances = torch.logspace(0, 2, like.shape[-1], dtype=like.dtype, device=like.device)
-    return torch.randn_like(like) * (variances / variances.mean()).sqrt()
+    return _stretched(torch.randn_like(like))
+
+
+def _stretched(draws: Tensor) -> Tensor:
+    variances = torch.logspace(0, 2, draws.shape[-1], dtype=draws.dtype, device=draws.device)
+    return draws * (variances / variances.mean()).sqrt()
+
+
+def _gaussian_quantile(share: Tensor) -> Tensor:
+    return (2 * share - 1).erfinv_().mul_(math.sqrt(2))
+
+
+def _poisson_quantile(share: Tensor) -> Tensor:
+    masses = torch.tensor([1 / math.e / math.factorial(count) for count in range(12)], device=share.device)
+    return torch.bucketize(share, masses.cumsum(0)).to(share.dtype) - 1
 
 
 NOISES: dict[str, Noise] = {"gaussian": gaussian, "uniform": uniform, "poisson": poisson, "anisotropic": anisotropic}
+
+# The same distributions, as functions of draws from (0, 1).
+QUANTILES: dict[str, Callable[[Tensor], Tensor]] = {
+    "gaussian": _gaussian_quantile,
+    "uniform": lambda share: (2 * share - 1) * math.sqrt(3),
+    "poisson": _poisson_quantile,
+    "anisotropic": lambda share: _stretched(_gaussian_quantile(share)),
+}

@@ -36,6 +36,10 @@ class Process(nn.Module):
         signal_scale, noise_scale = self._scales(timesteps, clean)
         return (signal_scale * clean).addcmul_(noise_scale, noise), clean if self.prediction == "x0" else noise
 
+    def noised(self, clean: Tensor, timestep: int, noise: Noise) -> Tensor:
+        """Every row at one level, as the start of a reverse process. A timestep of -1 is the noisiest."""
+        return (self.signal_scale[timestep] * clean).addcmul_(self.noise_scale[timestep], noise(clean))
+
     def clean_estimator(self, network: Denoiser) -> Denoiser:
         """The network as an estimator of x_0, whatever it predicts, so that samplers need not know."""
         if self.prediction == "x0":

@@ -4,7 +4,8 @@ A sampler is therefore a function from two noise levels to three coefficients, a
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -67,10 +68,16 @@ def reverse_steps(schedule: Schedule, sampler: str, count: int | None = None) ->
     return [ReverseStep(t, SAMPLERS[sampler](levels[n], levels[n + 1])) for n, t in enumerate(timesteps)]
 
 
-def sample(estimate_clean: Denoiser, state: Tensor, steps: Sequence[ReverseStep], noise: Noise) -> Tensor:
+def trajectory(estimate_clean: Denoiser, state: Tensor, steps: Sequence[ReverseStep], noise: Noise) -> Iterator[Tensor]:
+    """The state at the start, and after each step."""
+    yield state
     for timestep, move in steps:
         estimate = estimate_clean(state, torch.full((len(state),), timestep, device=state.device))
         state = torch.add(move.estimate * estimate, state, alpha=move.state)
         if move.noise:
             state = state + move.noise * noise(state)
-    return state
+        yield state
+
+
+def sample(estimate_clean: Denoiser, state: Tensor, steps: Sequence[ReverseStep], noise: Noise) -> Tensor:
+    return deque(trajectory(estimate_clean, state, steps, noise), maxlen=1).pop()

@@ -59,3 +59,8 @@ def linear_variance(steps: int, scale: float, low: float, high: float, first_bet
     signal = 1 - scale * np.linspace(low, high, steps, dtype=np.float64)
     betas = np.minimum(1 - signal[1:] / signal[:-1], 0.999)
     return np.cumprod(1 - np.concatenate([[first_beta], betas]))
+
+
+def linear_beta(steps: int, first: float, last: float) -> Schedule:
+    """DDPM's schedule: beta itself rises evenly."""
+    return np.cumprod(1 - np.linspace(first, last, steps), dtype=np.float64)

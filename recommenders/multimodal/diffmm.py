@@ -20,7 +20,8 @@ from torch import Tensor, nn
 
 from recommenders.base import Recommender
 from recommenders.batches import Triples, UserRows, triples, user_rows
-from recommenders.diffusion.config import LinearVarianceConfig
+from recommenders.config import Dropout
+from recommenders.diffusion.config import Beta, LinearVarianceConfig, Steps
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers.graphs import layer_sum, looped_adjacency, thinned
@@ -33,10 +34,10 @@ from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, St
 class DiffMMConfig(LinearVarianceConfig):
     l2: NonNegativeFloat = 1e-5
     hidden: PositiveInt = 64
-    steps: Annotated[int, Field(ge=2, le=100_000)] = 5
-    first_beta: Annotated[float, Field(ge=1e-12, lt=1)] = 1e-4
+    steps: Steps = 5
+    first_beta: Beta = 1e-4
     denoiser_width: PositiveInt = 1000
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    dropout: Dropout = 0.5
     injection_weight: NonNegativeFloat = 0.1
     picks: PositiveInt = 1
     keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.5

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from harness.datasets.dataset import Dataset, Rows, SearchData
 from harness.evaluation.holdouts import Holdout, final_holdout, validation_holdout
 from harness.evaluation.names import CUTOFFS
-from harness.evaluation.ranking import DivergedError, evaluate, top_items
+from harness.evaluation.ranking import DivergedError, evaluate
 from recommenders.inputs import Queries
+from recommenders.layers.top import top_items
 from tests.helpers import CPU, histories, lists
 
 

@@ -4,6 +4,7 @@ from torch import nn
 
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.evaluation.ranking import DivergedError
+from harness.training.epochs import Updater
 from harness.training.loop import Training
 from harness.training.models import build_model
 from harness.training.seeds import derive
@@ -11,7 +12,7 @@ from harness.workspace.records import Rules
 from recommenders.base import Recommender
 from recommenders.batches import user_rows
 from recommenders.config import GradientConfig
-from recommenders.stages import After, Objective, OnValidation, Pass, Stage
+from recommenders.stages import After, Objective, OnLoss, OnValidation, Pass, Stage
 from tests.core.scripted import DATA, HOLDOUT, Scripted, train
 from tests.helpers import CPU, demo
 
@@ -119,3 +120,38 @@ def test_a_checkpoint_keeps_the_stage_the_patience_and_the_best(tmp_path):
 
 def test_derived_seeds_differ_by_every_part():
     assert len({derive(0, "a", 1), derive(1, "a", 1), derive(0, "b", 1), derive(0, "a", 2), derive(0, "a1")}) == 5
+
+
+class Descending(Scripted):
+    """A weight that falls by lr in every epoch, under a scripted loss."""
+
+    def __init__(self, losses):
+        super().__init__([0.5] * 20)
+        self.losses, self.weight = iter(losses), nn.Parameter(torch.zeros(()))
+
+    def stages(self):
+        fall = Objective("fall", lambda _: self.weight - self.weight.detach() + next(self.losses), [self.weight], lr=1)
+        return [Stage("first", [Pass(user_rows, 10, [fall])], OnLoss(patience=2)), Stage("last", [], After(1))]
+
+
+def test_a_stage_can_stop_on_its_loss_and_returns_to_the_lowest():
+    model = Descending([5.0, 3.0, 4.0, 2.0, 2.0, 6.0, 1.0])
+    curve = train(model, patience=1)
+    assert [epoch.stop for epoch in curve] == [None] * 5 + ["patience", "schedule"]
+    assert model.weight.item() == pytest.approx(-4)
+
+
+def test_an_objectives_l2_equals_a_penalty_written_in_the_loss():
+    def descend(in_loss, declared):
+        weight = nn.Parameter(torch.tensor([1.0, -2.0]))
+
+        def loss(_):
+            return (weight - 3).square().sum() + in_loss * weight.square().sum()
+
+        updater = Updater(Objective("fit", loss, [weight], lr=0.1, l2=declared))
+        for _ in range(30):
+            updater.update(None)
+        return weight.detach()
+
+    torch.testing.assert_close(descend(0, 0.7), descend(0.7, 0))
+    assert not torch.allclose(descend(0, 0.7), descend(0, 0), atol=0.1)

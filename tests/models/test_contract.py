@@ -98,9 +98,13 @@ def test_scores_do_not_depend_on_the_batch(name, scenario):
         torch.testing.assert_close(scores(training, rows), together[rows])
 
 
-@pytest.mark.parametrize(("name", "axis"), [(name, axis) for name in MODELS for axis in space_file(name).axes])
+def varied_axes(name):
+    return {axis: values for axis, values in built_in_space(name, "demo", {}).axes.items() if len(values) > 1}
+
+
+@pytest.mark.parametrize(("name", "axis"), [(name, axis) for name in MODELS for axis in varied_axes(name)])
 def test_each_axis_changes_the_scores(name, axis):
-    first, *_, last = built_in_space(name, "demo", {}).axes[axis][:4]
+    first, *_, last = varied_axes(name)[axis][:4]
     assert not torch.equal(scores(trained(name, **{axis: first})), scores(trained(name, **{axis: last})))
 
 
