@@ -19,31 +19,80 @@ class UserRows:
 
 
 @dataclass(frozen=True)
+class Pairs:
+    users: Tensor
+    items: Tensor
+
+
+@dataclass(frozen=True)
 class Triples:
     users: Tensor
     positives: Tensor
     negatives: Tensor
 
+    def nodes(self, user_count: int) -> Tensor:
+        """The users, the positives and the negatives, as rows of a table in which items follow users."""
+        return torch.cat([self.users, self.positives + user_count, self.negatives + user_count])
+
+
+def shuffled_users(data: TrainingData, batch_size: int) -> Iterator[Tensor]:
+    yield from torch.split(torch.randperm(data.user_count, device=data.device), batch_size)
+
 
 def user_rows(data: TrainingData, batch_size: int) -> Iterator[UserRows]:
     """Every user's row of the interaction matrix."""
-    for users in torch.split(torch.randperm(data.user_count, device=data.device), batch_size):
+    for users in shuffled_users(data, batch_size):
         yield UserRows(users, data.histories[users].dense(data.item_count))
+
+
+def pairs(data: TrainingData, batch_size: int) -> Iterator[Pairs]:
+    """Every training pair."""
+    users, items = data.edges
+    for batch in torch.split(torch.randperm(len(users), device=data.device), batch_size):
+        yield Pairs(users[batch], items[batch])
 
 
 def triples(data: TrainingData, batch_size: int) -> Iterator[Triples]:
     """Every training pair, with one item drawn uniformly from those that its user has not trained on."""
     users, items = data.edges
-    degrees = torch.bincount(users, minlength=data.user_count)
-    first_edge = (degrees.cumsum(0) - degrees)[users]
-    unseen = (data.item_count - degrees)[users]
+    negatives = unseen_items(data, users)
+    yield from _batches(data, users, items, negatives, torch.randperm(len(users), device=data.device), batch_size)
 
+
+def triples_by_user(data: TrainingData, batch_size: int) -> Iterator[Triples]:
+    """As many triples as there are training pairs, each of a uniform user and a uniform item of theirs."""
+    count = len(data.edges[0])
+    degrees, first_edge = _edge_ranges(data)
+    active = degrees.nonzero()[:, 0]
+    users = active[torch.randint(len(active), (count,), device=data.device)]
+    items = data.edges[1][first_edge[users] + _below(degrees[users])]
+    yield from _batches(
+        data, users, items, unseen_items(data, users), torch.arange(count, device=data.device), batch_size
+    )
+
+
+def unseen_items(data: TrainingData, users: Tensor) -> Tensor:
+    """For each entry, a uniform item that the user has not trained on, or ``item_count`` if there is none."""
+    owners, items = data.edges
+    degrees, first_edge = _edge_ranges(data)
     # No rejection loop: a user's r-th unseen item is r plus the number of seen items with at most r unseen below them.
-    rank = (torch.rand(len(users), dtype=torch.float64, device=data.device) * unseen).long()
-    unseen_below = items - (torch.arange(len(users), device=data.device) - first_edge)
-    offset = users * data.item_count
-    negatives = rank + torch.searchsorted(offset + unseen_below, offset + rank, right=True) - first_edge
+    rank = _below(data.item_count - degrees[users])
+    unseen_below = items - (torch.arange(len(items), device=data.device) - first_edge[owners])
+    passed = torch.searchsorted(owners * data.item_count + unseen_below, users * data.item_count + rank, right=True)
+    return rank + passed - first_edge[users]
 
-    order = torch.randperm(len(users), device=data.device)
-    for batch in torch.split(order[unseen[order] > 0], batch_size):
-        yield Triples(users[batch], items[batch], negatives[batch])
+
+def _edge_ranges(data: TrainingData) -> tuple[Tensor, Tensor]:
+    degrees = torch.bincount(data.edges[0], minlength=data.user_count)
+    return degrees, degrees.cumsum(0) - degrees
+
+
+def _below(bounds: Tensor) -> Tensor:
+    return (torch.rand(len(bounds), dtype=torch.float64, device=bounds.device) * bounds).long()
+
+
+def _batches(
+    data: TrainingData, users: Tensor, positives: Tensor, negatives: Tensor, order: Tensor, batch_size: int
+) -> Iterator[Triples]:
+    for batch in torch.split(order[negatives[order] < data.item_count], batch_size):
+        yield Triples(users[batch], positives[batch], negatives[batch])

@@ -42,6 +42,12 @@ class Histories:
         shift = self.ends - lengths.cumsum(0)
         return rows, self.items[torch.arange(len(rows), device=rows.device) + shift[rows]]
 
+    def distinct_pairs(self, width: int) -> tuple[Tensor, Tensor]:
+        """Each row's items once, sorted by row and then by item."""
+        rows, items = self.pairs()
+        keys = torch.unique(rows * width + items)
+        return keys // width, keys % width
+
     def dense(self, width: int, dtype: torch.dtype | None = None) -> Tensor:
         """Binary rows, (rows, width). Meant for one batch, never for all users."""
         matrix = torch.zeros(len(self), width, dtype=dtype, device=self.items.device)
@@ -78,9 +84,7 @@ class TrainingData:
     @cached_property
     def edges(self) -> tuple[Tensor, Tensor]:
         """The distinct (user, item) pairs, sorted by user and then by item."""
-        users, items = self.histories.pairs()
-        keys = torch.unique(users * self.item_count + items)
-        return keys // self.item_count, keys % self.item_count
+        return self.histories.distinct_pairs(self.item_count)
 
 
 @dataclass(frozen=True)

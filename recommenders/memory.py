@@ -6,9 +6,15 @@ import psutil
 import torch
 
 from recommenders.errors import InputError
+from recommenders.inputs import TrainingData
 
 TRAINED_WEIGHT_BYTES = 20  # a float32 weight, its gradient, AdamW's two moments and the copy from the best check
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def autoencoder_bytes(data: TrainingData, hidden: int, batch_size: int) -> int:
+    """For two item-sized layers, and about six dense float32 copies of a batch."""
+    return data.item_count * (2 * hidden * TRAINED_WEIGHT_BYTES + 6 * 4 * min(batch_size, data.user_count))
 
 
 def free_memory(device: torch.device) -> int:

@@ -8,10 +8,27 @@ from recommenders.names import fold, match_name
 if TYPE_CHECKING:
     from recommenders.base import Recommender
 
-MODELS = {
-    "diffmm": "recommenders.multimodal.diffmm:DiffMM",
+COLLABORATIVE_MODELS = {
+    "diffrec": "recommenders.collaborative.diffrec:DiffRec",
+    "ddrm": "recommenders.collaborative.ddrm:DDRM",
+    "codigem": "recommenders.collaborative.codigem:Codigem",
+    "cf-diff": "recommenders.collaborative.cf_diff:CFDiff",
+    "bpr-mf": "recommenders.baselines.bpr_mf:BPRMF",
+    "lightgcn": "recommenders.baselines.lightgcn:LightGCN",
+    "itemknn": "recommenders.baselines.itemknn:ItemKNN",
+    "rp3beta": "recommenders.baselines.rp3beta:RP3Beta",
+    "ease": "recommenders.baselines.ease:Ease",
+    "ials": "recommenders.baselines.ials:IALS",
+    "multivae": "recommenders.baselines.multivae:MultiVAE",
     "popularity": "recommenders.baselines.popularity:Popularity",
 }
+MULTIMODAL_MODELS = {
+    "diffmm": "recommenders.multimodal.diffmm:DiffMM",
+}
+
+SEQUENTIAL_MODELS: dict[str, str] = {}
+
+MODELS = COLLABORATIVE_MODELS | MULTIMODAL_MODELS | SEQUENTIAL_MODELS
 ALIASES = {"dimm": "diffmm"}
 
 

@@ -3,7 +3,34 @@
 import torch
 from torch import Tensor
 
+from recommenders.inputs import Histories
 from recommenders.layers.sparse import SparseMatrix
+
+
+def binary_rows(histories: Histories, item_count: int) -> SparseMatrix:
+    """These users' rows of the interaction matrix."""
+    rows, items = histories.distinct_pairs(item_count)
+    return SparseMatrix(rows, items, torch.ones(len(rows), device=rows.device), (len(histories), item_count))
+
+
+def adjacency(
+    users: Tensor, items: Tensor, user_count: int, item_count: int, weights: Tensor | None = None
+) -> SparseMatrix:
+    """D^-1/2 A D^-1/2 for distinct edges. Weights, if given, count in the degrees D, while A stays binary."""
+    size = user_count + item_count
+    rows, columns = torch.cat([users, items + user_count]), torch.cat([items + user_count, users])
+    degrees = torch.bincount(rows, None if weights is None else weights.repeat(2), minlength=size)
+    scale = degrees.to(torch.get_default_dtype()).rsqrt()
+    return SparseMatrix(rows, columns, scale[rows] * scale[columns], (size, size))
+
+
+def draw_edges(users: Tensor, items: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """A share of the edges, drawn without replacement in proportion to (user's degree * item's degree)^-1/2."""
+    degrees = torch.bincount(users)[users] * torch.bincount(items)[items]
+    # The first to arrive, when each edge waits an exponential time at its own rate, are such a draw.
+    waits = torch.empty(len(users), device=users.device).exponential_() * degrees.sqrt()
+    kept = waits.topk(int(share * len(users)), largest=False).indices
+    return users[kept], items[kept]
 
 
 def looped_adjacency(users: Tensor, items: Tensor, user_count: int, item_count: int) -> SparseMatrix:

@@ -1,5 +1,6 @@
 """Products with a constant sparse matrix."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any, cast
 
@@ -24,6 +25,25 @@ class SparseMatrix:
     @cached_property
     def transposed(self) -> "SparseMatrix":
         return SparseMatrix(self.columns, self.rows, self.values, (self.shape[1], self.shape[0]))
+
+    def with_values(self, values: Tensor) -> "SparseMatrix":
+        """The same entries with other values, given in the order of ``rows`` and ``columns``."""
+        other = copy(self)
+        other.values = values
+        vars(other).pop("transposed", None)
+        return other
+
+    def row_block(self, rows: slice) -> "SparseMatrix":
+        entries = slice(*torch.searchsorted(self.rows, self.rows.new_tensor([rows.start, rows.stop])).tolist())
+        shape = (rows.stop - rows.start, self.shape[1])
+        return SparseMatrix(self.rows[entries] - rows.start, self.columns[entries], self.values[entries], shape)
+
+    def row_sums(self) -> Tensor:
+        return self.values.new_zeros(self.shape[0]).index_add_(0, self.rows, self.values)
+
+    def dense(self) -> Tensor:
+        """Meant for one batch. No entry may be given twice."""
+        return self.values.new_zeros(self.shape).index_put_((self.rows, self.columns), self.values)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return cast(Tensor, _Product.apply(self, dense))  # type: ignore[no-untyped-call]

@@ -24,7 +24,8 @@ from recommenders.config import Dropout
 from recommenders.diffusion.config import Beta, LinearVarianceConfig, Steps
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
-from recommenders.layers.graphs import layer_sum, looped_adjacency, thinned
+from recommenders.layers.embeddings import inner_products
+from recommenders.layers.graphs import binary_rows, layer_sum, looped_adjacency, thinned
 from recommenders.layers.losses import bpr, info_nce
 from recommenders.layers.mirror_mlp import MirrorMLP
 from recommenders.layers.sparse import SparseMatrix
@@ -96,8 +97,7 @@ class GraphRecommender(nn.Module):
         config = self.config
         unit_features = self.unit_features()
         main = self.main_view(unit_features, modality_graphs)
-        batch_nodes = torch.cat([batch.users, batch.positives + len(self.users), batch.negatives + len(self.users)])
-        loss = bpr(*main.index_select(0, batch_nodes).chunk(3))
+        loss = bpr(*main.index_select(0, batch.nodes(len(self.users))).chunk(3))
         loss = loss + config.l2 * (self.users.square().sum() + self.items.square().sum())
         if not config.contrast_weight:
             return loss
@@ -133,7 +133,7 @@ class DiffMM(Recommender[DiffMMConfig]):
         # The generated graphs are model state: each user's picks, and which entries survived the thinning.
         self.picks = nn.Buffer(torch.zeros(modalities, users, config.picks, dtype=torch.long))
         self.kept = nn.Buffer(torch.ones(modalities, 2 * config.picks * users + users + items, dtype=torch.bool))
-        self.interactions = SparseMatrix(*data.edges, torch.ones(len(data.edges[0])), (users, items))
+        self.interactions = binary_rows(data.histories, items)
 
     @classmethod
     def check(cls, config: DiffMMConfig, data: TrainingData) -> None:
@@ -180,10 +180,12 @@ class DiffMM(Recommender[DiffMMConfig]):
         new = torch.zeros(len(self.denoisers), device=self.data.device)
         steps = config.reverse_steps()
         for modality, denoiser in enumerate(self.denoisers):
-            denoise = denoiser.reverse_chain(steps, self.process.noise)
+            chain = denoiser.reverse_chain(steps)
             for start in range(0, len(histories), config.batch_size):
                 users = slice(start, start + config.batch_size)
-                picks = self.picks[modality, users] = denoise(histories[users]).topk(config.picks).indices
+                encoded = binary_rows(histories[users], self.data.item_count) @ denoiser.encode
+                scores = chain(denoiser.core, encoded, self.process.noise)
+                picks = self.picks[modality, users] = scores.topk(config.picks).indices
                 new[modality] += (~histories[users].dense(self.data.item_count, torch.bool).gather(1, picks)).sum()
         self.kept.copy_(torch.rand(self.kept.shape, device=self.data.device) < config.keep_rate)
         self.training_graphs = self.modality_graphs(thin=True)
@@ -204,5 +206,4 @@ class DiffMM(Recommender[DiffMMConfig]):
     def scorer(self) -> Scorer:
         graphs = self.modality_graphs(self.config.thin_when_scoring)
         nodes = self.recommender.main_view(self.recommender.unit_features(), graphs)
-        users, items = nodes.split_with_sizes(self.recommender.sizes)
-        return lambda queries: users[queries.users] @ items.T
+        return inner_products(*nodes.split_with_sizes(self.recommender.sizes))

@@ -83,7 +83,9 @@ def test_the_chain_in_hidden_space_equals_the_chain_in_item_space(sampler, count
     network = MirrorMLP(ITEMS, [6, 9], dropout=0.5).eval()
     steps = reverse_steps(DiffMMConfig(noise_scale=10).alpha_bars(), sampler, count)
     with stream(CPU, 1):
-        fast = network.reverse_chain(steps, NOISES["anisotropic"])(seen)
+        fast = network.reverse_chain(steps)(
+            network.core, seen.dense(len(network.encode)) @ network.encode, NOISES["anisotropic"]
+        )
     with stream(CPU, 1):
         torch.testing.assert_close(fast, sample(network, seen.dense(ITEMS), steps, NOISES["anisotropic"]))
 

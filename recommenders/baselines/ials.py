@@ -1,0 +1,75 @@
+"""iALS: Hu, Koren and Volinsky, "Collaborative Filtering for Implicit Feedback Datasets", ICDM 2008.
+
+With r the binary training matrix, user vectors x and item vectors y minimise
+
+    sum over all (u, i) of (1 + alpha r_ui) (r_ui - x_u . y_i)^2 + l2 (sum |x_u|^2 + sum |y_i|^2).
+
+An epoch solves exactly for every user, x_u = (Y'Y + alpha Y_u'Y_u + l2 I)^-1 (1 + alpha) Y_u' 1, where Y_u holds the
+user's items, and then likewise for every item.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from recommenders.base import Recommender
+from recommenders.config import ModelConfig
+from recommenders.inputs import Histories, TrainingData
+from recommenders.layers.embeddings import inner_products
+from recommenders.layers.graphs import binary_rows
+from recommenders.layers.neighbours import BLOCK_ENTRIES
+from recommenders.layers.sparse import SparseMatrix
+from recommenders.scenarios import COLLABORATIVE
+from recommenders.stages import OnValidation, Scorer, Stage, Step
+
+
+class IALSConfig(ModelConfig):
+    hidden: PositiveInt = 100
+    alpha: NonNegativeFloat = 40.0
+    l2: PositiveFloat = 100.0  # the paper leaves it to cross-validation
+
+
+class IALS(Recommender[IALSConfig]):
+    """Weighted matrix factorisation by alternating least squares."""
+
+    config_class = IALSConfig
+    scenarios = COLLABORATIVE
+    small_settings: ClassVar = {"hidden": 16, "alpha": 5, "l2": 10}
+
+    def __init__(self, config: IALSConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.interactions = binary_rows(data.histories, data.item_count)
+        self.users = nn.Buffer(torch.zeros(data.user_count, config.hidden))
+        self.items = nn.Buffer(torch.randn(data.item_count, config.hidden) * 0.1)
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage("alternate", [Step(self.alternate)], OnValidation())]
+
+    def alternate(self) -> None:
+        self.users.copy_(self.solve(self.interactions, self.items))
+        self.items.copy_(self.solve(self.interactions.transposed, self.users))
+
+    def solve(self, links: SparseMatrix, fixed: Tensor) -> Tensor:
+        """The best vector for each row of ``links``. Rows of like length are solved together."""
+        alpha, width = self.config.alpha, self.config.hidden
+        shared = fixed.T @ fixed + self.config.l2 * torch.eye(width, device=fixed.device)
+        solved = (1 + alpha) * (links @ fixed)
+        lists, padded = Histories.from_sorted(links.rows, links.columns, links.shape[0]), F.pad(fixed, (0, 0, 0, 1))
+        lengths, order = lists.lengths.sort(descending=True, stable=True)
+        longest, start = lengths.tolist(), 0
+        while start < len(order) and longest[start]:
+            rows = order[start : start + max(1, BLOCK_ENTRIES // (width * max(width, longest[start])))]
+            places = lists.starts[rows, None] + torch.arange(longest[start], device=fixed.device)
+            linked = lists.items[places.clamp(max=len(lists.items) - 1)]
+            vectors = padded[linked.masked_fill_(places >= lists.ends[rows, None], -1)]  # (rows, longest, width)
+            factors = torch.linalg.cholesky(torch.baddbmm(shared, vectors.mT, vectors, alpha=alpha))
+            solved[rows] = torch.cholesky_solve(solved[rows, :, None], factors)[..., 0]
+            start += len(rows)
+        return solved
+
+    def scorer(self) -> Scorer:
+        return inner_products(self.users, self.items)

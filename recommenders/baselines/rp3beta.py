@@ -1,0 +1,73 @@
+"""RP3beta: Paudel et al., "Updatable, Accurate, Diverse, and Scalable Recommendations for Interactive Applications",
+ACM TiiS 2016.
+
+A walk goes from the user to an item, to another user, and to an item. Each step's probability, one over the degree d of
+the node that it leaves, is raised to ``alpha``, and the item reached is penalised for its popularity:
+
+    w(i, j) = sum over users v of both i and j of (d_i d_v)^-alpha / d_j^beta.
+
+Item j scores d_u^-alpha times the sum of w(i, j) over the history's items i. ``neighbours`` is a later addition that
+keeps only the largest w(i, j) of each i, for j != i; without it this is the paper's, and no matrix is stored.
+"""
+
+from collections.abc import Sequence
+
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from recommenders.base import Recommender
+from recommenders.config import ModelConfig
+from recommenders.inputs import Queries, TrainingData
+from recommenders.layers.graphs import binary_rows
+from recommenders.layers.neighbours import Neighbours, product_blocks
+from recommenders.layers.sparse import SparseMatrix
+from recommenders.scenarios import COLLABORATIVE
+from recommenders.stages import After, Scorer, Stage, Step
+
+
+class RP3BetaConfig(ModelConfig):
+    alpha: NonNegativeFloat = 1.0
+    beta: NonNegativeFloat = 0.5
+    neighbours: PositiveInt | None = None
+
+
+class RP3Beta(Recommender[RP3BetaConfig]):
+    """A three-step random walk, with a penalty on popular items."""
+
+    config_class = RP3BetaConfig
+    scenarios = COLLABORATIVE
+    deterministic = True
+
+    def __init__(self, config: RP3BetaConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.interactions = binary_rows(data.histories, data.item_count)
+        self.penalty = nn.Buffer(self.interactions.values.new_zeros(data.item_count))
+        self.kept = Neighbours(data.item_count, config.neighbours) if config.neighbours else None
+
+    @classmethod
+    def memory_needed(cls, config: RP3BetaConfig, data: TrainingData) -> int:
+        return Neighbours.bytes_needed(data.item_count, config.neighbours or 0)
+
+    def stages(self) -> Sequence[Stage]:
+        return [Stage("walk", [Step(self.walk)], After(1))]
+
+    def _step(self, links: SparseMatrix) -> SparseMatrix:
+        return links.with_values(links.row_sums()[links.rows] ** -self.config.alpha)
+
+    def walk(self) -> None:
+        by_item = self.interactions.transposed
+        self.penalty.copy_(by_item.row_sums().clamp(min=1) ** -self.config.beta)
+        if self.kept is not None:
+            for items, reached in product_blocks(self._step(by_item), self._step(self.interactions)):
+                reached.diagonal(items.start).zero_()
+                self.kept.keep(items, reached * self.penalty)
+
+    def scorer(self) -> Scorer:
+        to_user = self._step(self.interactions.transposed).transposed
+        to_item = (self._step(self.interactions) if self.kept is None else self.kept.matrix()).transposed
+
+        def score(queries: Queries) -> Tensor:
+            start = self._step(binary_rows(queries.histories, self.data.item_count)).dense().T  # (items, queries)
+            return (to_item @ (to_user @ start)).T * self.penalty if self.kept is None else (to_item @ start).T
+
+        return score

@@ -1,0 +1,1 @@
+"""Diffusion models that learn from the interaction matrix alone."""

@@ -1,0 +1,138 @@
+"""CF-Diff: Hou, Park and Shin, "Collaborative Filtering Based on Diffusion Models: Unveiling the Potential of
+High-Order Connectivity", SIGIR 2024, arXiv 2404.14240.
+
+DiffRec with another denoiser. The noisy row and the user's multi-hop neighbourhood are encoded, each coordinate of an
+encoding becomes a token, and the neighbourhood's tokens attend to the row's.
+
+The default is the authors' released two-hop variant, whose "second hop" is the user's own row weighted by popularity.
+They did not release the code for the third hop, so ``hops=3`` is a reconstruction. Users are shuffled.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar, Literal, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from recommenders.collaborative.row_diffusion import RowDiffusion, RowDiffusionConfig
+from recommenders.diffusion.config import Steps
+from recommenders.diffusion.encoded_chain import EncodedChain
+from recommenders.diffusion.process import Denoiser
+from recommenders.inputs import TrainingData
+from recommenders.layers.dense import time_code
+from recommenders.layers.graphs import binary_rows
+from recommenders.layers.mirror_mlp import TIME_WIDTH
+from recommenders.layers.sparse import SparseMatrix
+from recommenders.memory import autoencoder_bytes
+
+TOKEN_WIDTH = 16
+LAYERS = 2
+DROPOUT = 0.5  # of the encoded row, the attention weights and each layer's input
+
+
+class Variant(NamedTuple):
+    heads: int
+    unit_length: bool  # along the token axis, for what attention returns
+    dropout: float  # likewise
+    gains: Sequence[float]  # for each hop
+    shares: Sequence[float]  # of each hop's result
+
+
+VARIANTS = {2: Variant(2, False, 0.8, [1.0], [1.0]), 3: Variant(4, True, 0.5, [0.15, 0.5], [0.9, 0.1])}
+
+
+class CFDiffConfig(RowDiffusionConfig):
+    batch_size: PositiveInt = 128
+    steps: Steps = 20
+    noise_scale: PositiveFloat = 0.01
+    noise_min: NonNegativeFloat = 1e-3
+    noise_max: PositiveFloat = 0.01
+    hidden: PositiveInt = 650
+    hops: Literal[2, 3] = 2
+    hop_weight: NonNegativeFloat = 1.0  # multiplies the variant's gains
+
+
+class CrossHopNetwork(nn.Module):
+    def __init__(self, config: CFDiffConfig, item_count: int) -> None:
+        super().__init__()
+        self.variant, self.hop_weight = VARIANTS[config.hops], config.hop_weight
+        self.encode = nn.Linear(item_count, config.hidden)  # shared by the row and its hops
+        self.time = nn.Linear(TIME_WIDTH, TIME_WIDTH)
+        self.lift_row = nn.Linear(1, TOKEN_WIDTH)
+        self.lift_hops = nn.ModuleList(nn.Linear(1, TOKEN_WIDTH) for _ in self.variant.gains)
+        self.attention = nn.ModuleList(
+            nn.MultiheadAttention(TOKEN_WIDTH, self.variant.heads, DROPOUT, batch_first=True) for _ in range(LAYERS)
+        )
+        self.mix = nn.ModuleList(nn.Linear(TOKEN_WIDTH, TOKEN_WIDTH) for _ in range(LAYERS))
+        self.lower = nn.Linear(TOKEN_WIDTH, 1)
+        self.decode = nn.Linear(config.hidden + TIME_WIDTH, item_count)
+
+    def forward(self, hops: Sequence[Tensor], noisy: Tensor, timesteps: Tensor) -> Tensor:
+        return self.decode.forward(self.core(hops, F.linear(noisy, self.encode.weight), timesteps))
+
+    def core(self, hops: Sequence[Tensor], encoded: Tensor, timesteps: Tensor) -> Tensor:
+        """From the encoded hops, and the row's encoding before its bias, to (batch, tokens)."""
+        time = self.time(time_code(timesteps, TIME_WIDTH, encoded.dtype))
+        row = F.dropout(encoded + self.encode.bias, DROPOUT, self.training)
+        tokens = self.lift_row(torch.cat([row, time], dim=1)[..., None])  # (batch, tokens, 16)
+        results = [
+            share * self._attend(lift(torch.cat([hop, time], dim=1)[..., None]), tokens, self.hop_weight * gain)
+            for hop, lift, gain, share in zip(
+                hops, self.lift_hops, self.variant.gains, self.variant.shares, strict=True
+            )
+        ]
+        return torch.tanh(self.lower(sum(results[1:], results[0]))[..., 0])
+
+    def _attend(self, hop: Tensor, tokens: Tensor, gain: float) -> Tensor:
+        for layer, (attention, mix) in enumerate(zip(self.attention, self.mix, strict=True)):
+            tokens = tokens.tanh() if layer else tokens
+            found, _ = attention(hop, tokens, tokens, need_weights=False)
+            found = F.normalize(found, dim=1) if self.variant.unit_length else found
+            tokens = tokens + gain * F.dropout(found, self.variant.dropout, self.training)
+            tokens = mix(F.dropout(tokens, DROPOUT, self.training))
+        return tokens
+
+
+class CFDiff(RowDiffusion[CFDiffConfig]):
+    """DiffRec, with cross-attention from the user's multi-hop neighbourhood."""
+
+    config_class = CFDiffConfig
+    small_settings: ClassVar = {"hidden": 22, "steps": 3, "batch_size": 50, "lr": 0.01}
+
+    def __init__(self, config: CFDiffConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.network = CrossHopNetwork(config, data.item_count)
+        self.interactions = binary_rows(data.histories, data.item_count)
+        degrees = torch.bincount(self.interactions.columns, minlength=data.item_count)
+        self.popularity = nn.Buffer(degrees / data.user_count, persistent=False)
+
+    @classmethod
+    def memory_needed(cls, config: CFDiffConfig, data: TrainingData) -> int:
+        maps = LAYERS * (config.hops - 1) * VARIANTS[config.hops].heads * min(config.batch_size, data.user_count)
+        # PyTorch has no fused attention with dropout on a CPU. It keeps three float32 copies of each map.
+        attention = 12 * maps * (config.hidden + TIME_WIDTH) ** 2 if data.device.type == "cpu" else 0
+        return autoencoder_bytes(data, config.hidden, config.batch_size) + attention
+
+    def hops(self, rows: SparseMatrix) -> list[Tensor]:
+        """The conditions, each (batch, items). They are never noised."""
+        own = rows.dense()
+        hops = [own * self.popularity]
+        if self.config.hops == 3:
+            # The user's own training row is among the neighbours', but adds only to items that are then zeroed.
+            neighbours = (self.interactions @ own.T).clamp_(max=1)  # (users, batch)
+            hops.append(F.normalize((self.interactions.transposed @ neighbours).T * (1 - own), p=1))
+        return hops
+
+    def _encoded_hops(self, rows: SparseMatrix) -> list[Tensor]:
+        return [self.network.encode(hop) for hop in self.hops(rows)]
+
+    def denoiser(self, rows: SparseMatrix) -> Denoiser:
+        return partial(self.network.forward, self._encoded_hops(rows))
+
+    def encoded_chain(self) -> tuple[EncodedChain, Callable[[SparseMatrix], Denoiser]]:
+        encode, decode = self.network.encode, self.network.decode
+        chain = EncodedChain(encode.weight.T, decode.weight.T, decode.bias, self.config.reverse_steps())
+        return chain, lambda rows: partial(self.network.core, self._encoded_hops(rows))

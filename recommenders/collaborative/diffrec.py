@@ -1,0 +1,55 @@
+"""DiffRec: Wang et al., "Diffusion Recommender Model", SIGIR 2023, arXiv 2304.04971.
+
+A tanh network learns to recover a user's row of the interaction matrix from a copy with a little noise and much
+dropout. To score, it runs the reverse process from the user's own row, not from noise.
+
+It follows the authors' code. The loss always has its SNR weights, as theirs has whatever its flag says.
+"""
+
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from recommenders.collaborative.row_diffusion import RowDiffusion, RowDiffusionConfig
+from recommenders.config import Dropout
+from recommenders.diffusion.config import Steps
+from recommenders.diffusion.encoded_chain import EncodedChain
+from recommenders.diffusion.process import Denoiser
+from recommenders.inputs import TrainingData
+from recommenders.layers.mirror_mlp import MirrorMLP
+from recommenders.layers.sparse import SparseMatrix
+from recommenders.memory import autoencoder_bytes
+
+
+class DiffRecConfig(RowDiffusionConfig):
+    batch_size: PositiveInt = 400
+    steps: Steps = 100
+    hidden: PositiveInt = 1000
+    bottleneck: NonNegativeInt = 0  # if not 0, the hidden layers are hidden, bottleneck, hidden
+    dropout: Dropout = 0.5
+
+
+ConfigT = TypeVar("ConfigT", bound=DiffRecConfig)
+
+
+class DiffRec(RowDiffusion[ConfigT]):
+    """Diffusion over a user's row of interactions."""
+
+    config_class = DiffRecConfig
+    small_settings: ClassVar = {"hidden": 64, "steps": 5, "batch_size": 50, "lr": 0.003}
+
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
+        super().__init__(config, data)
+        widths = [config.bottleneck, config.hidden] if config.bottleneck else [config.hidden]
+        self.network = MirrorMLP(data.item_count, widths, config.dropout)
+
+    @classmethod
+    def memory_needed(cls, config: ConfigT, data: TrainingData) -> int:
+        return autoencoder_bytes(data, config.hidden, config.batch_size)
+
+    def denoiser(self, rows: SparseMatrix) -> Denoiser:
+        return self.network.forward
+
+    def encoded_chain(self) -> tuple[EncodedChain, Callable[[SparseMatrix], Denoiser]]:
+        return self.network.reverse_chain(self.config.reverse_steps()), lambda rows: self.network.core

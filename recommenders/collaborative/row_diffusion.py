@@ -1,0 +1,108 @@
+"""DiffRec's way to train and score, which its descendants keep while they change the network or the rows."""
+
+from collections.abc import Callable
+from typing import ClassVar, Self, TypeVar
+
+import numpy as np
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from torch import Tensor, nn
+
+from recommenders.base import Recommender
+from recommenders.batches import shuffled_users
+from recommenders.diffusion.config import LinearVarianceConfig
+from recommenders.diffusion.encoded_chain import EncodedChain
+from recommenders.diffusion.process import Denoiser, Prediction
+from recommenders.diffusion.query_noise import QueryNoise
+from recommenders.diffusion.samplers import sample
+from recommenders.diffusion.schedules import Schedule
+from recommenders.diffusion.timesteps import ImportanceSampler
+from recommenders.inputs import Histories, Queries, TrainingData
+from recommenders.layers.graphs import binary_rows
+from recommenders.layers.sparse import SparseMatrix
+from recommenders.scenarios import COLLABORATIVE
+from recommenders.stages import SCORING, Scorer
+
+
+class RowDiffusionConfig(LinearVarianceConfig):
+    lr: PositiveFloat = 1e-4
+    l2: NonNegativeFloat = 0.0
+    prediction: Prediction = "x0"
+    start_step: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _start_within_training(self) -> Self:
+        if self.start_step > self.steps:
+            raise ValueError(f"start_step ({self.start_step}) cannot exceed steps ({self.steps})")
+        return self
+
+
+ConfigT = TypeVar("ConfigT", bound=RowDiffusionConfig)
+
+
+def noise_weights(schedule: Schedule) -> Schedule:
+    """DiffRec's weights on the error of a predicted noise. The first gives half the error of the implied x_0."""
+    now, before = schedule[1:], schedule[:-1]
+    later = (1 - now) / ((1 - before) ** 2 * now / before)
+    return np.concatenate([[(1 - schedule[0]) / schedule[0] / 2], later])
+
+
+class RowDiffusion(Recommender[ConfigT]):
+    """Denoises a user's whole row. The scores are the end of a reverse process that starts from that row."""
+
+    scenarios = COLLABORATIVE
+    batches = shuffled_users
+    affects: ClassVar = dict.fromkeys(["inference_steps", "sampler", "start_step"], SCORING)
+
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
+        super().__init__(config, data)
+        self.process = config.process(config.prediction)
+        self.importance = ImportanceSampler(config.steps)
+        self.query_noise = QueryNoise(config.noise)
+        weights = self.process.snr_weight
+        if config.prediction == "noise":
+            weights = weights.new_tensor(noise_weights(self.process.schedule))
+        self.loss_weights = nn.Buffer(weights, persistent=False)
+
+    def rows(self, histories: Histories) -> SparseMatrix:
+        """x_0, for training and for scoring: (histories, items)."""
+        return binary_rows(histories, self.data.item_count)
+
+    def denoiser(self, rows: SparseMatrix) -> Denoiser:
+        """The whole network, for the users with these clean rows."""
+        raise NotImplementedError
+
+    def encoded_chain(self) -> tuple[EncodedChain, Callable[[SparseMatrix], Denoiser]]:
+        """The chain for the present weights, and the network's core for given clean rows."""
+        raise NotImplementedError
+
+    def weight_penalty(self) -> float:
+        return self.config.l2
+
+    def loss(self, users: Tensor) -> Tensor:
+        rows = self.rows(self.data.histories[users])
+        timesteps, importance = self.importance.draw(len(users))
+        noisy, target = self.process.corrupt(rows.dense(), timesteps)
+        errors = F.mse_loss(self.denoiser(rows)(noisy, timesteps), target, reduction="none").mean(1)
+        losses = self.loss_weights[timesteps] * errors
+        self.importance.record(timesteps, losses)
+        return (importance * losses).mean()
+
+    def score(self, queries: Queries) -> Tensor:
+        """The plain form, in item space. Whatever the start's noise level, every reverse step is taken."""
+        rows, noise = self.rows(queries.histories), self.query_noise.for_queries(queries)
+        start_step = self.config.start_step
+        start = self.process.noised(rows.dense(), start_step - 1, noise) if start_step else rows.dense()
+        return sample(self.process.clean_estimator(self.denoiser(rows)), start, self.config.reverse_steps(), noise)
+
+    def scorer(self) -> Scorer:
+        if self.config.prediction == "noise":
+            return self.score
+        (chain, core), start_step = self.encoded_chain(), self.config.start_step
+
+        def score(queries: Queries) -> Tensor:
+            rows, noise = self.rows(queries.histories), self.query_noise.for_queries(queries)
+            start = self.process.noised(rows.dense(), start_step - 1, noise) if start_step else rows
+            return chain(core(rows), start @ chain.encode, noise)
+
+        return score

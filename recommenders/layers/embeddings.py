@@ -1,0 +1,37 @@
+"""User and item vectors trained with BPR: matrix factorisation, and LightGCN on top of it."""
+
+import torch
+from torch import Tensor, nn
+
+from recommenders.batches import Triples
+from recommenders.inputs import TrainingData
+from recommenders.layers.graphs import adjacency, layer_sum
+from recommenders.layers.losses import bpr
+from recommenders.stages import Scorer
+
+
+class GraphEmbeddings(nn.Module):
+    """A table of users followed by items, averaged over 0 to ``layers`` hops of the interaction graph."""
+
+    def __init__(self, data: TrainingData, width: int, layers: int, initial_deviation: float) -> None:
+        super().__init__()
+        self.sizes, self.layers = [data.user_count, data.item_count], layers
+        self.table = nn.Parameter(torch.randn(sum(self.sizes), width) * initial_deviation)
+        self.graph = adjacency(*data.edges, data.user_count, data.item_count) if layers else None
+
+    def nodes(self) -> Tensor:
+        return self.table if self.graph is None else layer_sum(self.graph, self.table, self.layers) / (self.layers + 1)
+
+    def loss(self, batch: Triples, l2: float) -> Tensor:
+        """BPR, plus l2 / 2 times the squared norms of a triple's three rows of the table."""
+        rows = batch.nodes(self.sizes[0])
+        own = self.table.index_select(0, rows)
+        vectors = own if self.graph is None else self.nodes().index_select(0, rows)
+        return bpr(*vectors.chunk(3)) + own.square().sum() * (l2 / 2 / len(batch.users))
+
+    def scorer(self) -> Scorer:
+        return inner_products(*self.nodes().split_with_sizes(self.sizes))
+
+
+def inner_products(users: Tensor, items: Tensor) -> Scorer:
+    return lambda queries: users[queries.users] @ items.T
