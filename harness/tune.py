@@ -58,6 +58,7 @@ def tune(
     from harness.console.progress import watching
     from harness.datasets.loading import DataRequest
     from harness.experiments.sweep import open_sweep, run_sweep
+    from harness.search.points import Points
     from harness.search.resources import plan_resources
     from harness.workspace.layout import Workspace
     from harness.workspace.records import Rules
@@ -66,10 +67,10 @@ def tune(
     request = DataRequest(dataset, data_dir, scenario, protocol, columns, date_format, target, split_seed)
     sweep, data = open_sweep(home, model, request, Rules.model_validate(changes), settings)
     spec = sweep.record.spec
-    say(f"Trials: {min(trials, spec.capacity)}, {resources}.", stderr=True)
+    say(f"Trials: {Points(spec).budget(trials)}, {resources}.", stderr=True)
     if spec.axes and not (resources.gpu or budget or max_epochs or trial_time_limit):
         say(BOUNDING_ADVICE, stderr=True)
-    with watching(list(spec.axes), min(trials, spec.capacity), resources.slots) as observe:
+    with watching(list(spec.axes), Points(spec).budget(trials), resources.slots) as observe:
         result = run_sweep(home, sweep, data, trials=trials, time_budget=budget, resources=resources, observe=observe)
 
     _print_result(result, sweep, workspace, stderr=as_json)

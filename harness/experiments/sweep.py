@@ -74,16 +74,16 @@ class SweepPlan:
         self.sweep = sweep
         self.recorder = recorder
         self.deadline = None if time_budget is None else time.monotonic() + time_budget
-        self.study = Study(sweep.study, sweep.record.spec)
+        self.study = Study(sweep.record.spec, sweep.study)
         self.wanted = trials
-        self.target = min(trials, sweep.record.spec.capacity)
+        self.target = self.study.points.budget(trials)
         self.failures = 0
-        for number, config in enumerate(self.study.configs()):
+        for number, config in enumerate(map(self.study.config, range(len(self.study)))):
             recorder.adopt(sweep.trial(number), sweep.trial(number).load() or self._new_trial(number, config))
         self.waiting: list[int] = []
         for number in self.study.unfinished():
             if self.trials[number].finished:
-                self.study.tell(number, self.trials[number])
+                self.study.tell(number, self.trials[number].state, self.trials[number].score)
             elif number < self.target:
                 self.waiting.append(number)
 
@@ -102,7 +102,7 @@ class SweepPlan:
         if not self.has_work:
             return None
         number = self.waiting.pop(0) if self.waiting else len(self.trials)
-        run = self.trials[number] if number < len(self.trials) else self._new_trial(number, self.study.ask())
+        run = self.trials[number] if number < len(self.trials) else self._new_trial(number, self.study.ask() or {})
         folder = self.sweep.trial(number)
         self.recorder.start(folder, run)
         return Job(run=run, folder=folder.path, keep_weights=False)
@@ -118,7 +118,7 @@ class SweepPlan:
                 run.state = "pruned"
         self.recorder.save(folder)
         if run.finished:
-            self.study.tell(run.trial, run)
+            self.study.tell(run.trial, run.state, run.score)
             if self.failures < FAILURES_IN_A_ROW:
                 self.failures = self.failures + 1 if run.state == "failed" else 0
         return not run.finished

@@ -1,13 +1,12 @@
 """Search spaces and presets, as declared in search_spaces/."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
 from harness.declarations import Declaration, read_declaration, shipped
-from harness.workspace.records import Settings
+from harness.workspace.records import Settings, Space
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 from recommenders.registry import model_class
@@ -25,12 +24,6 @@ class SpaceFile(Declaration):
     axes: list[str]
     grids: Axes = Field(default_factory=dict)  # the model's own, where the paper has none for an axis
     presets: dict[str, Settings] = Field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Space:
-    axes: Axes
-    reference: Settings
 
 
 def space_file(model: str) -> SpaceFile:
@@ -58,4 +51,4 @@ def built_in_space(model: str, dataset: str, fixed: Mapping[str, object]) -> Spa
                 axes[axis] = [getattr(configure(model, dataset, fixed, {axis: value}), axis) for value in grids[axis]]
             except InputError as error:
                 raise InputError(f"--set rules out part of the grid of {axis}; set {axis} as well. {error}") from None
-    return Space(axes, reference.model_dump(mode="json"))
+    return Space(axes=dict(axes), reference=reference.model_dump(mode="json"))

@@ -15,6 +15,10 @@ from recommenders.config import describe
 from recommenders.errors import InputError
 
 
+class StorageError(OSError):
+    """Results cannot be written. That stops the command, but is no fault of a trial."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write. It takes the place of ``path`` only if the block succeeds."""

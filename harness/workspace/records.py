@@ -1,6 +1,5 @@
 """The records of sweeps, runs and finals. They are the truth; MLflow only mirrors them."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from typing import Literal
@@ -122,18 +121,31 @@ class Run(Record):
         return self.state == "complete" and all(epoch.stop not in ("max-epochs", "time-limit") for epoch in self.curve)
 
 
-class SweepSpec(Part):
+class Range(Part):
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+
+
+Axis = list[JsonValue] | Range
+
+
+class Space(Part):
+    axes: dict[str, Axis]
+    reference: Settings  # the value of every setting that is not an axis
+    reference_trial: bool = True  # whether trial 0 is the reference
+    scoring: list[str] = Field(default_factory=list)  # the axes whose values are all tried on each trained model
+    conditions: dict[str, str] = Field(default_factory=dict)  # when an axis applies
+    constraints: list[str] = Field(default_factory=list)
+
+
+class SweepSpec(Space):
     """Everything that changes a trial's score. Two sweeps with equal specs are the same sweep."""
 
     setup: Setup
-    axes: dict[str, list[JsonValue]]
-    reference: Settings  # trial 0, and the value of every setting that is not an axis
-
-    @property
-    def capacity(self) -> int:
-        """The number of distinct configs: the grid, and the reference if it lies off it."""
-        on_grid = all(self.reference[axis] in values for axis, values in self.axes.items())
-        return math.prod(map(len, self.axes.values())) + (not on_grid)
+    pruner: str = "asha"
+    grace: int = 5  # what a record without it was run with, whatever the default is today
 
 
 class Sweep(Record):

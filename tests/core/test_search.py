@@ -76,7 +76,7 @@ def test_a_trial_s_score_is_its_best_check_with_that_check_s_weights(workspace):
     best = SweepResult(plan.trials, plan.stop_reason()).best
     assert (best.trial, best.score, best.best.number, best.converged) == (0, 0.5, 2, False)
     assert (first.epoch, second.epoch) == (2, 2)
-    assert [trial.value for trial in plan.study._trials] == pytest.approx([0.5, 0.3])
+    assert [trial.value for trial in plan.study._study.trials] == pytest.approx([0.5, 0.3])
 
 
 def test_laggards_are_pruned_on_their_best_value_but_never_the_reference(workspace):
@@ -93,7 +93,7 @@ def test_laggards_are_pruned_on_their_best_value_but_never_the_reference(workspa
         ("pruned", 5),
         ("complete", 6),
     ]
-    assert [trial.state.name for trial in plan.study._trials] == ["COMPLETE", "COMPLETE", "PRUNED", "COMPLETE"]
+    assert [trial.state.name for trial in plan.study._study.trials] == ["COMPLETE", "COMPLETE", "PRUNED", "COMPLETE"]
     assert SweepResult(plan.trials, "trials").best.config["schedule"] == "linear-variance"
     outcomes = {
         run.info.run_name: (run.info.status, run.data.tags.get("outcome")) for run in mlflow_runs(workspace.root)[1]
