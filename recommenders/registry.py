@@ -24,6 +24,9 @@ COLLABORATIVE_MODELS = {
 }
 MULTIMODAL_MODELS = {
     "diffmm": "recommenders.multimodal.diffmm:DiffMM",
+    "mcdrec": "recommenders.multimodal.mcdrec:MCDRec",
+    "ccdrec": "recommenders.multimodal.ccdrec:CCDRec",
+    "bm3": "recommenders.baselines.bm3:BM3",
 }
 
 SEQUENTIAL_MODELS: dict[str, str] = {}

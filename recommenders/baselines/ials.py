@@ -21,7 +21,7 @@ from recommenders.config import ModelConfig
 from recommenders.inputs import Histories, TrainingData
 from recommenders.layers.embeddings import inner_products
 from recommenders.layers.graphs import binary_rows
-from recommenders.layers.neighbours import BLOCK_ENTRIES
+from recommenders.layers.neighbours import rows_per_block
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import OnValidation, Scorer, Stage, Step
@@ -62,7 +62,7 @@ class IALS(Recommender[IALSConfig]):
         lengths, order = lists.lengths.sort(descending=True, stable=True)
         longest, start = lengths.tolist(), 0
         while start < len(order) and longest[start]:
-            rows = order[start : start + max(1, BLOCK_ENTRIES // (width * max(width, longest[start])))]
+            rows = order[start : start + rows_per_block(width * max(width, longest[start]))]
             places = lists.starts[rows, None] + torch.arange(longest[start], device=fixed.device)
             linked = lists.items[places.clamp(max=len(lists.items) - 1)]
             vectors = padded[linked.masked_fill_(places >= lists.ends[rows, None], -1)]  # (rows, longest, width)

@@ -1,17 +1,17 @@
-"""User and item vectors trained with BPR: matrix factorisation, and LightGCN on top of it."""
+"""Tables of user and item vectors."""
 
 import torch
 from torch import Tensor, nn
 
 from recommenders.batches import Triples
 from recommenders.inputs import TrainingData
-from recommenders.layers.graphs import adjacency, layer_sum
+from recommenders.layers.graphs import adjacency, layer_mean
 from recommenders.layers.losses import bpr
 from recommenders.stages import Scorer
 
 
 class GraphEmbeddings(nn.Module):
-    """A table of users followed by items, averaged over 0 to ``layers`` hops of the interaction graph."""
+    """LightGCN, or with no layers matrix factorisation: a table of users followed by items, trained with BPR."""
 
     def __init__(self, data: TrainingData, width: int, layers: int, initial_deviation: float) -> None:
         super().__init__()
@@ -20,7 +20,7 @@ class GraphEmbeddings(nn.Module):
         self.graph = adjacency(*data.edges, data.user_count, data.item_count) if layers else None
 
     def nodes(self) -> Tensor:
-        return self.table if self.graph is None else layer_sum(self.graph, self.table, self.layers) / (self.layers + 1)
+        return self.table if self.graph is None else layer_mean(self.graph, self.table, self.layers)
 
     def loss(self, batch: Triples, l2: float) -> Tensor:
         """BPR, plus l2 / 2 times the squared norms of a triple's three rows of the table."""
@@ -31,6 +31,10 @@ class GraphEmbeddings(nn.Module):
 
     def scorer(self) -> Scorer:
         return inner_products(*self.nodes().split_with_sizes(self.sizes))
+
+
+def xavier_table(rows: int, width: int) -> nn.Parameter:
+    return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, width)))
 
 
 def inner_products(users: Tensor, items: Tensor) -> Scorer:

@@ -55,3 +55,7 @@ def layer_sum(graph: SparseMatrix, nodes: Tensor, layers: int) -> Tensor:
         nodes = graph @ nodes
         total = total + nodes
     return total
+
+
+def layer_mean(graph: SparseMatrix, nodes: Tensor, layers: int) -> Tensor:
+    return layer_sum(graph, nodes, layers) / (layers + 1)

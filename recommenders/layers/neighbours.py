@@ -11,9 +11,13 @@ from recommenders.layers.top import top_items
 BLOCK_ENTRIES = 2**22
 
 
+def rows_per_block(width: int) -> int:
+    return max(1, BLOCK_ENTRIES // width)
+
+
 def blocks(count: int, width: int) -> Iterator[slice]:
     """Slices of ``count`` rows, each small enough to hold densely at this width."""
-    size = max(1, BLOCK_ENTRIES // width)
+    size = rows_per_block(width)
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 

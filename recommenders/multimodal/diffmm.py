@@ -24,10 +24,11 @@ from recommenders.config import Dropout
 from recommenders.diffusion.config import Beta, LinearVarianceConfig, Steps
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
-from recommenders.layers.embeddings import inner_products
+from recommenders.layers.embeddings import inner_products, xavier_table
 from recommenders.layers.graphs import binary_rows, layer_sum, looped_adjacency, thinned
 from recommenders.layers.losses import bpr, info_nce
 from recommenders.layers.mirror_mlp import MirrorMLP
+from recommenders.layers.modalities import require_features
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, Step
 
@@ -61,8 +62,8 @@ class GraphRecommender(nn.Module):
         self.sizes = [data.user_count, data.item_count]
         self.features = list(data.features.values())
         self.graph = looped_adjacency(*data.edges, *self.sizes)
-        self.users = nn.Parameter(nn.init.xavier_uniform_(torch.empty(data.user_count, config.hidden)))
-        self.items = nn.Parameter(nn.init.xavier_uniform_(torch.empty(data.item_count, config.hidden)))
+        self.users = xavier_table(data.user_count, config.hidden)
+        self.items = xavier_table(data.item_count, config.hidden)
         self.projections = nn.ModuleList(self._projection(features.shape[1]) for features in self.features)
         self.modality_logits = nn.Parameter(torch.zeros(len(self.features)))
 
@@ -137,8 +138,7 @@ class DiffMM(Recommender[DiffMMConfig]):
 
     @classmethod
     def check(cls, config: DiffMMConfig, data: TrainingData) -> None:
-        if not data.features:
-            raise InputError("DiffMM needs item features, and this dataset has none.")
+        require_features(data, "DiffMM")
         if config.contrast == "pairs" and config.contrast_weight and len(data.features) < 2:
             raise InputError("contrast=pairs compares two modalities, and this dataset has one. Set contrast=main.")
         if config.picks > data.item_count:

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recommenders.batches import triples, user_rows
+from recommenders.batches import pairs, triples, triples_by_user, user_rows
 from recommenders.inputs import TrainingData
 from tests.helpers import histories
 
@@ -37,3 +37,20 @@ def test_user_rows_are_binary_and_cover_each_user_once(seen):
     batches = list(user_rows(TrainingData(6, histories(seen)), 3))
     users, rows = torch.cat([batch.users for batch in batches]), torch.cat([batch.rows for batch in batches])
     assert rows[users.argsort()].tolist() == [[float(item in items) for item in range(6)] for items in seen]
+
+
+@given(HISTORIES)
+def test_pairs_cover_each_pair_once(seen):
+    batches = pairs(TrainingData(6, histories(seen)), 4)
+    drawn = [pair for batch in batches for pair in zip(batch.users.tolist(), batch.items.tolist(), strict=True)]
+    assert sorted(drawn) == sorted((user, item) for user, items in enumerate(seen) for item in set(items))
+
+
+def test_triples_by_user_give_light_and_heavy_users_the_same_share():
+    torch.manual_seed(0)
+    data = TrainingData(10, histories([[0], [], list(range(1, 10))] * 1000))
+    (batch,) = triples_by_user(data, 20_000)
+    assert Counter(batch.positives.tolist()) == pytest.approx({0: 5000} | dict.fromkeys(range(1, 10), 556), rel=0.12)
+    seen = data.histories[batch.users].dense(10, torch.bool)
+    assert seen.gather(1, batch.positives[:, None]).all()
+    assert not seen.gather(1, batch.negatives[:, None]).any()

@@ -1,0 +1,86 @@
+"""DDPM's U-Net at the small size that MCDRec gives it."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from recommenders.layers.dense import ddpm_time_code
+
+WIDTHS = (8, 16, 16, 16)
+BLOCKS = 2  # on each level going down; going up has one more
+TIME_WIDTH = 4 * WIDTHS[0]
+SIDE = 2 ** (len(WIDTHS) - 1)  # the image's sides must be multiples of this
+
+
+def _norm(width: int) -> nn.GroupNorm:
+    return nn.GroupNorm(8, width, eps=1e-6)
+
+
+def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1)
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.first = nn.Sequential(_norm(inputs), nn.SiLU(), _convolution(inputs, outputs))
+        self.time = nn.Linear(TIME_WIDTH, outputs)
+        self.second = nn.Sequential(_norm(outputs), nn.SiLU(), nn.Dropout(0.1), _convolution(outputs, outputs))
+        self.shortcut = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
+
+    def forward(self, image: Tensor, time: Tensor) -> Tensor:
+        result: Tensor = self.shortcut(image) + self.second(self.first(image) + self.time(time)[:, :, None, None])
+        return result
+
+
+class SelfAttention(nn.Module):
+    """One head over the pixels, added to its input."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.project, self.out = _norm(width), nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def forward(self, image: Tensor) -> Tensor:
+        queries, keys, values = self.project(self.norm(image).flatten(2).mT).chunk(3, dim=2)
+        found: Tensor = self.out(F.scaled_dot_product_attention(queries, keys, values))
+        return image + found.mT.reshape(image.shape)
+
+
+class UNet(nn.Module):
+    """(batch, channels, height, width) -> (batch, height, width)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        width = WIDTHS[0]
+        self.time = nn.Sequential(nn.Linear(width, TIME_WIDTH), nn.SiLU(), nn.Linear(TIME_WIDTH, TIME_WIDTH), nn.SiLU())
+        self.down = nn.ModuleList([_convolution(channels, width)])
+        saved = [width]
+        for level, outputs in enumerate(WIDTHS):
+            if level:
+                self.down.append(nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(width, width, 3, stride=2)))
+                saved.append(width)
+            for _ in range(BLOCKS):
+                self.down.append(Residual(width, outputs))
+                saved.append(width := outputs)
+        self.middle = nn.ModuleList([Residual(width, width), SelfAttention(width), Residual(width, width)])
+        self.up = nn.ModuleList()
+        for level, outputs in enumerate(reversed(WIDTHS)):
+            if level:
+                self.up.append(nn.Sequential(nn.Upsample(scale_factor=2), _convolution(width, width)))
+            for _ in range(BLOCKS + 1):
+                self.up.append(Residual(width + saved.pop(), outputs))
+                width = outputs
+        self.head = nn.Sequential(_norm(width), nn.SiLU(), _convolution(width, 1))
+
+    def forward(self, image: Tensor, timesteps: Tensor) -> Tensor:
+        time = self.time(ddpm_time_code(timesteps, WIDTHS[0], image.dtype))
+        saved = []
+        for layer in self.down:
+            image = layer(image, time) if isinstance(layer, Residual) else layer(image)
+            saved.append(image)
+        for layer in self.middle:
+            image = layer(image, time) if isinstance(layer, Residual) else layer(image)
+        for layer in self.up:
+            image = layer(torch.cat([image, saved.pop()], dim=1), time) if isinstance(layer, Residual) else layer(image)
+        image = self.head(image)
+        return image[:, 0]

@@ -1,0 +1,117 @@
+"""MCDRec: Ma et al., "Multimodal Conditioned Diffusion Model for Recommendation", WWW 2024 companion.
+
+A U-Net denoises each item's id vector, given its projected features. The estimate is fused with those features and
+feeds BM3, on a graph that is pruned and reweighted every epoch by how well users match the denoised items.
+
+This is the BM3 variant, the one that the authors released. The denoised items are sampled without dropout, after every
+epoch. Two extensions: each modality is one channel, however many there are, and a vector is an 8 x (hidden / 8) image.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, ClassVar
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from recommenders.base import Recommender
+from recommenders.batches import Pairs, pairs
+from recommenders.config import Share
+from recommenders.diffusion.config import LinearBetaConfig, Steps
+from recommenders.diffusion.samplers import sample
+from recommenders.diffusion.timesteps import antithetic_timesteps
+from recommenders.inputs import TrainingData
+from recommenders.layers.bootstrap import Bootstrap, BootstrapConfig
+from recommenders.layers.dense import xavier_linear
+from recommenders.layers.graphs import adjacency, draw_edges
+from recommenders.layers.modalities import ItemFeatures, require_features
+from recommenders.layers.unet import SIDE, UNet
+from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, Step
+
+ACTIVATION_BYTES = 3300  # that the U-Net keeps for its backward pass, for each coordinate of each item
+
+
+class MCDRecConfig(LinearBetaConfig, BootstrapConfig):
+    batch_size: PositiveInt = 512
+    hidden: Annotated[int, Field(gt=0, multiple_of=SIDE**2)] = 64
+    steps: Steps = 20
+    diffusion_weight: NonNegativeFloat = 0.5
+    denoised_share: Share = 0.3
+    keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.9
+    match_weight: Annotated[float, Field(ge=0, lt=1)] = 0.3
+
+
+class MCDRec(Recommender[MCDRecConfig]):
+    """BM3 on item vectors that a feature-conditioned diffusion has denoised."""
+
+    config_class = MCDRecConfig
+    scenarios = ("multimodal",)
+    # It first collapses to popularity, and leaves that after about a hundred updates.
+    small_settings: ClassVar = {"steps": 2, "batch_size": 512, "lr": 0.03, "check_every": 5}
+
+    def __init__(self, config: MCDRecConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        width, channels = config.hidden, 1 + len(data.features)
+        self.network = Bootstrap(config, data)
+        self.process = config.process()
+        self.unet = UNet(channels)
+        self.fusion = nn.Sequential(
+            *(xavier_linear(channels * width, 2 * width), nn.ReLU(), nn.Dropout(0.1)),
+            *(xavier_linear(2 * width, width), nn.ReLU(), nn.Dropout(0.1)),
+            xavier_linear(width, width),
+        )
+        self.denoised = nn.Buffer(self.network.items.detach().clone())
+
+    @classmethod
+    def check(cls, config: MCDRecConfig, data: TrainingData) -> None:
+        require_features(data, "MCDRec")
+
+    @classmethod
+    def memory_needed(cls, config: MCDRecConfig, data: TrainingData) -> int:
+        return (
+            ItemFeatures.bytes_needed(data, config.train_features) + ACTIVATION_BYTES * data.item_count * config.hidden
+        )
+
+    def stages(self) -> Sequence[Stage]:
+        config = self.config
+        objective = Objective("train", self.loss, list(self.parameters()), config.lr, config.weight_decay)
+        epoch: list[Pass | Step] = [Step(self.prune), Pass(pairs, config.batch_size, [objective]), Step(self.denoise)]
+        return [Stage("train", epoch, OnValidation(config.check_every))]
+
+    def prune(self) -> None:
+        """Degrees alone decide which edges survive. The match of user and denoised item only rescales them."""
+        data = self.data
+        users, items = draw_edges(*data.edges, self.config.keep_rate)
+        weights = 1 + self.config.match_weight * F.cosine_similarity(self.network.users[users], self.denoised[items])
+        self.training_graph = adjacency(users, items, data.user_count, data.item_count, weights)
+
+    def estimate(self, features: Sequence[Tensor], noisy: Tensor, timesteps: Tensor) -> Tensor:
+        images = torch.unflatten(torch.stack([noisy, *features], dim=1), 2, (SIDE, -1))
+        return self.unet.forward(images, timesteps).flatten(1)
+
+    def fuse(self, denoised: Tensor, features: Sequence[Tensor]) -> Tensor:
+        mixed = torch.lerp(self.network.items, denoised, self.config.denoised_share)
+        fused: Tensor = self.fusion(torch.cat([mixed, *features], dim=1))
+        return fused
+
+    def loss(self, batch: Pairs) -> Tensor:
+        network, clean = self.network, self.network.items
+        features = network.features.forward()
+        timesteps = antithetic_timesteps(len(clean), self.config.steps, clean.device)
+        estimate = self.estimate(features, self.process.corrupt(clean, timesteps)[0], timesteps)
+        users, items = network.propagate(self.training_graph, self.fuse(estimate, features))
+        ranking = network.loss(batch, users, items, [rows.index_select(0, batch.items) for rows in features], clean)
+        return ranking + self.config.diffusion_weight * F.mse_loss(estimate, clean)
+
+    def denoise(self) -> None:
+        noise = self.process.noise
+        estimate, start = (
+            partial(self.estimate, self.network.features()),
+            self.process.noised(self.network.items, -1, noise),
+        )
+        self.denoised.copy_(sample(estimate, start, self.config.reverse_steps(), noise))
+
+    def scorer(self) -> Scorer:
+        return self.network.scorer(self.fuse(self.denoised, self.network.features()))
