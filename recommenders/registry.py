@@ -29,7 +29,14 @@ MULTIMODAL_MODELS = {
     "bm3": "recommenders.baselines.bm3:BM3",
 }
 
-SEQUENTIAL_MODELS: dict[str, str] = {}
+SEQUENTIAL_MODELS = {
+    "diffurec": "recommenders.sequential.diffurec:DiffuRec",
+    "cadirec": "recommenders.sequential.cadirec:CaDiRec",
+    "cddrec": "recommenders.sequential.cddrec:CDDRec",
+    "sasrec": "recommenders.baselines.sasrec:SASRec",
+    "bert4rec": "recommenders.baselines.bert4rec:BERT4Rec",
+    "stosa": "recommenders.baselines.stosa:STOSA",
+}
 
 MODELS = COLLABORATIVE_MODELS | MULTIMODAL_MODELS | SEQUENTIAL_MODELS
 ALIASES = {"dimm": "diffmm"}

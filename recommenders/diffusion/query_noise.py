@@ -21,12 +21,15 @@ class QueryNoise(nn.Module):
         self.quantile = QUANTILES[distribution]
         self.key = nn.Buffer(torch.randint(2**62, ()))
 
-    def for_queries(self, queries: Queries) -> Noise:
+    def for_queries(self, queries: Queries, parts: Tensor | None = None) -> Noise:
         """A source whose every call makes the next draw, with one row for each query.
 
-        A query is known by its user and the length of its history.
+        A query is known by its user and the length of its history. Copies of one query draw alike, unless ``parts``
+        numbers them.
         """
         keys = _scramble(_scramble(self.key + queries.users * GOLDEN) + queries.histories.lengths * GOLDEN)
+        if parts is not None:
+            keys = _scramble(keys + parts * GOLDEN)
         draws = itertools.count(1)
 
         def draw(like: Tensor) -> Tensor:

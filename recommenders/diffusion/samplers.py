@@ -16,7 +16,7 @@ from recommenders.diffusion.noise import Noise
 from recommenders.diffusion.process import Denoiser
 from recommenders.diffusion.schedules import Schedule
 
-SamplerName = Literal["ancestral", "deterministic", "ddim"]
+SamplerName = Literal["ancestral", "ancestral-beta", "deterministic", "ddim"]
 
 
 class Move(NamedTuple):
@@ -40,6 +40,11 @@ def ancestral(now: float, then: float) -> Move:
     )
 
 
+def ancestral_beta(now: float, then: float) -> Move:
+    """The posterior's mean, with DDPM's larger variance, beta. The last step adds no noise."""
+    return ancestral(now, then)._replace(noise=math.sqrt(1 - now / then) if then < 1 else 0.0)
+
+
 def deterministic(now: float, then: float) -> Move:
     """The posterior's mean."""
     return ancestral(now, then)._replace(noise=0.0)
@@ -53,6 +58,7 @@ def ddim(now: float, then: float) -> Move:
 
 SAMPLERS: dict[str, Callable[[float, float], Move]] = {
     "ancestral": ancestral,
+    "ancestral-beta": ancestral_beta,
     "deterministic": deterministic,
     "ddim": ddim,
 }

@@ -14,6 +14,17 @@ def bpr(users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
     return F.softplus((users * (negatives - positives)).sum(-1)).mean()
 
 
+def pair_loss(states: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
+    """Each state's binary cross-entropy with one positive and one negative vector."""
+    return F.softplus(-(states * positives).sum(-1)) + F.softplus((states * negatives).sum(-1))
+
+
+def catalogue_loss(states: Tensor, items: Tensor, targets: Tensor) -> Tensor:
+    """The mean cross-entropy of ``states @ items.T``."""
+    weights = states.new_full((len(states),), 1 / len(states))
+    return cast(Tensor, _CrossEntropy.apply(states, items, targets, weights))  # type: ignore[no-untyped-call]
+
+
 def info_nce(anchors: Tensor, candidates: Tensor, rows: Tensor, temperature: float) -> Tensor:
     """The mean over ``rows`` of the loss of picking ``candidates[row]``, out of all of them, for ``anchors[row]``.
 

@@ -1,0 +1,141 @@
+"""The Transformer that the sequential models share. It reads packed tokens, (tokens, width)."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from recommenders.layers.dense import xavier_linear
+from recommenders.layers.packing import Packing
+
+INITIAL_DEVIATION = 0.02
+
+
+def layer_norm(width: int) -> nn.LayerNorm:
+    return nn.LayerNorm(width, eps=1e-12)
+
+
+def initialise(module: nn.Module, mean: float = 0.0) -> None:
+    """BERT's start for every linear map: small normal weights, and biases of zero."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            nn.init.normal_(layer.weight, mean, INITIAL_DEVIATION)
+            nn.init.zeros_(layer.bias)
+
+
+def small_table(rows: int, width: int, mean: float = 0.0) -> nn.Parameter:
+    return nn.Parameter(torch.randn(rows, width) * INITIAL_DEVIATION + mean)
+
+
+class Drop(nn.Dropout):
+    """Dropout. On a CPU, a mask from uniform draws costs a fraction of PyTorch's own."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.training and self.p and values.is_cpu:
+            return values * torch.rand_like(values).ge_(self.p).div_(1 - self.p)
+        return F.dropout(values, self.p, self.training)
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float, causal: bool = False) -> None:
+        super().__init__()
+        self.heads, self.dropout, self.causal = heads, dropout, causal
+        self.project = nn.Linear(width, 3 * width)
+        self.output = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, packing: Packing, last_only: bool = False) -> Tensor:
+        projected = self.project(tokens).view(len(tokens), 3, self.heads, -1)
+        return self.output.forward(packing.mix(projected, partial(self._mix, last_only), last_only).flatten(1))
+
+    def _mix(self, last_only: bool, grid: Tensor, real: Tensor) -> Tensor:
+        query, key, value = (part.transpose(1, 2) for part in grid.unbind(2))  # (sequences, heads, length, head width)
+        return self.attend(query[:, :, -1:] if last_only else query, key, value, real).transpose(1, 2)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, real: Tensor) -> Tensor:
+        # Empty cells come after the real ones, so a causal mask hides them too. A last token has no future to hide.
+        causal = self.causal and query.shape[2] > 1
+        mask = None if causal else real[:, None, None]
+        return F.scaled_dot_product_attention(query, key, value, mask, self.dropout * self.training, is_causal=causal)
+
+
+class RelativeAttention(SelfAttention):
+    """DeBERTa's disentangled attention (He et al., 2021), in both directions and for every token.
+
+    ``distances`` has a row for each offset from -n to n - 1, for sequences of up to n tokens.
+    """
+
+    def __init__(self, width: int, heads: int, dropout: float, distances: nn.Parameter) -> None:
+        super().__init__(width, heads, dropout)
+        self.distances = distances
+        self.project_distances = nn.Linear(width, 2 * width)
+        self.drop = Drop(dropout)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, real: Tensor) -> Tensor:
+        length, middle = key.shape[2], len(self.distances) // 2
+        projected = self.project_distances(self.drop(self.distances[middle - length : middle + length]))
+        places = torch.arange(length, device=key.device)
+        by_pair = projected.index_select(0, (places[:, None] - places + length).flatten())
+        distance_query, distance_key = by_pair.view(length, length, 2, self.heads, -1).unbind(2)  # [i, j] is for i - j
+        logits = (
+            query @ key.mT
+            + torch.einsum("shid,ijhd->shij", query, distance_key)
+            + torch.einsum("shjd,jihd->shij", key, distance_query)
+        ) / math.sqrt(3 * key.shape[3])
+        return self.drop.forward(torch.where(real[:, None, None], logits, -math.inf).softmax(3)) @ value
+
+
+class PostNormBlock(nn.Module):
+    """BERT's block."""
+
+    def __init__(self, attention: SelfAttention, inner: int, dropout: float) -> None:
+        super().__init__()
+        width = attention.output.out_features
+        self.attention = attention
+        self.feed_forward = nn.Sequential(nn.Linear(width, inner), nn.GELU(), nn.Linear(inner, width))
+        self.attention_norm, self.feed_forward_norm = layer_norm(width), layer_norm(width)
+        self.drop = Drop(dropout)
+        initialise(self)
+
+    def forward(self, tokens: Tensor, packing: Packing, last_only: bool) -> Tensor:
+        attended = self.attention(tokens, packing, last_only)
+        tokens = self.attention_norm(_wanted(tokens, packing, last_only) + self.drop(attended))
+        return self.feed_forward_norm.forward(tokens + self.drop(self.feed_forward(tokens)))
+
+
+class PreNormBlock(nn.Module):
+    """DiffuRec's block, which also has dropout inside its feed-forward layer and on its output."""
+
+    def __init__(self, attention: SelfAttention, inner: int, dropout: float) -> None:
+        super().__init__()
+        width = attention.output.out_features
+        self.attention = attention
+        nn.init.xavier_normal_(attention.output.weight)
+        self.feed_forward = nn.Sequential(
+            xavier_linear(width, inner), nn.GELU("tanh"), Drop(dropout), xavier_linear(inner, width)
+        )
+        self.attention_norm, self.feed_forward_norm = layer_norm(width), layer_norm(width)
+        self.drop = Drop(dropout)
+
+    def forward(self, tokens: Tensor, packing: Packing, last_only: bool) -> Tensor:
+        attended = self.attention(self.attention_norm(tokens), packing, last_only)
+        tokens = _wanted(tokens, packing, last_only) + self.drop(attended)
+        return self.drop.forward(tokens + self.drop(self.feed_forward(self.feed_forward_norm(tokens))))
+
+
+class Transformer(nn.Module):
+    def __init__(self, blocks: Iterable[PostNormBlock | PreNormBlock]) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(blocks)
+
+    def forward(self, tokens: Tensor, packing: Packing, last_only: bool = False) -> Tensor:
+        """A state for each token or, with ``last_only``, for each sequence's last: the final block does no others."""
+        for depth, block in enumerate(self.blocks, start=1):
+            tokens = block(tokens, packing, last_only and depth == len(self.blocks))
+        return tokens
+
+
+def _wanted(tokens: Tensor, packing: Packing, last_only: bool) -> Tensor:
+    return tokens.index_select(0, packing.last) if last_only else tokens

@@ -1,0 +1,1 @@
+"""Models that read a history in order, and what they share."""

@@ -1,0 +1,96 @@
+"""What the Transformer recommenders share: their settings, their checks, and scoring in pieces."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any, Self, TypeVar
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
+from torch import Tensor
+
+from recommenders.base import Recommender
+from recommenders.config import Dropout, GradientConfig
+from recommenders.errors import InputError
+from recommenders.inputs import Queries, TrainingData
+from recommenders.memory import TRAINED_WEIGHT_BYTES
+from recommenders.sequential.batches import latest
+from recommenders.stages import Objective, OnValidation, Pass, Stage
+
+CPU_SCORED_TOKENS = 2**11  # at once: a block's activations then stay in cache
+SCORED_TOKENS = 2**18
+KEPT_VECTORS = 30  # about how many vectors a block keeps of each token for the backward pass
+
+
+class SequenceConfig(GradientConfig):
+    l2: NonNegativeFloat = 0.0
+    batch_size: PositiveInt = 256
+    hidden: PositiveInt = 64
+    history: PositiveInt = 50
+    layers: PositiveInt = 2
+    heads: PositiveInt = 2
+    dropout: Dropout = 0.5
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.hidden % self.heads:
+            raise ValueError(f"heads ({self.heads}) must divide hidden ({self.hidden})")
+        return self
+
+
+ConfigT = TypeVar("ConfigT", bound=SequenceConfig)
+
+
+class SequenceRecommender(Recommender[ConfigT]):
+    """A model writes ``examples``, ``loss`` and ``states``, and ``candidates`` to match the states against."""
+
+    scenarios = ("sequential",)
+
+    @classmethod
+    def check(cls, config: ConfigT, data: TrainingData) -> None:
+        if not (data.histories.lengths > 1).any():
+            raise InputError(f"{cls.__name__} learns from order, and no user has two training events.")
+
+    @classmethod
+    def memory_needed(cls, config: ConfigT, data: TrainingData) -> int:
+        weights = config.hidden * (data.item_count + config.history + 12 * config.layers * config.hidden)
+        activations = batch_tokens(config, data) * config.layers * config.hidden * KEPT_VECTORS
+        return weights * TRAINED_WEIGHT_BYTES + 4 * activations
+
+    def examples(self, data: TrainingData, batch_size: int) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def states(self, queries: Queries) -> Tensor:
+        """A vector for each query, whose history is already cut to ``history`` events."""
+        raise NotImplementedError
+
+    def candidates(self) -> Tensor:
+        """A vector for each item. A score is its inner product with a state."""
+        raise NotImplementedError
+
+    def objective(self) -> Objective:
+        config = self.config
+        return Objective("train", self.loss, list(self.parameters()), config.lr, config.weight_decay, l2=config.l2)
+
+    def stages(self) -> Sequence[Stage]:
+        epoch = [Pass(self.examples, self.config.batch_size, [self.objective()])]
+        return [Stage("train", epoch, OnValidation(self.config.check_every))]
+
+    def score(self, queries: Queries) -> Tensor:
+        return torch.cat([self.states(piece) for piece in pieces(queries, self.config.history)]) @ self.candidates().T
+
+
+def batch_tokens(config: SequenceConfig, data: TrainingData) -> int:
+    """About how many tokens there are in a batch of users."""
+    tokens = int(data.histories.lengths.clamp(max=config.history).sum())
+    return tokens * min(config.batch_size, data.user_count) // data.user_count
+
+
+def pieces(queries: Queries, history: int, copies: int = 1) -> Iterator[Queries]:
+    """The queries in order, cut to their latest events, and a bounded number of tokens at a time."""
+    recent = Queries(queries.users, latest(queries.histories, history))
+    limit = (CPU_SCORED_TOKENS if queries.users.is_cpu else SCORED_TOKENS) // copies
+    start = passed = 0
+    for end, tokens in enumerate(accumulate(recent.histories.lengths.tolist()), start=1):
+        if tokens - passed >= limit or end == len(recent):
+            yield recent[start:end]
+            start, passed = end, tokens

@@ -1,0 +1,9 @@
+format: 1
+axes: [lr, l2, hidden, history, schedule, steps]
+
+# The authors' settings for each dataset, where they differ from the config's defaults.
+# They wait 100 epochs for an improvement, as 20 checks do at one every 5 epochs.
+presets:
+  beauty: {check_every: 5}
+  toys: {check_every: 5}
+  ml-1m: {history: 200, check_every: 5}

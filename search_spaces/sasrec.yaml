@@ -1,0 +1,6 @@
+format: 1
+axes: [lr, l2, hidden, history]
+
+# The authors' settings for each dataset, where they differ from the config's defaults.
+presets:
+  ml-1m: {history: 200, dropout: 0.2}
