@@ -31,8 +31,11 @@ MULTIMODAL_MODELS = {
 
 SEQUENTIAL_MODELS = {
     "diffurec": "recommenders.sequential.diffurec:DiffuRec",
+    "diffuasr": "recommenders.sequential.diffuasr:DiffuASR",
+    "t-diffrec": "recommenders.sequential.t_diffrec:TDiffRec",
     "cadirec": "recommenders.sequential.cadirec:CaDiRec",
     "cddrec": "recommenders.sequential.cddrec:CDDRec",
+    "seq-diffrec": "recommenders.sequential.seq_diffrec:SeqDiffRec",
     "sasrec": "recommenders.baselines.sasrec:SASRec",
     "bert4rec": "recommenders.baselines.bert4rec:BERT4Rec",
     "stosa": "recommenders.baselines.stosa:STOSA",

@@ -1,4 +1,4 @@
-"""DDPM's U-Net at the small size that MCDRec gives it."""
+"""DDPM's U-Net at the small size that MCDRec and DiffuASR give it."""
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +18,10 @@ def _norm(width: int) -> nn.GroupNorm:
 
 def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=1)
+
+
+def _embedding(inputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, TIME_WIDTH), nn.SiLU(), nn.Linear(TIME_WIDTH, TIME_WIDTH))
 
 
 class Residual(nn.Module):
@@ -47,12 +51,13 @@ class SelfAttention(nn.Module):
 
 
 class UNet(nn.Module):
-    """(batch, channels, height, width) -> (batch, height, width)."""
+    """(batch, channels, height, width) -> (batch, results, height, width). A condition is added to the time vector."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, results: int = 1, condition: int = 0) -> None:
         super().__init__()
         width = WIDTHS[0]
-        self.time = nn.Sequential(nn.Linear(width, TIME_WIDTH), nn.SiLU(), nn.Linear(TIME_WIDTH, TIME_WIDTH), nn.SiLU())
+        self.time = _embedding(width)
+        self.condition = _embedding(condition) if condition else None
         self.down = nn.ModuleList([_convolution(channels, width)])
         saved = [width]
         for level, outputs in enumerate(WIDTHS):
@@ -70,10 +75,11 @@ class UNet(nn.Module):
             for _ in range(BLOCKS + 1):
                 self.up.append(Residual(width + saved.pop(), outputs))
                 width = outputs
-        self.head = nn.Sequential(_norm(width), nn.SiLU(), _convolution(width, 1))
+        self.head = nn.Sequential(_norm(width), nn.SiLU(), _convolution(width, results))
 
-    def forward(self, image: Tensor, timesteps: Tensor) -> Tensor:
+    def forward(self, image: Tensor, timesteps: Tensor, condition: Tensor | None = None) -> Tensor:
         time = self.time(ddpm_time_code(timesteps, WIDTHS[0], image.dtype))
+        time = F.silu(time if self.condition is None else time + self.condition(condition))
         saved = []
         for layer in self.down:
             image = layer(image, time) if isinstance(layer, Residual) else layer(image)
@@ -82,5 +88,5 @@ class UNet(nn.Module):
             image = layer(image, time) if isinstance(layer, Residual) else layer(image)
         for layer in self.up:
             image = layer(torch.cat([image, saved.pop()], dim=1), time) if isinstance(layer, Residual) else layer(image)
-        image = self.head(image)
-        return image[:, 0]
+        result: Tensor = self.head(image)
+        return result

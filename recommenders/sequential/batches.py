@@ -58,7 +58,7 @@ class Windows:
         return Packing(self.windows.lengths, sum(self.sizes), max(packing.longest for packing in self.packings))
 
     def items(self, ahead: int = 0) -> Tensor:
-        return _items(self.windows, self.whole, ahead)
+        return event_items(self.windows, self.whole, ahead)
 
     def next_items(self, data: TrainingData) -> Iterator[NextItems]:
         columns = self.items(), self.items(ahead=1), unseen_items(data, self.whole.spread(self.users))
@@ -109,7 +109,7 @@ def prefixes(data: TrainingData, batch_size: int, history: int, with_target: boo
         packing = shuffled.packings[number]
         # A pass can hold ``history`` times as many tokens as the data has events, so they are read batch by batch.
         windows = shuffled.windows[number * batch_size : (number + 1) * batch_size]
-        yield Prefixes(packing, _items(windows, packing), batch_targets)
+        yield Prefixes(packing, event_items(windows, packing), batch_targets)
 
 
 def masked_windows(
@@ -146,5 +146,5 @@ def query_sequences(histories: Histories, spare: int, with_slot: bool = False) -
     return Sequences(packing, F.pad(histories.items, (0, 1), value=spare)[torch.where(real, events, -1)])
 
 
-def _items(windows: Histories, packing: Packing, ahead: int = 0) -> Tensor:
+def event_items(windows: Histories, packing: Packing, ahead: int = 0) -> Tensor:
     return windows.items.index_select(0, packing.spread(windows.ends + (ahead - 1)) - packing.ages)

@@ -1,0 +1,255 @@
+"""DiffuASR: Liu et al., "Diffusion Augmentation for Sequential Recommendation", CIKM 2023, arXiv 2309.12858.
+
+A U-Net learns the first items of long histories from the rest. It then invents items to precede every user's history,
+and a BERT4Rec trains on the result. Diffusion never scores an item.
+
+Unlike the authors' code, it conditions on training items only, diffuses the frozen vectors of a pre-trained
+recommender, and applies either kind of guidance in its usual form, when sampling.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from recommenders.batches import BatchKind
+from recommenders.diffusion.config import DiffusionConfig, Steps
+from recommenders.diffusion.process import Denoiser
+from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps, sample
+from recommenders.diffusion.schedules import Schedule, Shape
+from recommenders.diffusion.sequence_schedules import scaled_linear
+from recommenders.diffusion.timesteps import antithetic_timesteps
+from recommenders.errors import InputError
+from recommenders.inputs import Histories, Queries, TrainingData
+from recommenders.layers.losses import catalogue_loss, pair_loss
+from recommenders.layers.packing import Packing
+from recommenders.layers.unet import SIDE, UNet
+from recommenders.sequential.base import SequenceRecommender, pieces
+from recommenders.sequential.batches import Masked, latest, masked_windows
+from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
+from recommenders.stages import After, Objective, OnLoss, OnValidation, Pass, Stage, Step
+
+WIDTH = SIDE**2  # of the vectors that are diffused, whatever ``hidden`` is
+UNCONDITIONAL_SHARE = 0.1
+
+
+class DiffuASRConfig(EncoderConfig, DiffusionConfig):
+    batch_size: PositiveInt = 512
+    history: PositiveInt = 199  # the authors' 200 slots include the mask
+    heads: PositiveInt = 1
+    mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.6
+    loss: Literal["pair", "cross-entropy"] = "pair"
+    invented: PositiveInt = 10
+    augmenter_lr: PositiveFloat = 1e-3
+    augmenter_history: PositiveInt = 199
+    generator_patience: PositiveInt = 100
+    steps: Steps = 1000
+    schedule: Literal["scaled-linear", Shape] = "scaled-linear"
+    inference_steps: PositiveInt | None = 5
+    sampler: SamplerName = "ddim"
+    guidance: Literal["classifier-free", "classifier"] = "classifier-free"
+    guidance_scale: NonNegativeFloat = 1.0
+
+    def authors_schedule(self) -> Schedule:
+        return scaled_linear(self.steps)
+
+    def reverse_steps(self) -> list[ReverseStep]:
+        """DDIM's spacing, which starts one stride below the top: 800, 600, ..., 0."""
+        count = self.inference_steps or self.steps
+        top = self.steps - self.steps // count if count > 1 else self.steps - 1
+        return reverse_steps(self.alpha_bars()[: top + 1], self.sampler, count)
+
+
+class Generator(nn.Module):
+    """Predicts the noise in (batch, invented, 64) vectors, each of which is one channel of an 8 by 8 image."""
+
+    def __init__(self, invented: int) -> None:
+        super().__init__()
+        self.unet = UNet(invented, invented, condition=WIDTH)
+        self.no_condition = nn.Parameter(torch.zeros(WIDTH))
+
+    def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Tensor) -> Tensor:
+        return self.unet.forward(noisy.reshape(len(noisy), -1, SIDE, SIDE), timesteps, conditions).flatten(2)
+
+
+class Openings(nn.Module):
+    """The items invented for each user."""
+
+    def __init__(self, users: int, invented: int) -> None:
+        super().__init__()
+        self.items = nn.Buffer(torch.zeros(users, invented, dtype=torch.long))
+
+    def before(self, users: Tensor, histories: Histories) -> Histories:
+        rows, items = histories.pairs()
+        own_rows = torch.arange(len(users) * self.items.shape[1], device=users.device) // self.items.shape[1]
+        rows, order = torch.cat([own_rows, rows]).sort(stable=True)
+        return Histories.from_sorted(rows, torch.cat([self.items[users].flatten(), items])[order], len(users))
+
+
+class DiffuASR(SequenceRecommender[DiffuASRConfig]):
+    """Diffusion invents the start of each history, and BERT4Rec trains on the result."""
+
+    config_class = DiffuASRConfig
+    small_settings: ClassVar = {
+        "hidden": 32,
+        "layers": 1,
+        "history": 15,
+        "dropout": 0.0,
+        "lr": 0.03,
+        "loss": "cross-entropy",
+        "batch_size": 400,
+        "mask_rate": 0.3,
+        "invented": 2,
+        "augmenter_history": 3,
+        "inference_steps": 2,
+    }
+    affects: ClassVar = (
+        dict.fromkeys(["invented", "steps", "schedule", "noise", "guidance", "generator_patience"], "generator")
+        | dict.fromkeys(["inference_steps", "sampler", "guidance_scale"], "augment")
+        | dict.fromkeys(["lr", "l2", "weight_decay", "hidden", "history"], "train")
+    )
+
+    def __init__(self, config: DiffuASRConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        guide_config = config.model_copy(update={"hidden": WIDTH, "history": config.augmenter_history})
+        self.guide = ItemEncoder(guide_config, data.item_count, causal=False)
+        self.generator = Generator(config.invented)
+        self.openings = Openings(data.user_count, config.invented)
+        self.encoder = ItemEncoder(config, data.item_count, causal=False)
+        self.process = config.process("noise")
+
+    @classmethod
+    def check(cls, config: DiffuASRConfig, data: TrainingData) -> None:
+        if not (data.histories.lengths > config.invented + 2).any():
+            raise InputError(
+                f"DiffuASR learns from users with more than invented + 2 = {config.invented + 2} training events, "
+                f"and the most that any has is {int(data.histories.lengths.max())}."
+            )
+        if WIDTH % config.heads:
+            raise InputError(f"heads ({config.heads}) must divide the width of the pre-trained recommender, {WIDTH}.")
+        if config.guidance == "classifier" and config.augmenter_history < config.invented:
+            raise InputError(
+                "guidance=classifier reads every invented item: set augmenter_history to invented or more."
+            )
+
+    def stages(self) -> Sequence[Stage]:
+        config = self.config
+
+        def augmenter(name: str, part: nn.Module, batches: BatchKind, loss: Callable[[Any], Tensor]) -> list[Pass]:
+            return [
+                Pass(batches, config.batch_size, [Objective(name, loss, [*part.parameters()], config.augmenter_lr)])
+            ]
+
+        pretrain = augmenter("pretrain", self.guide, self.plain_examples, partial(self.cloze_loss, self.guide))
+        generate = augmenter("generator", self.generator, self.real_openings, self.generator_loss)
+        return [
+            Stage("pretrain", pretrain, OnValidation(config.check_every, lambda: self.guide_score), self.guide),
+            Stage("generator", generate, OnLoss(config.generator_patience), self.generator),
+            Stage("augment", [Step(self.invent)], After(1), self.openings),
+            *super().stages(),
+        ]
+
+    def cloze_loss(self, encoder: ItemEncoder, batch: Masked) -> Tensor:
+        states = encoder.forward(batch).index_select(0, batch.places)
+        if self.config.loss == "pair":
+            return pair_loss(states, encoder.vectors(batch.targets), encoder.vectors(batch.negatives)).mean()
+        return catalogue_loss(states, encoder.catalogue, batch.targets)
+
+    def plain_examples(self, data: TrainingData, batch_size: int) -> Iterator[Masked]:
+        slots = self.config.augmenter_history + 1
+        return masked_windows(data, data.histories, batch_size, slots, None, self.config.mask_rate, copies=1)
+
+    def guide_score(self, queries: Queries) -> Tensor:
+        states = [self.guide.next_states(piece.histories) for piece in pieces(queries, self.config.augmenter_history)]
+        return torch.cat(states) @ self.guide.catalogue.T
+
+    def unit_table(self) -> Tensor:
+        """The pre-trained item vectors, scaled to unit variance."""
+        table = self.guide.catalogue.detach()
+        return table / table.std()
+
+    def conditions(self, histories: Histories) -> Tensor:
+        """The sum of each history's latest vectors."""
+        recent = latest(histories, self.config.augmenter_history)
+        return F.embedding_bag(
+            recent.pairs()[1], self.unit_table(), recent.lengths.cumsum(0) - recent.lengths, mode="sum"
+        )
+
+    def real_openings(self, data: TrainingData, batch_size: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """The first items of each long history, (batch, invented, 64), and the condition from the rest."""
+        count = self.config.invented
+        users = (data.histories.lengths > count + 2).nonzero()[:, 0]
+        long = data.histories[users[torch.randperm(len(users), device=data.device)]]
+        openings = self.unit_table()[long.items[long.starts[:, None] + torch.arange(count, device=data.device)]]
+        conditions = self.conditions(replace(long, starts=long.starts + count))
+        return zip(torch.split(openings, batch_size), torch.split(conditions, batch_size), strict=True)
+
+    def generator_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        clean, conditions = batch
+        if self.config.guidance == "classifier-free":
+            dropped = torch.rand_like(conditions[:, :1]) < UNCONDITIONAL_SHARE
+            conditions = torch.where(dropped, self.generator.no_condition, conditions)
+        timesteps = antithetic_timesteps(len(clean), self.config.steps, clean.device)
+        noisy, noise = self.process.corrupt(clean, timesteps)
+        return F.mse_loss(self.generator(noisy, timesteps, conditions), noise)
+
+    def guided(self, histories: Histories) -> Denoiser:
+        """The guided estimate of the noise in these histories' openings."""
+        generator, scale, conditions = self.generator, self.config.guidance_scale, self.conditions(histories)
+
+        def classifier_free(noisy: Tensor, timesteps: Tensor) -> Tensor:
+            both = torch.cat([conditions, generator.no_condition.expand_as(conditions)])
+            conditional, unconditional = generator.forward(noisy.repeat(2, 1, 1), timesteps.repeat(2), both).chunk(2)
+            return (1 + scale) * conditional - scale * unconditional
+
+        def classifier(noisy: Tensor, timesteps: Tensor) -> Tensor:
+            step = scale * self.process.noise_scale[timesteps, None, None] * self.guide_gradient(noisy, histories)
+            return generator.forward(noisy, timesteps, conditions) - step
+
+        return classifier if self.config.guidance == "classifier" else classifier_free
+
+    def guide_gradient(self, noisy: Tensor, histories: Histories) -> Tensor:
+        """Of the log-probability that the pre-trained recommender gives a history's first item, after ``noisy``."""
+        guide, (rows, count, _) = self.guide, noisy.shape
+        present = histories.lengths > 0
+        firsts = guide.vectors(histories.items[histories.starts * present])
+        packing = Packing(torch.full_like(histories.starts, count + 1), rows * (count + 1), count + 1)
+        with torch.enable_grad():
+            noisy = noisy.detach().requires_grad_()
+            slots = torch.cat([noisy * guide.catalogue.std(), guide.table[-1].expand(rows, 1, -1)], dim=1)
+            states = guide.encode(slots.flatten(0, 1), packing, last_only=True)
+            return torch.autograd.grad((F.logsigmoid((states * firsts).sum(1)) * present).sum(), noisy)[0]
+
+    def invent(self) -> None:
+        config, noise = self.config, self.process.noise
+        steps, directions = config.reverse_steps(), F.normalize(self.guide.catalogue)
+        for start in range(0, self.data.user_count, config.batch_size):
+            users = slice(start, start + config.batch_size)
+            histories = self.data.histories[users]
+            state = noise(directions.new_empty(len(histories), config.invented, WIDTH))
+            vectors = sample(self.process.clean_estimator(self.guided(histories)), state, steps, noise)
+            self.openings.items[users] = (vectors @ directions.T).argmax(2)
+
+    def examples(self, data: TrainingData, batch_size: int) -> Iterator[Masked]:
+        histories = self.openings.before(torch.arange(data.user_count, device=data.device), data.histories)
+        return masked_windows(
+            data, histories, batch_size, self.config.history + 1, None, self.config.mask_rate, copies=1
+        )
+
+    def objective(self) -> Objective:
+        return replace(super().objective(), parameters=list(self.encoder.parameters()))
+
+    def loss(self, batch: Masked) -> Tensor:
+        return self.cloze_loss(self.encoder, batch)
+
+    def states(self, queries: Queries) -> Tensor:
+        histories = self.openings.before(queries.users, queries.histories)
+        return self.encoder.next_states(latest(histories, self.config.history))
+
+    def candidates(self) -> Tensor:
+        return self.encoder.catalogue

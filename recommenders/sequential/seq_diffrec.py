@@ -1,0 +1,121 @@
+"""A reconstruction of DiffRec: Du et al., "Sequential Recommendation with Diffusion Models", arXiv 2304.04541.
+
+The target takes the last slot of the sequence, and only that slot is noised. A bidirectional Transformer recovers it,
+under squared error and cross-entropy. Scoring predicts straight from the noisiest step, and averages several draws.
+
+The authors released no code, and the details and defaults here are this project's: docs/sequential-models.md lists
+them. It is unrelated to the collaborative DiffRec.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from recommenders.config import Dropout
+from recommenders.diffusion.config import DiffusionConfig
+from recommenders.diffusion.query_noise import QueryNoise
+from recommenders.diffusion.samplers import SamplerName, sample
+from recommenders.diffusion.schedules import Schedule, Shape
+from recommenders.diffusion.sequence_schedules import DiffusionLMSteps, diffusion_lm
+from recommenders.diffusion.timesteps import ImportanceSampler
+from recommenders.inputs import Queries, TrainingData
+from recommenders.layers.packing import Packing
+from recommenders.layers.step_embedding import interleaved_codes
+from recommenders.layers.transformer import PostNormBlock, SelfAttention, Transformer
+from recommenders.sequential.base import SequenceConfig, SequenceRecommender, pieces
+from recommenders.sequential.batches import Prefixes, prefixes, query_sequences
+from recommenders.stages import SCORING
+
+
+class SeqDiffRecConfig(SequenceConfig, DiffusionConfig):
+    hidden: PositiveInt = 128
+    dropout: Dropout = 0.2
+    steps: DiffusionLMSteps = 1000
+    schedule: Literal["diffusion-lm", Shape] = "diffusion-lm"
+    inference_steps: PositiveInt | None = 1
+    sampler: SamplerName = "ancestral"
+    draws: PositiveInt = 10
+    item_scale: PositiveFloat = 0.2
+
+    def authors_schedule(self) -> Schedule:
+        return diffusion_lm(self.steps)
+
+
+class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
+    """Diffusion of a sequence's last slot (a reconstruction: the authors released no code)."""
+
+    config_class = SeqDiffRecConfig
+    small_settings: ClassVar = {
+        "hidden": 16,
+        "layers": 1,
+        "history": 2,
+        "steps": 2,
+        "item_scale": 1,
+        "draws": 2,
+        "lr": 0.02,
+    }
+    affects: ClassVar = {"inference_steps": SCORING, "sampler": SCORING, "draws": SCORING}
+
+    def __init__(self, config: SeqDiffRecConfig, data: TrainingData) -> None:
+        super().__init__(config, data)
+        width = config.hidden
+        # As in Vaswani et al., tables are stored at the size that suits the tied head, and scaled on the way in.
+        self.scale = config.item_scale * math.sqrt(width)
+        self.table = nn.Parameter(torch.randn(data.item_count + 1, width) / math.sqrt(width))
+        self.positions = nn.Parameter(torch.randn(config.history + 1, width) / math.sqrt(width))
+        self.item_bias = nn.Parameter(torch.zeros(data.item_count))
+        self.step_codes = nn.Buffer(interleaved_codes(config.steps, width), persistent=False)
+        attentions = (SelfAttention(width, config.heads, config.dropout) for _ in range(config.layers))
+        self.transformer = Transformer(PostNormBlock(each, 4 * width, config.dropout) for each in attentions)
+        self.process = config.process()
+        self.timesteps = ImportanceSampler(config.steps)
+        self.query_noise = QueryNoise(config.noise)
+
+    def examples(self, data: TrainingData, batch_size: int) -> Iterator[Prefixes]:
+        return prefixes(data, batch_size, self.config.history, with_target=True)
+
+    def vectors(self, items: Tensor) -> Tensor:
+        return self.scale * self.table.index_select(0, items)
+
+    def denoise(self, slots: Tensor, packing: Packing, noisy: Tensor, timesteps: Tensor) -> Tensor:
+        """The clean estimate, with ``noisy`` in place of each sequence's last slot."""
+        tokens = slots.index_copy(0, packing.last, noisy).add(
+            self.positions.index_select(0, packing.ages), alpha=self.scale
+        )
+        tokens = tokens + self.step_codes.index_select(0, packing.spread(timesteps))
+        return self.transformer.forward(tokens, packing, last_only=True)
+
+    def loss(self, batch: Prefixes) -> Tensor:
+        packing, exact = batch.packing, self.vectors(batch.items)
+        slots = exact.addcmul(self.process.noise_scale[0], torch.randn_like(exact))
+        timesteps, weights = self.timesteps.draw(len(packing))
+        noisy, clean = self.process.corrupt(slots.index_select(0, packing.last), timesteps)
+        estimate = self.denoise(slots, packing, noisy, timesteps)
+        clean = torch.where(timesteps[:, None] == 0, exact.index_select(0, packing.last), clean)
+        rounding = F.cross_entropy(self.logits(estimate), batch.targets, reduction="none")
+        losses = (estimate - clean).square().mean(1) + rounding
+        self.timesteps.record(timesteps, losses)
+        return (weights * losses).mean()
+
+    def states(self, queries: Queries) -> Tensor:
+        draws, width = self.config.draws, self.config.hidden
+        sequences = query_sequences(queries.histories, self.data.item_count, with_slot=True)
+        packing, slots = sequences.packing * draws, self.vectors(sequences.items).repeat(draws, 1)
+        copies = torch.arange(len(packing), device=slots.device)
+        noise = self.query_noise.for_queries(queries[copies % len(queries)], parts=copies // len(queries))
+        start = self.process.noised(slots.index_select(0, packing.last), -1, noise)
+        estimates = sample(partial(self.denoise, slots, packing), start, self.config.reverse_steps(), noise)
+        return estimates.view(draws, -1, width).mean(0)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return F.linear(states, self.table[:-1], self.item_bias)
+
+    def score(self, queries: Queries) -> Tensor:
+        parts = pieces(queries, self.config.history, copies=self.config.draws)
+        return self.logits(torch.cat([self.states(piece) for piece in parts]))
