@@ -30,7 +30,7 @@ from recommenders.layers.modalities import ItemFeatures, require_features
 from recommenders.layers.unet import SIDE, UNet
 from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, Step
 
-ACTIVATION_BYTES = 3300  # that the U-Net keeps for its backward pass, for each coordinate of each item
+ACTIVATION_BYTES = 2700  # that the U-Net keeps for its backward pass, for each coordinate of each item
 
 
 class MCDRecConfig(LinearBetaConfig, BootstrapConfig):
