@@ -49,20 +49,24 @@ class Windows:
     def __init__(self, users: Tensor, windows: Histories, batch_size: int) -> None:
         self.order = torch.randperm(len(users), device=users.device)
         self.users, self.windows, self.batch_size = users[self.order], windows[self.order], batch_size
-        self.packings = batch_packings(self.windows.lengths, batch_size)
-        self.sizes = [packing.tokens for packing in self.packings]
+        self._packings = batch_packings(self.windows.lengths, batch_size)
+        self.sizes = [packing.tokens for packing in self._packings]
+
+    def packings(self) -> Iterator[Packing]:
+        """Each batch's. They are copies, so that the indices which a step caches on one are freed with its batch."""
+        return (replace(packing) for packing in self._packings)
 
     @cached_property
     def whole(self) -> Packing:
         """All of the pass's tokens."""
-        return Packing(self.windows.lengths, sum(self.sizes), max(packing.longest for packing in self.packings))
+        return Packing(self.windows.lengths, sum(self.sizes), max(packing.longest for packing in self._packings))
 
     def items(self, ahead: int = 0) -> Tensor:
         return event_items(self.windows, self.whole, ahead)
 
     def next_items(self, data: TrainingData) -> Iterator[NextItems]:
         columns = self.items(), self.items(ahead=1), unseen_items(data, self.whole.spread(self.users))
-        return map(NextItems, self.packings, *(column.split_with_sizes(self.sizes) for column in columns))
+        return map(NextItems, self.packings(), *(column.split_with_sizes(self.sizes) for column in columns))
 
     def random_ranks(self) -> Tensor:
         """For each sequence of n tokens, the numbers 0 to n - 1 in a random order."""
@@ -105,11 +109,10 @@ def prefixes(data: TrainingData, batch_size: int, history: int, with_target: boo
     before = latest(replace(histories, ends=histories.ends - 1 - each.ages), history)
     shuffled = Windows(each.rows, replace(before, ends=before.ends + with_target), batch_size)
     targets = torch.split(data.histories.items[before.ends[shuffled.order]], batch_size)
-    for number, batch_targets in enumerate(targets):
-        packing = shuffled.packings[number]
+    for number, packing in enumerate(shuffled.packings()):
         # A pass can hold ``history`` times as many tokens as the data has events, so they are read batch by batch.
         windows = shuffled.windows[number * batch_size : (number + 1) * batch_size]
-        yield Prefixes(packing, event_items(windows, packing), batch_targets)
+        yield Prefixes(packing, event_items(windows, packing), targets[number])
 
 
 def masked_windows(
@@ -135,7 +138,7 @@ def masked_windows(
     answers = items[hidden], unseen_items(data, whole.spread(shuffled.users)[hidden])
     inputs = items.masked_fill(hidden, data.item_count).split_with_sizes(shuffled.sizes)
     sizes = [len(batch) for batch in places]
-    return map(Masked, shuffled.packings, inputs, places, *(column.split_with_sizes(sizes) for column in answers))
+    return map(Masked, shuffled.packings(), inputs, places, *(column.split_with_sizes(sizes) for column in answers))
 
 
 def query_sequences(histories: Histories, spare: int, with_slot: bool = False) -> Sequences:

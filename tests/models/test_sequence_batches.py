@@ -1,3 +1,4 @@
+import weakref
 from collections import Counter
 
 import pytest
@@ -33,6 +34,13 @@ def test_every_proper_prefix_is_one_example(seen, history, with_target):
     expected = [(row[max(0, n - history) : n + with_target], row[n]) for row in seen for n in range(1, len(row))]
     assert sorted(found) == sorted(expected)
     assert prefix_count(data) == len(expected)
+
+
+def test_a_pass_keeps_nothing_of_the_batches_that_it_has_given():
+    batches = prefixes(LONG_DATA, 4, 10)
+    indices = weakref.ref(next(batches).packing.ages)
+    next(batches)
+    assert indices() is None
 
 
 @given(HISTORIES, st.integers(1, 5))
