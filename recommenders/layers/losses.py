@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 CPU_CHUNK_ROWS = 32  # keeps a chunk of logits in cache between its three products
+WIDE_CPU_CHUNK_ROWS = 256  # from width 128, reading the keys for each chunk costs more
 
 
 def bpr(users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
@@ -45,7 +46,8 @@ class _CrossEntropy(torch.autograd.Function):
         losses = -(queries * answers).sum(1, keepdim=True)
         query_gradient = -weights * answers
         key_gradient = torch.zeros_like(keys).index_add_(0, targets, -weights * queries)
-        size = CPU_CHUNK_ROWS if queries.is_cpu else len(queries)
+        cpu_rows = CPU_CHUNK_ROWS if keys.shape[1] < 128 else WIDE_CPU_CHUNK_ROWS
+        size = cpu_rows if queries.is_cpu else len(queries)
         for start in range(0, len(queries), size):
             chunk = slice(start, start + size)
             logits = queries[chunk] @ keys.T

@@ -31,11 +31,14 @@ def small_table(rows: int, width: int, mean: float = 0.0) -> nn.Parameter:
 
 
 class Drop(nn.Dropout):
-    """Dropout. On a CPU, a mask from uniform draws costs a fraction of PyTorch's own."""
+    """Dropout. On a CPU the draws are most of its cost, so each value gets 16 random bits, four from one draw."""
 
     def forward(self, values: Tensor) -> Tensor:
         if self.training and self.p and values.is_cpu:
-            return values * torch.rand_like(values).ge_(self.p).div_(1 - self.p)
+            count, kept = values.numel(), math.ceil((1 - self.p) * 2**16)
+            words = values.new_empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+            draws = words.view(torch.int16)[:count].view(values.shape).to(values.dtype)
+            return values * draws.lt_(kept - 2**15).mul_(2**16 / kept)
         return F.dropout(values, self.p, self.training)
 
 
