@@ -1,5 +1,6 @@
 """python -m harness.final"""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def final(
+    ray: opt.RayFlags,
     seeds: Annotated[int, typer.Option(min=1, help="Fresh seeds for each finalist.")] = 5,
     top: Annotated[int, typer.Option(min=1, help="How many of a sweep's best configs are finalists.")] = 1,
     model: Annotated[str | None, typer.Option(help="Only the sweeps of this model.")] = None,
@@ -23,8 +25,6 @@ def final(
     protocol: opt.Protocol = None,
     data_dir: Annotated[Path | None, typer.Option(help="Not needed: the workspace holds the prepared data.")] = None,
     workspace: opt.Workspace = Path(),
-    device: opt.Device = "auto",
-    threads: opt.Threads = None,
     as_json: opt.Json = False,
 ) -> None:
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
@@ -36,24 +36,18 @@ def final(
 
     from harness.console.progress import watching
     from harness.experiments.finals import run_finals
-    from harness.search.resources import plan_resources
+    from harness.search.cluster import Cluster
 
-    resources = plan_resources(device, threads)
     results, status = [], 0
     try:
-        for outcome in run_finals(
-            home,
-            sweeps,
-            top=top,
-            seeds=seeds,
-            resources=resources,
-            watch=lambda: watching(["seed"], 0, resources.slots),
-        ):
-            if outcome.final:
-                results.append((outcome.sweep, outcome.final))
-            else:
-                say(f"The final of {outcome.sweep.path.name} failed: {outcome.failure}.", stderr=True)
-                status = FAILED
+        with Cluster(ray.request()) as cluster:
+            watch = partial(watching, ["seed"], 0, cluster.resources.slots)
+            for outcome in run_finals(home, sweeps, cluster, top=top, seeds=seeds, watch=watch):
+                if outcome.final:
+                    results.append((outcome.sweep, outcome.final))
+                else:
+                    say(f"The final of {outcome.sweep.path.name} failed: {outcome.failure}.", stderr=True)
+                    status = FAILED
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)
         status = INTERRUPTED

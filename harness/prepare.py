@@ -22,24 +22,16 @@ FINDINGS = {
 
 
 def prepare(
-    dataset: opt.Dataset,
-    data_dir: opt.DataDir = None,
-    scenario: opt.Scenario = None,
-    protocol: opt.Protocol = None,
-    columns: opt.Columns = None,
-    date_format: opt.DateFormat = None,
-    target: opt.Target = None,
-    split_seed: opt.SplitSeed = 0,
+    flags: opt.DataFlags,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Read, filter and split a dataset, and show what came of it beside the published counts."""
-    from harness.datasets.loading import DataRequest, open_dataset
+    from harness.datasets.loading import open_dataset
     from harness.datasets.summary import summarise
     from harness.workspace.layout import Workspace
 
-    request = DataRequest(dataset, data_dir, scenario, protocol, columns, date_format, target, split_seed)
-    opened = open_dataset(request, Workspace(workspace).prepared)
+    opened = open_dataset(flags.request(), Workspace(workspace).prepared)
     data, summary = opened.dataset, summarise(opened.dataset)
     sizes = {"train": len(data.visible.train), "validation": len(data.visible.validation), "test": len(data.test)}
     published = opened.card.published.get(data.info.protocol)

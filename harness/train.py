@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def train(
     model: opt.Model,
-    dataset: opt.Dataset,
+    data: opt.DataFlags,
     seed: Annotated[int, typer.Option(min=0, help="A sweep's trials use 0; a final's seeds count from 1.")] = 0,
     test: Annotated[bool, typer.Option("--test", help="Evaluate on test too. It goes into the ledger.")] = False,
     no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
@@ -27,13 +27,6 @@ def train(
     patience: opt.Patience = None,
     time_limit: opt.TimeLimit = None,
     keep_seen: opt.KeepSeen = False,
-    data_dir: opt.DataDir = None,
-    scenario: opt.Scenario = None,
-    protocol: opt.Protocol = None,
-    columns: opt.Columns = None,
-    date_format: opt.DateFormat = None,
-    target: opt.Target = None,
-    split_seed: opt.SplitSeed = 0,
     workspace: opt.Workspace = Path(),
     device: opt.Device = "auto",
     threads: opt.Threads = None,
@@ -44,7 +37,6 @@ def train(
 
     import torch
 
-    from harness.datasets.loading import DataRequest
     from harness.evaluation.ranking import DivergedError
     from harness.experiments.single import TrainRequest, train_once
     from harness.training.devices import choose_device
@@ -52,8 +44,9 @@ def train(
 
     if threads:
         torch.set_num_threads(threads)
-    data = DataRequest(dataset, data_dir, scenario, protocol, columns, date_format, target, split_seed)
-    request = TrainRequest(model, data, seed, settings, changes, config, trial, test, tracking=not no_tracking)
+    request = TrainRequest(
+        model, data.request(), seed, settings, changes, config, trial, test, tracking=not no_tracking
+    )
     try:
         result, folder = train_once(Workspace(workspace), request, choose_device(device), _print_epoch)
     except DivergedError as error:
@@ -63,7 +56,13 @@ def train(
     best_epoch = result.best.number if result.best else None
     parts = {"validation": result.validation} | ({"test": result.test} if result.test else {})
     if as_json:
-        facts = {"config": result.config, "seed": seed, "epochs": result.epochs, "best_epoch": best_epoch}
+        facts = {
+            "config": result.scored_config,
+            "watched": result.watched,
+            "seed": seed,
+            "epochs": result.epochs,
+            "best_epoch": best_epoch,
+        }
         context = {"converged": result.converged, "data": result.setup.data.model_dump(), "folder": str(folder.path)}
         print_json(facts | parts | {"seconds": result.median_seconds} | context)
         return

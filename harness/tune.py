@@ -1,27 +1,18 @@
 """python -m harness.tune"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
+from typer import Exit, Option
 
 from harness.console import options as opt
-from harness.console.output import command_line, console, percent, print_json, say
+from harness.console.output import print_json, say
 from harness.console.running import FAILED, INTERRUPTED, run
+from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
+from recommenders.names import match_name
 from recommenders.registry import model_name
 
-if TYPE_CHECKING:
-    from harness.experiments.sweep import SweepResult
-    from harness.workspace.layout import SweepFolder
-    from harness.workspace.records import Run
-
-STOP_MESSAGES = {
-    "trials": "The sweep has all its trials. A larger --trials extends it.",
-    "space-exhausted": "Every config of the space has been tried.",
-    "time-budget": "The time budget is spent. The same command goes on from here.",
-    "failures": "Stopped, because several trials in a row failed.",
-    "interrupted": "Interrupted. The same command goes on from here.",
-}
+SEARCH = "Search"
 BOUNDING_ADVICE = (
     "On a CPU a full search can take hours. --trials 8, --max-epochs 20, --trial-time-limit 15m or --time-budget 2h "
     "bound it. Ctrl-C is safe: the same command goes on from there."
@@ -30,98 +21,79 @@ BOUNDING_ADVICE = (
 
 def tune(
     model: opt.Model,
-    dataset: opt.Dataset,
-    trials: Annotated[int, typer.Option(min=1, help="The sweep's total, counting those it already has.")] = 30,
-    time_budget: Annotated[str | None, typer.Option(help="Pause the sweep after this long, such as 2h.")] = None,
+    data: opt.DataFlags,
+    ray: opt.RayFlags,
+    trials: Annotated[int, Option(min=1, help="The sweep's total, counting those it already has.")] = 30,
+    time_budget: Annotated[str | None, Option(help="Pause the sweep after this long, such as 2h.")] = None,
     fixed: opt.Set = None,
+    space: Annotated[Path | None, Option(help="A YAML file with a space of your own.", rich_help_panel=SEARCH)] = None,
+    sampler: Annotated[str, Option(help=", ".join(SAMPLERS), rich_help_panel=SEARCH)] = "tpe",
+    sampler_seed: Annotated[int, Option(min=0, help="Another seed, another search.", rich_help_panel=SEARCH)] = 0,
+    pruner: Annotated[str, Option(help=", ".join(PRUNERS), rich_help_panel=SEARCH)] = "asha",
+    grace: Annotated[int, Option(min=1, help="Epochs before any pruning.", rich_help_panel=SEARCH)] = GRACE_EPOCHS,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the space, its size and the resources.")] = False,
     metric: opt.Metric = None,
     max_epochs: opt.MaxEpochs = None,
     patience: opt.Patience = None,
     trial_time_limit: opt.TimeLimit = None,
     keep_seen: opt.KeepSeen = False,
-    data_dir: opt.DataDir = None,
-    scenario: opt.Scenario = None,
-    protocol: opt.Protocol = None,
-    columns: opt.Columns = None,
-    date_format: opt.DateFormat = None,
-    target: opt.Target = None,
-    split_seed: opt.SplitSeed = 0,
     workspace: opt.Workspace = Path(),
-    device: opt.Device = "auto",
-    threads: opt.Threads = None,
     as_json: opt.Json = False,
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
     changes = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, keep_seen)
     model, settings, budget = model_name(model), opt.settings(fixed), opt.seconds(time_budget)
+    sampler, pruner = match_name(sampler, SAMPLERS, "sampler"), match_name(pruner, PRUNERS, "pruner")
 
+    from harness.console import sweeps
     from harness.console.progress import watching
-    from harness.datasets.loading import DataRequest
-    from harness.experiments.sweep import open_sweep, run_sweep
+    from harness.experiments.definitions import SweepRequest, define_sweep, open_sweep
+    from harness.search.cluster import Cluster
     from harness.search.points import Points
-    from harness.search.resources import plan_resources
     from harness.workspace.layout import Workspace
     from harness.workspace.records import Rules
 
-    home, resources = Workspace(workspace), plan_resources(device, threads)
-    request = DataRequest(dataset, data_dir, scenario, protocol, columns, date_format, target, split_seed)
-    sweep, data = open_sweep(home, model, request, Rules.model_validate(changes), settings)
-    spec = sweep.record.spec
-    say(f"Trials: {Points(spec).budget(trials)}, {resources}.", stderr=True)
-    if spec.axes and not (resources.gpu or budget or max_epochs or trial_time_limit):
-        say(BOUNDING_ADVICE, stderr=True)
-    with watching(list(spec.axes), Points(spec).budget(trials), resources.slots) as observe:
-        result = run_sweep(home, sweep, data, trials=trials, time_budget=budget, resources=resources, observe=observe)
+    home = Workspace(workspace)
+    request = SweepRequest(model, data.request(), Rules.model_validate(changes), settings, space, pruner, grace)
+    with Cluster(ray.request()) as cluster:
+        definition, resources = define_sweep(home, request, trains_here=ray.address is None), cluster.resources
+        spec, points = definition.spec, Points(definition.spec)
+        if sampler == "grid":
+            points.require_grid()
+        total = points.budget(trials)
+        if dry_run:
+            if as_json:
+                print_json(sweeps.plan_json(spec, points.size, total, resources))
+            else:
+                sweeps.print_plan(spec, points.size, total, sampler, resources)
+            return
 
-    _print_result(result, sweep, workspace, stderr=as_json)
-    if as_json:
-        print_json(
-            {
-                "sweep": sweep.path.name,
-                "data": spec.setup.data.model_dump(),
-                "trials": [_trial_json(trial) for trial in result.trials],
-                "best": result.best and _trial_json(result.best),
-                "stop_reason": result.stop_reason,
-            }
-        )
+        from harness.experiments.sweep import run_sweep
+
+        sweep = open_sweep(home, definition)
+        say(f"Trials: {total}, {resources}.", stderr=True)
+        if spec.axes and not (resources.gpus or budget or max_epochs or trial_time_limit):
+            say(BOUNDING_ADVICE, stderr=True)
+        with watching(list(spec.axes), total, resources.slots) as observe:
+            result = run_sweep(
+                home,
+                sweep,
+                definition.data,
+                cluster,
+                trials=trials,
+                time_budget=budget,
+                sampler=sampler,
+                sampler_seed=sampler_seed,
+                observe=observe,
+            )
+        sweeps.print_result(result, sweep, workspace, stderr=as_json)
+        if as_json:
+            print_json(sweeps.result_json(result, sweep))
+
     if result.stop_reason == "interrupted":
-        raise typer.Exit(INTERRUPTED)
-    if result.stop_reason == "failures" or (result.best is None and result.stop_reason != "time-budget"):
-        raise typer.Exit(FAILED)
-
-
-def _trial_json(trial: "Run") -> dict[str, object]:
-    return {
-        "number": trial.trial,
-        "state": trial.state,
-        "config": trial.config,
-        "score": trial.score,
-        "epochs": trial.epochs,
-        "validation": trial.validation,
-        "converged": trial.converged,
-        "cause": trial.cause,
-    }
-
-
-def _print_result(result: "SweepResult", sweep: "SweepFolder", workspace: Path, stderr: bool) -> None:
-    from harness.console.progress import runs_table, state_label
-
-    spec = sweep.record.spec
-    console(stderr).print(runs_table(result.trials, list(spec.axes)))
-    for trial in result.trials:
-        if trial.cause:
-            say(f"Trial {trial.trial} failed: {trial.cause}", stderr)
-    say(STOP_MESSAGES[result.stop_reason], stderr)
-    scored = [trial for trial in result.trials if trial.score is not None]
-    best = result.best or max(scored, key=lambda trial: trial.score or 0, default=None)
-    if best is not None:
-        chosen = "".join(f" {axis}={best.config[axis]}" for axis in spec.axes)
-        score = f"validation {spec.setup.rules.metric} {percent(best.score)}%"
-        say(f"Best so far: trial {best.trial} ({state_label(best)}), {score}.{chosen}", stderr)
-    if result.best is None:
-        say("No trial is complete yet, so there is nothing for a final to re-run.", stderr)
-    else:
-        say(f"Next: {command_line('final', workspace, '--seeds', '5')}", stderr)
+        raise Exit(INTERRUPTED)
+    if result.stop_reason in ("failures", "storage") or (result.best is None and result.stop_reason != "time-budget"):
+        raise Exit(FAILED)
 
 
 if __name__ == "__main__":

@@ -14,10 +14,12 @@ import numpy as np
 import torch
 
 from harness.datasets.loading import DataRequest, open_dataset
+from harness.workspace.files import sqlite_url
 from recommenders.inputs import Histories
 
 CPU = torch.device("cpu")
 ROOT = Path(__file__).parent.parent
+GUARDED = os.pathsep.join(map(str, [ROOT / "tests/commands/guard", ROOT]))  # a PYTHONPATH that blocks all but loopback
 
 
 def prepare(dataset, **options):
@@ -89,13 +91,14 @@ def run_json(name, *arguments, cwd, **options):
 
 def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while not (found := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)
+    return found
 
 
 def mlflow_runs(workspace):
-    from harness.tracking.mirror import MlflowClient, sqlite_url  # through the package that turns telemetry off
+    from harness.tracking.mirror import MlflowClient  # through the package that turns telemetry off
 
     client = MlflowClient(sqlite_url(Path(workspace) / "mlflow.db"))
     return client, client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])

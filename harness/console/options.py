@@ -1,12 +1,19 @@
 """The flags that several commands share. This module imports nothing slow, so that --help is instant."""
 
 import re
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from harness.search.choices import CHECKPOINT_SECONDS
 from recommenders.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.datasets.loading import DataRequest
+    from harness.search.resources import ResourceRequest
 
 DATA, STOPPING, MACHINE = "Data", "Stopping", "Machine and output"
 
@@ -52,6 +59,46 @@ Workspace = Annotated[Path, Option(help="The folder that holds runs/ and mlflow.
 Device = Annotated[str, Option(help="auto, cpu or cuda.", rich_help_panel=MACHINE)]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads for each run.", rich_help_panel=MACHINE)]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.", rich_help_panel=MACHINE)]
+
+
+@dataclass(frozen=True)
+class DataFlags:
+    dataset: Dataset
+    data_dir: DataDir = None
+    scenario: Scenario = None
+    protocol: Protocol = None
+    columns: Columns = None
+    date_format: DateFormat = None
+    target: Target = None
+    split_seed: SplitSeed = 0
+
+    def request(self) -> "DataRequest":
+        from harness.datasets.loading import DataRequest
+
+        return DataRequest(**asdict(self))
+
+
+_ray_option = partial(Option, rich_help_panel="Ray")
+
+
+@dataclass(frozen=True)
+class RayFlags:
+    device: Device = "auto"
+    threads: Threads = None
+    cpus_per_trial: Annotated[float | None, _ray_option(help="CPUs set aside for a run.")] = None
+    gpus_per_trial: Annotated[float | None, _ray_option(help="0.25 packs four runs on a GPU.")] = None
+    concurrency: Annotated[int | None, _ray_option(min=1, help="Runs at a time.")] = None
+    address: Annotated[str | None, _ray_option(help="HOST:PORT of a Ray cluster to join.")] = None
+    storage: Annotated[str | None, _ray_option(help="A folder or URI for checkpoints, seen by every node.")] = None
+    checkpoint_every: Annotated[str, _ray_option(help="Training between checkpoints.")] = f"{CHECKPOINT_SECONDS:g}s"
+
+    def request(self) -> "ResourceRequest":
+        from harness.search.resources import ResourceRequest
+
+        given = asdict(self)
+        given["checkpoint_seconds"] = seconds(given.pop("checkpoint_every"))
+        return ResourceRequest(**given)
+
 
 UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 

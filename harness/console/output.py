@@ -39,6 +39,11 @@ def percent(fraction: float | None) -> str:
     return "" if fraction is None else f"{100 * fraction:.2f}"
 
 
+def setting(value: object) -> str:
+    """For a table. A value drawn from a range has sixteen digits."""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from rich.live import Live
 from rich.table import Table
 
-from harness.console.output import console, duration, percent, say, table
+from harness.console.output import console, duration, percent, say, setting, table
 from harness.workspace.records import Run
 
 LIVE_ROWS = 12
@@ -25,8 +25,8 @@ def state_label(run: Run) -> str:
 def runs_table(runs: Sequence[Run], axes: Sequence[str], caption: str = "") -> Table:
     metric = f"{runs[0].setup.rules.metric} %" if runs else "score"
     rows = (
-        [run.trial, *({**run.config, "seed": run.seed}[axis] for axis in axes), state_label(run), run.epochs,
-         percent(run.score), duration(run.seconds)]
+        [run.trial, *(setting({**run.scored_config, "seed": run.seed}[axis]) for axis in axes), state_label(run),
+         run.epochs, percent(run.score), duration(run.seconds)]
         for run in runs
     )  # fmt: skip
     return table(None, ["trial", *axes, "state", "epochs", metric, "time"], rows, caption)

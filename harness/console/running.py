@@ -1,9 +1,12 @@
 """Runs a command, and turns the way it ends into an exit status."""
 
+import inspect
 import logging
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import is_dataclass
+from typing import Any
 
 import typer
 
@@ -26,7 +29,7 @@ def run(command: Callable[..., None]) -> None:
     log.propagate = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command(context_settings={"help_option_names": ["-h", "--help"]})(command)
+    app.command(context_settings={"help_option_names": ["-h", "--help"]})(_with_groups_spread(command))
     try:
         app()
     except InputError as error:
@@ -35,3 +38,27 @@ def run(command: Callable[..., None]) -> None:
     except (PermissionError, NotADirectoryError) as error:
         say(f"Error: cannot use {error.filename}: {error.strerror}.", stderr=True)
         sys.exit(BAD_INPUT)
+    except OSError as error:
+        from harness.workspace.files import is_storage_fault
+
+        if not is_storage_fault(error):
+            raise
+        say(f"Error: {error}. Finished results are kept: make room, and run the command again.", stderr=True)
+        sys.exit(FAILED)
+
+
+def _with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
+    """A parameter whose type is a dataclass becomes a flag for each of its fields."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: one.annotation for name, one in parameters.items() if is_dataclass(one.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def spread(**given: object) -> None:
+        gathered = {name: group(**{flag: given.pop(flag) for flag in fields[name]}) for name, group in groups.items()}
+        command(**given, **gathered)
+
+    flags = [flag for name, one in parameters.items() for flag in fields.get(name, {name: one}).values()]
+    spread.__signature__ = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags])  # type: ignore[attr-defined]
+    spread.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    spread.__doc__ = command.__doc__
+    return spread

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Literal
 
 import yaml
+from pydantic import Field, field_validator
 
 from harness.declarations import Declaration
+from harness.evaluation.names import metric_name
 from harness.workspace.files import replacing
 from harness.workspace.records import Rules, Run, Settings
 
@@ -16,14 +18,26 @@ class ConfigFile(Declaration):
     fingerprint: str | None = None
     rules: Rules = Rules()
     config: Settings
+    watched: Settings = Field(default_factory=dict)  # what early stopping validates with, where it is not the config
+
+    @field_validator("rules")
+    @classmethod
+    def _spell_metric(cls, rules: Rules) -> Rules:
+        return rules.model_copy(update={"metric": metric_name(rules.metric)})
 
     @classmethod
     def of(cls, run: Run) -> "ConfigFile":
         setup = run.setup
-        return cls(model=setup.model, fingerprint=setup.data.fingerprint, rules=setup.rules, config=run.config)
+        return cls(
+            model=setup.model,
+            fingerprint=setup.data.fingerprint,
+            rules=setup.rules,
+            config=run.scored_config,
+            watched=run.watched,
+        )
 
 
 def write_config(run: Run, path: Path) -> None:
-    content = ConfigFile.of(run).model_dump(mode="json")
+    content = ConfigFile.of(run).model_dump(mode="json", exclude=set() if run.watched else {"watched"})
     with replacing(path) as partial:
         partial.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")

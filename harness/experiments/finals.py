@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import torch
 
@@ -13,18 +11,16 @@ from harness.datasets.dataset import Dataset
 from harness.datasets.store import reopen
 from harness.evaluation.names import METRICS
 from harness.experiments.configs import write_config
+from harness.experiments.plans import RunPlan
 from harness.experiments.recording import Observer, Recorder
 from harness.experiments.setups import new_run
 from harness.experiments.testing import evaluate_on_test
-from harness.search.dispatch import dispatch
+from harness.search.cluster import Cluster
 from harness.search.resources import Resources
-from harness.search.runtime import local_ray
-from harness.search.worker import Job, Report
 from harness.tracking.mirror import Mirror
-from harness.training.models import load_weights
-from harness.training.runs import untrained_model
-from harness.workspace.layout import RunFolder, SweepFolder, Workspace
+from harness.workspace.layout import SweepFolder, Workspace
 from harness.workspace.records import Final, Finalist, Run, Spread, ranked
+from harness.workspace.stores import Store
 from recommenders.registry import model_class
 
 log = logging.getLogger(__name__)
@@ -37,45 +33,35 @@ class FinalOutcome:
     failure: str | None = None
 
 
-class FinalPlan:
+class FinalPlan(RunPlan):
     """The seeds that the finalists still lack. One that failed before is tried again."""
 
-    def __init__(self, sweep: SweepFolder, recorder: Recorder, top: int, seeds: int) -> None:
-        setup = sweep.record.spec.setup
-        self.sweep = sweep
-        self.recorder = recorder
+    keep_weights = True
+
+    def __init__(self, recorder: Recorder, store: Store, top: int, seeds: int) -> None:
+        super().__init__(recorder, store)
+        setup, trials = self.sweep.record.spec.setup, self.sweep.trials()
+        for trial in trials:  # in case MLflow missed the end of the sweep
+            trial.state = "interrupted" if trial.state == "running" else trial.state
+            recorder.mirror.copy_run(trial, "trial")
         self.deterministic = model_class(setup.model).deterministic
         self.seeds = [1] if self.deterministic else list(range(1, seeds + 1))
-        self.finalists = {trial.trial or 0: trial.config for trial in ranked(sweep.trials())[:top]}
-        self.waiting: list[RunFolder] = []
-        for trial, config in self.finalists.items():
+        self.finalists = {trial.trial or 0: trial for trial in ranked(trials)[:top]}
+        for number, trial in self.finalists.items():
             for seed in self.seeds:
-                folder = sweep.seed(trial, seed)
-                run = folder.load() or new_run(setup, config, seed, trial)
-                if run.state == "failed" or (run.finished and run.test is None and not folder.weights.exists()):
-                    run = new_run(setup, config, seed, trial)
-                recorder.adopt(folder, run)
+                folder = self.sweep.seed(number, seed)
+                run = recorded = folder.load()
+                if not run or run.state == "failed" or (run.finished and not (run.test or folder.weights.exists())):
+                    # The sweep's choice of scoring settings stands: a seed does not choose again.
+                    run = new_run(setup, trial.config, seed, number, [trial.chosen.settings] if trial.chosen else [])
+                recorder.adopt(folder, run, run is recorded)
+                if run.finished or (recorded and run is not recorded):
+                    self.tidy(folder)
                 if not run.finished:
                     self.waiting.append(folder)
 
-    def next_job(self) -> Job | None:
-        if not self.waiting:
-            return None
-        folder = self.waiting.pop(0)
-        run = self.recorder.runs[folder.path]
-        self.recorder.start(folder, run)
-        return Job(run=run, folder=folder.path, keep_weights=True)
-
-    def on_report(self, job: Job, report: Report) -> bool:
-        run = self.recorder.apply(RunFolder(job.folder), report)
-        self.recorder.save(RunFolder(job.folder))
-        return not run.finished
-
-    def out_of_time(self) -> bool:
-        return False
-
     def runs(self, trial: int) -> list[Run]:
-        return [self.recorder.runs[self.sweep.seed(trial, seed).path] for seed in self.seeds]
+        return [self.recorder.runs[self.sweep.seed(trial, seed)] for seed in self.seeds]
 
     def standings(self) -> list[Finalist]:
         """The finalists that completed every seed, by mean validation."""
@@ -92,36 +78,32 @@ class FinalPlan:
 def run_finals(
     workspace: Workspace,
     sweeps: Sequence[SweepFolder],
+    cluster: Cluster,
     *,
     top: int,
     seeds: int,
-    resources: Resources,
     watch: Callable[[], AbstractContextManager[Observer]],
 ) -> Iterator[FinalOutcome]:
     with ExitStack() as stack:
         for sweep in sweeps:
             stack.enter_context(sweep.locked())
 
-        @cache
-        def ray_scratch() -> Path:  # Ray starts when the first seed needs it, and then serves every sweep
-            return stack.enter_context(local_ray(resources))
-
         for sweep in sweeps:
-            setup = sweep.record.spec.setup
             dataset = reopen(workspace.prepared / sweep.record.prepared)
-            with watch() as observe:
-                plan = FinalPlan(sweep, Recorder(Mirror(workspace, setup, sweep), "seed", observe), top, seeds)
-                log.info(
-                    "Final of %s: %d of %d runs to do.", sweep.path.name, len(plan.waiting), len(plan.recorder.runs)
-                )
-                if len(plan.finalists) < top:
-                    log.info("Only %d of its trials are complete, so there are no more finalists.", len(plan.finalists))
-                try:
+            with Mirror(workspace, sweep.record.spec.setup, sweep) as mirror:
+                with watch() as observe:
+                    recorder = Recorder(sweep, mirror, "seed", observe)
+                    plan = FinalPlan(recorder, sweep.store(cluster.request.storage), top, seeds)
+                    log.info(
+                        "Final of %s: %d of %d runs to do.", sweep.path.name, len(plan.waiting), len(recorder.runs)
+                    )
+                    if (count := len(plan.finalists)) < top:
+                        log.info("Only %d of its trials are complete, so there are no more finalists.", count)
                     if plan.waiting:
-                        dispatch(plan, dataset.visible, resources, ray_scratch())
-                finally:
-                    plan.recorder.interrupt()
-            yield _conclude(workspace, plan, dataset, resources)
+                        with recorder.recording():
+                            cluster.run(plan, dataset.visible, plan.store)
+                outcome = _conclude(workspace, plan, dataset, cluster.resources)
+            yield outcome
 
 
 def _conclude(workspace: Workspace, plan: FinalPlan, dataset: Dataset, resources: Resources) -> FinalOutcome:
@@ -136,18 +118,17 @@ def _conclude(workspace: Workspace, plan: FinalPlan, dataset: Dataset, resources
     winner = standings[0].trial
     runs = plan.runs(winner)
     torch.set_num_threads(resources.threads)
+    device = torch.device("cuda" if resources.gpus and torch.cuda.is_available() else "cpu")  # a head may have no GPU
     for run in runs:
         if run.test is None:
-            folder = sweep.seed(winner, run.seed)
-            model = untrained_model(run, dataset.visible, torch.device("cuda" if resources.gpu else "cpu"))
-            load_weights(model, folder.weights)
-            evaluate_on_test(workspace, folder, run, model, dataset)
+            evaluate_on_test(workspace, sweep.seed(winner, run.seed), run, dataset, device)
             mirror.copy_run(run, "seed")
 
     final = Final(
         setup=sweep.record.spec.setup,
         trial=winner,
-        config=runs[0].config,
+        config=runs[0].scored_config,
+        watched=runs[0].watched,
         seeds=plan.seeds,
         converged=all(run.converged for run in runs),
         finalists=standings,

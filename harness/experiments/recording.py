@@ -1,60 +1,65 @@
-"""Keeps the records of the runs that Ray is working on, and their mirror, up to date."""
+"""Keeps the records of a sweep's runs, and their mirror, up to date."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from harness.tracking.mirror import Mirror
-from harness.workspace.layout import RunFolder
-from harness.workspace.records import Run
+from harness.workspace.layout import RunFolder, SweepFolder
+from harness.workspace.records import SAVE_SECONDS, Run
 
-if TYPE_CHECKING:
-    from harness.search.worker import Report
+RESERVE_BYTES = 4 * 2**20  # several times the record of a thousand epochs
 
 Observer = Callable[[Sequence[Run], Run], None]  # all the runs, and the one that changed
 
 
 class Recorder:
-    def __init__(self, mirror: Mirror, kind: str, observe: Observer) -> None:
+    def __init__(self, sweep: SweepFolder, mirror: Mirror, kind: str, observe: Observer) -> None:
+        self.sweep = sweep
         self.mirror = mirror
         self.kind = kind
         self.observe = observe
-        self.runs: dict[Path, Run] = {}
+        self.runs: dict[RunFolder, Run] = {}
+        self._saved_at: dict[RunFolder, float] = {}
 
-    def adopt(self, folder: RunFolder, run: Run) -> None:
-        """Take over a run that is not in progress: a new one, or one that an earlier command left."""
-        self.runs[folder.path] = run
+    def adopt(self, folder: RunFolder, run: Run, recorded: bool) -> None:
+        """Take over a run that is not in progress: a new one, or one that an earlier command recorded."""
+        self.runs[folder] = run
         if run.state == "running":
             run.state = "interrupted"
-        if run.curve or run.finished:
+            if recorded:
+                folder.save(run)
+        if recorded:
             self.mirror.copy_run(run, self.kind)
 
-    def start(self, folder: RunFolder, run: Run) -> None:
-        self.runs[folder.path] = run
-        run.state, run.cause = "running", None
-        self.save(folder)
-
-    def apply(self, folder: RunFolder, report: "Report") -> Run:
-        run = self.runs[folder.path]
-        if report.epoch is None:
-            run.state, run.cause = "failed", report.failure
-            return run
-        run.curve[report.position :] = [report.epoch]  # a resumed run repeats the epochs since its checkpoint
-        run.environment = run.environment | report.environment
-        if report.epoch.final_stage and report.epoch.stop:
-            run.state = "complete"
-        return run
+    def save_if_due(self, folder: RunFolder) -> None:
+        if time.monotonic() - self._saved_at[folder] >= SAVE_SECONDS:
+            self.save(folder)
 
     def save(self, folder: RunFolder) -> None:
-        run = self.runs[folder.path]
-        folder.save(run)
-        if run.finished:
-            folder.discard_checkpoint()
+        run = self.runs[folder]
+        try:
+            folder.save(run)
+        except OSError:  # the sweep must stop, but not without this result
+            self.sweep.reserve.unlink(missing_ok=True)
+            folder.save(run)
+            raise
         self.mirror.copy_run(run, self.kind)
         self.observe(list(self.runs.values()), run)
+        self._saved_at[folder] = time.monotonic()
 
-    def interrupt(self) -> None:
-        for path, run in self.runs.items():
-            if run.state == "running":
-                run.state = "interrupted"
-                self.save(RunFolder(path))
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Sets room aside for the last records on a full disk. However the block ends, nothing is left running."""
+        try:
+            with suppress(OSError):  # a disk that is full already will say so at the first record
+                self.sweep.reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros might be compressed
+            yield
+        finally:
+            self.sweep.reserve.unlink(missing_ok=True)
+            for folder, run in self.runs.items():
+                if run.state == "running":
+                    run.state = "interrupted"
+                    with suppress(OSError):  # the next command sees from the lock that nothing runs
+                        self.save(folder)

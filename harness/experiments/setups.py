@@ -1,6 +1,7 @@
 """Checks a request before anything trains, and starts the records of its runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from uuid import uuid4
 
 import torch
@@ -8,19 +9,36 @@ import torch
 from harness.datasets.dataset import Dataset
 from harness.datasets.loading import DataRequest, open_dataset
 from harness.evaluation.holdouts import training_data
-from harness.evaluation.names import metric_name
-from harness.experiments.environment import versions
 from harness.search.spaces import configure
+from harness.training.environment import versions
 from harness.workspace.layout import Workspace
 from harness.workspace.records import Rules, Run, Settings, Setup
+from recommenders.config import ModelConfig
 from recommenders.errors import InputError
+from recommenders.inputs import TrainingData
 from recommenders.registry import model_class, model_name
+
+
+@dataclass(frozen=True)
+class Checked:
+    setup: Setup
+    config: ModelConfig
+    dataset: Dataset
+    data: TrainingData  # on the CPU
+    prepared: str  # the name of the dataset's folder
+
+    def require_fit(self, trains_here: bool = True) -> None:
+        """Refuse a config that cannot train on this data or, if it is to train here, in this machine's memory."""
+        kind = model_class(self.setup.model)
+        kind.check(self.config, self.data)
+        if trains_here:
+            kind.check_memory(self.config, self.data)
 
 
 def checked_setup(
     workspace: Workspace, model: str, request: DataRequest, rules: Rules, *settings: Mapping[str, object]
-) -> tuple[Setup, Dataset, str]:
-    """The setup, its dataset and the name of that dataset's folder, if this model can train on it."""
+) -> Checked:
+    """The setup and its dataset, if the model and the settings suit it."""
     name = model_name(model)
     kind = model_class(name)
     for layer in settings:  # a misspelt setting need not wait for a download
@@ -35,12 +53,20 @@ def checked_setup(
                 f"must have a {part} file. `python -m harness.prepare` shows the split."
             )
     config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
-    kind.check(config, data)
-    kind.check_memory(config, data)
-    hide_seen = rules.hide_seen and dataset.info.scenario != "poi"
-    rules = rules.model_copy(update={"metric": metric_name(rules.metric), "hide_seen": hide_seen})
-    return Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules), dataset, opened.folder.name
+    rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.scenario != "poi"})
+    setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules)
+    return Checked(setup, config, dataset, data, opened.folder.name)
 
 
-def new_run(setup: Setup, config: Settings, seed: int, trial: int | None = None) -> Run:
-    return Run(key=uuid4().hex, setup=setup, config=config, seed=seed, trial=trial, environment=versions())
+def new_run(
+    setup: Setup, config: Settings, seed: int, trial: int | None = None, variants: Sequence[Settings] = ()
+) -> Run:
+    return Run(
+        key=uuid4().hex,
+        setup=setup,
+        config=config,
+        variants=list(variants),
+        seed=seed,
+        trial=trial,
+        environment=versions(),
+    )

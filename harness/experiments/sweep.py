@@ -2,32 +2,32 @@
 
 import logging
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from harness.datasets.dataset import SearchData
-from harness.datasets.loading import DataRequest
 from harness.experiments.configs import write_config
-from harness.experiments.environment import versions
+from harness.experiments.plans import RunPlan
 from harness.experiments.recording import Observer, Recorder
-from harness.experiments.setups import checked_setup, new_run
-from harness.search.dispatch import dispatch
-from harness.search.resources import Resources
-from harness.search.runtime import local_ray
-from harness.search.spaces import built_in_space
+from harness.experiments.setups import new_run
+from harness.reporting.figures import draw_sweep
+from harness.search.cluster import Cluster
+from harness.search.jobs import Job
 from harness.search.study import Study
-from harness.search.worker import Job, Report
 from harness.tracking.mirror import Mirror
+from harness.training.environment import versions
+from harness.workspace.files import is_storage_fault
 from harness.workspace.layout import RunFolder, SweepFolder, Workspace
-from harness.workspace.records import Rules, Run, Settings, SweepSpec, ranked
+from harness.workspace.records import Run, ranked
+from harness.workspace.stores import Store
 
 log = logging.getLogger(__name__)
 
 SEARCH_SEED = 0  # every trial has this seed, so that trials differ by their settings alone; finals count from 1
 FAILURES_IN_A_ROW = 5
 
-StopReason = Literal["trials", "space-exhausted", "time-budget", "failures", "interrupted"]
+StopReason = Literal["trials", "space-exhausted", "time-budget", "failures", "storage", "interrupted"]
 
 
 @dataclass(frozen=True)
@@ -40,52 +40,28 @@ class SweepResult:
         return next(iter(ranked(self.trials)), None)
 
 
-def open_sweep(
-    workspace: Workspace, model: str, request: DataRequest, rules: Rules, fixed: Mapping[str, object]
-) -> tuple[SweepFolder, SearchData]:
-    """Check the request, and find or create its sweep. The test rows go no further than this."""
-    setup, dataset, prepared = checked_setup(workspace, model, request, rules, fixed)
-    space = built_in_space(setup.model, setup.data.name, fixed)
-    spec = SweepSpec(setup=setup, axes=space.axes, reference=space.reference)
-    sweep, created = workspace.open_sweep(spec, prepared)
-    log.info("%s the sweep %s: %s on %s.", "Starting" if created else "Continuing", sweep.path.name, setup.model,
-             setup.data.label)  # fmt: skip
-    for other in workspace.sweeps() if created else []:
-        earlier = other.record.spec
-        if other != sweep and (earlier.setup.model, earlier.setup.data.name) == (setup.model, setup.data.name):
-            log.info("It is not %s, which differs in %s.", other.path.name, ", ".join(_differences(spec, earlier)))
-    return sweep, dataset.visible
-
-
-def _differences(first: SweepSpec, second: SweepSpec) -> list[str]:
-    def facts(spec: SweepSpec) -> dict[str, object]:
-        setup = spec.setup
-        own = {"the model's version": setup.model_version, "the axes": spec.axes}
-        return {**own, **setup.data.model_dump(), **setup.rules.model_dump(), **spec.reference}
-
-    others = facts(second)
-    return [name for name, value in facts(first).items() if others.get(name) != value]
-
-
-class SweepPlan:
+class SweepPlan(RunPlan):
     """Feeds Tune from the study. A record is written before the study hears of it, so a crash loses neither."""
 
-    def __init__(self, sweep: SweepFolder, recorder: Recorder, trials: int, time_budget: float | None) -> None:
-        self.sweep = sweep
-        self.recorder = recorder
+    share_stages = True
+
+    def __init__(self, recorder: Recorder, store: Store, study: Study, trials: int, time_budget: float | None) -> None:
+        super().__init__(recorder, store)
         self.deadline = None if time_budget is None else time.monotonic() + time_budget
-        self.study = Study(sweep.record.spec, sweep.study)
+        self.study = study
         self.wanted = trials
-        self.target = self.study.points.budget(trials)
+        self.target = study.points.budget(trials)
         self.failures = 0
-        for number, config in enumerate(map(self.study.config, range(len(self.study)))):
-            recorder.adopt(sweep.trial(number), sweep.trial(number).load() or self._new_trial(number, config))
-        self.waiting: list[int] = []
-        for number in self.study.unfinished():
-            if self.trials[number].finished:
-                self.study.tell(number, self.trials[number].state, self.trials[number].score)
-            elif number < self.target:
-                self.waiting.append(number)
+        unfinished = set(study.unfinished())
+        for number in range(len(study)):
+            folder = self._adopt(number)
+            run = recorder.runs[folder]
+            if run.finished:
+                self.tidy(folder)
+                if number in unfinished:
+                    study.tell(number, run.state, run.score)
+            elif number < self.target and number in unfinished:
+                self.waiting.append(folder)
 
     @property
     def trials(self) -> list[Run]:
@@ -93,35 +69,41 @@ class SweepPlan:
 
     @property
     def has_work(self) -> bool:
-        return self.failures < FAILURES_IN_A_ROW and (bool(self.waiting) or len(self.trials) < self.target)
+        return self.failures < FAILURES_IN_A_ROW and (bool(self.waiting) or len(self.study) < self.target)
 
-    def _new_trial(self, number: int, config: Settings) -> Run:
-        return new_run(self.sweep.record.spec.setup, config, SEARCH_SEED, number)
+    def _adopt(self, number: int) -> RunFolder:
+        folder = self.sweep.trial(number)
+        run = recorded = folder.load()
+        if run is None:
+            config = self.study.config(number)
+            run = new_run(self.sweep.record.spec.setup, config, SEARCH_SEED, number, self.study.points.variants(config))
+        self.recorder.adopt(folder, run, recorded is not None)
+        return folder
 
     def next_job(self) -> Job | None:
-        if not self.has_work:
-            return None
-        number = self.waiting.pop(0) if self.waiting else len(self.trials)
-        run = self.trials[number] if number < len(self.trials) else self._new_trial(number, self.study.ask() or {})
-        folder = self.sweep.trial(number)
-        self.recorder.start(folder, run)
-        return Job(run=run, folder=folder.path, keep_weights=False)
+        return super().next_job() if self.has_work else None
 
-    def on_report(self, job: Job, report: Report) -> bool:
-        folder = RunFolder(job.folder)
-        run = self.recorder.apply(folder, report)
+    def new_run(self) -> RunFolder | None:
+        if len(self.study) >= self.target:
+            return None
+        if self.study.ask() is None:
+            self.target = len(self.study)
+            return None
+        return self._adopt(len(self.study) - 1)
+
+    def should_prune(self, run: Run) -> bool:
         assert run.trial is not None
-        epoch, score = report.epoch, run.score
-        if epoch and epoch.final_stage and epoch.validation and score is not None:
-            behind = self.study.should_prune(run.trial, epoch.number, score)
-            if behind and not run.finished:
-                run.state = "pruned"
-        self.recorder.save(folder)
-        if run.finished:
-            self.study.tell(run.trial, run.state, run.score)
-            if self.failures < FAILURES_IN_A_ROW:
-                self.failures = self.failures + 1 if run.state == "failed" else 0
-        return not run.finished
+        assert run.best is not None
+        watched = (run.best.validation or {})[run.setup.rules.metric]  # like the others at this epoch, not a variant's
+        return self.study.should_prune(run.trial, run.curve[-1].number, watched)
+
+    def on_finish(self, run: Run) -> None:
+        assert run.trial is not None
+        if run.state == "complete":
+            self.should_prune(run)  # too late for this trial, but its last check sets a bar for others
+        self.study.tell(run.trial, run.state, run.score)
+        if self.failures < FAILURES_IN_A_ROW:
+            self.failures = self.failures + 1 if run.state == "failed" else 0
 
     def out_of_time(self) -> bool:
         return self.deadline is not None and time.monotonic() >= self.deadline
@@ -138,38 +120,53 @@ def run_sweep(
     workspace: Workspace,
     sweep: SweepFolder,
     data: SearchData,
+    cluster: Cluster,
     *,
     trials: int,
     time_budget: float | None,
-    resources: Resources,
+    sampler: str,
+    sampler_seed: int,
     observe: Observer,
 ) -> SweepResult:
     """Run the sweep until it holds ``trials`` finished trials, or something else stops it."""
-    with sweep.locked():
-        mirror = Mirror(workspace, sweep.record.spec.setup, sweep)
-        plan = SweepPlan(sweep, Recorder(mirror, "trial", observe), trials, time_budget)
-        reason: StopReason = "failures"
+    spec = sweep.record.spec
+    with sweep.locked(), Mirror(workspace, spec.setup, sweep) as mirror:
+        store = sweep.store(cluster.request.storage)
+        study = Study(spec, sweep.study, sampler=sampler, pruner=spec.pruner, grace=spec.grace or 1, seed=sampler_seed)
+        mirror.copy_sweep("running", {}, versions(), [])
+        plan = SweepPlan(Recorder(sweep, mirror, "trial", observe), store, study, trials, time_budget)
+        reason: StopReason
         try:
-            mirror.copy_sweep("running", {}, versions(), [])
             if plan.has_work:
-                with local_ray(resources) as scratch:
-                    dispatch(plan, data, resources, scratch)
+                with plan.recorder.recording():
+                    cluster.run(plan, data, store)
             reason = plan.stop_reason()
         except KeyboardInterrupt:
             reason = "interrupted"
-        finally:
-            plan.recorder.interrupt()
-            result = SweepResult(plan.trials, reason)
-            _publish(result, sweep, mirror)
+        except OSError as error:
+            if not is_storage_fault(error):
+                raise
+            log.warning("%s", error)
+            reason = "storage"
+        result = SweepResult(plan.trials, reason)
+        _publish(result, plan, {"sampler": sampler})
     return result
 
 
-def _publish(result: SweepResult, sweep: SweepFolder, mirror: Mirror) -> None:
-    state = {"interrupted": "interrupted", "failures": "failed"}.get(result.stop_reason, "complete")
-    best, tags = result.best, {"stop_reason": result.stop_reason}
-    if best is None or best.score is None:
-        mirror.copy_sweep(state, {}, tags, [])
-        return
-    write_config(best, sweep.best_config)
-    figures = {"score": best.score, "trials": float(sum(trial.finished for trial in result.trials))}
-    mirror.copy_sweep(state, figures, {**tags, "best_trial": best.trial}, [sweep.best_config])
+def _publish(result: SweepResult, plan: SweepPlan, tags: dict[str, object]) -> None:
+    sweep, best, reason = plan.sweep, result.best, result.stop_reason
+    state = {"interrupted": "interrupted", "storage": "interrupted", "failures": "failed"}.get(reason, "complete")
+    tags = {**versions(), **tags, "stop_reason": reason}
+    figures: dict[str, float] = {}
+    files: list[Path] = []
+    try:
+        if best is not None and best.score is not None:
+            figures = {"score": best.score, "trials": sum(trial.finished for trial in result.trials)}
+            tags["best_trial"] = best.trial
+            write_config(best, sweep.best_config)
+            files.append(sweep.best_config)
+        if state != "interrupted":  # a scheduler allows only seconds between its signal and the kill
+            files += draw_sweep(result.trials, plan.study.importances(), sweep.figures)
+    except OSError as error:
+        log.warning("The sweep's summary files are missing until this command runs again. %s", error)
+    plan.recorder.mirror.copy_sweep(state, figures, tags, files)

@@ -2,10 +2,12 @@
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 
 from harness.datasets.dataset import Dataset
 from harness.evaluation.holdouts import final_holdout
-from harness.training.models import Model, evaluate_model
+from harness.training.models import evaluate_model, load_weights
+from harness.training.runs import untrained_model
 from harness.workspace.files import replacing
 from harness.workspace.layout import RunFolder, Workspace
 from harness.workspace.records import Run
@@ -13,10 +15,12 @@ from harness.workspace.records import Run
 PER_QUERY_FORMAT = "1"
 
 
-def evaluate_on_test(workspace: Workspace, folder: RunFolder, run: Run, model: Model, dataset: Dataset) -> None:
-    """Store the per-query results, and add their means to the run's record."""
+def evaluate_on_test(workspace: Workspace, folder: RunFolder, run: Run, dataset: Dataset, device: torch.device) -> None:
+    """Score with the run's stored weights, store the per-query results, and add their means to its record."""
+    model = untrained_model(run, run.scored_config, dataset.visible, device)
+    load_weights(model, folder.weights)
     workspace.note_look(run, folder)
-    evaluation = evaluate_model(model, final_holdout(dataset, run.setup.rules.hide_seen, model.data.device), run.seed)
+    evaluation = evaluate_model(model, final_holdout(dataset, run.setup.rules.hide_seen, device), run.seed)
     columns = {"user": dataset.ids.users.take(evaluation.users.numpy())}
     columns |= {name: values.numpy() for name, values in evaluation.per_query.items()}
     with replacing(folder.per_query) as partial:

@@ -13,4 +13,6 @@ os.environ.update(
     TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",
     TUNE_DISABLE_SIGINT_HANDLER="1",
     TUNE_DISABLE_STRICT_METRIC_CHECKING="1",
+    TUNE_GLOBAL_CHECKPOINT_S="1e9",  # its snapshots are never read, and grow with every trial
+    TUNE_PRINT_ALL_TRIAL_ERRORS="0",
 )

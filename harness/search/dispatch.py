@@ -3,11 +3,10 @@
 Each call builds a fresh Tuner, whose own snapshots lag behind the records and are thrown away.
 """
 
-import signal
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from ray import tune
@@ -15,23 +14,25 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from harness.datasets.dataset import SearchData
+from harness.search.jobs import Job, Report
 from harness.search.resources import Resources
-from harness.search.worker import Job, Report, Worker
+from harness.search.runtime import scratch_folder
+
+WORKER_START_SECONDS = 120  # a job that has waited longer for a new worker takes the next free one
 
 
 class Plan(Protocol):
     def next_job(self) -> Job | None:
-        """The next job to start, or None when there will be no more."""
+        """A job that can start now. None while no job is running ends the plan."""
 
     def on_report(self, job: Job, report: Report) -> bool:
-        """Take note of an epoch or a failure, and say whether the job goes on."""
+        """Take note of it, and say whether the job goes on."""
 
     def out_of_time(self) -> bool: ...
 
 
-class _OutOfTimeError(Exception):
-    """Leaves Tune's loop."""
+class _Leave(BaseException):
+    """Leaves Tune's loop. Tune would wrap an Exception, and then start a clean-up that hangs if Ray has ended."""
 
 
 class _Driver:
@@ -41,6 +42,28 @@ class _Driver:
         self.plan = plan
         self.interrupted = interrupted
         self.jobs: dict[str, Job] = {}
+        self.created: dict[str, float] = {}
+
+    def start(self, trial_id: str) -> Job | None:
+        with self._leaving_on_error():
+            job = self.plan.next_job()
+        if job is not None:
+            self.jobs[trial_id], self.created[trial_id] = job, time.monotonic()
+        return job
+
+    def report(self, trial_id: str, report: Report) -> bool:
+        with self._leaving_on_error():
+            goes_on = self.plan.on_report(self.jobs[trial_id], report)
+        if not goes_on:
+            del self.jobs[trial_id]
+        return goes_on
+
+    @contextmanager
+    def _leaving_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise _Leave from error
 
     def __reduce__(self) -> tuple[type[object], tuple[()]]:
         return object, ()  # Tune pickles its hooks into snapshots that are never read; open databases cannot go there
@@ -52,11 +75,10 @@ class _Searcher(Searcher):
         self.driver = driver
 
     def suggest(self, trial_id: str) -> Any:
-        job = self.driver.plan.next_job()
+        job = self.driver.start(trial_id)
         if job is None:
-            return Searcher.FINISHED
-        self.driver.jobs[trial_id] = job
-        return {"job": job.model_dump_json()}
+            return None if self.driver.jobs else Searcher.FINISHED  # a running job may yet need another try
+        return {"job": job.model_dump_json(exclude={"run": {"curve"}})}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         """The scheduler has told the plan already."""
@@ -70,9 +92,18 @@ class _Scheduler(FIFOScheduler):
         super().__init__()  # type: ignore[no-untyped-call]
         self.driver = driver
 
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """The newest takes a free worker. If the oldest did, short jobs would keep cancelling every worker's start."""
+        pending: list[Trial] = [trial for trial in tune_controller.get_live_trials() if trial.status == Trial.PENDING]
+        if not pending:
+            return None
+        pending.sort(key=lambda trial: self.driver.created[trial.trial_id])
+        overdue = time.monotonic() - self.driver.created[pending[0].trial_id] > WORKER_START_SECONDS
+        return pending[0 if overdue else -1]
+
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        report = Report.model_validate_json(result["report"])
-        return self.CONTINUE if self.driver.plan.on_report(self.driver.jobs[trial.trial_id], report) else self.STOP
+        goes_on = self.driver.report(trial.trial_id, Report.model_validate_json(result["report"]))
+        return self.CONTINUE if goes_on else self.STOP
 
 
 class _Watcher(tune.Callback):
@@ -80,31 +111,23 @@ class _Watcher(tune.Callback):
         self.driver = driver
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        self._leave_if_interrupted()
-        if self.driver.plan.out_of_time():
-            raise _OutOfTimeError
+        if self.driver.interrupted.is_set() or self.driver.plan.out_of_time():
+            raise _Leave  # between two of Tune's steps, when nothing is half recorded
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._leave_if_interrupted()  # a signal to the whole process group ends the workers too
-        cause = f"its worker was lost, perhaps for lack of memory ({type(trial.get_pickled_error()).__name__})"
-        self.driver.plan.on_report(self.driver.jobs[trial.trial_id], Report(failure=cause))
-
-    def _leave_if_interrupted(self) -> None:
-        """Between two of Tune's steps, when nothing is half recorded.
-
-        Unlike an Exception, this skips Tune's clean-up, which hangs if the same signal has ended Ray.
-        """
-        if self.driver.interrupted.is_set():
-            raise KeyboardInterrupt
+        if self.driver.interrupted.is_set():  # the same signal may have ended the worker
+            raise _Leave
+        error = trial.get_pickled_error()
+        last_line = str(error).strip().rpartition("\n")[2]
+        self.driver.report(trial.trial_id, Report(lost=f"{type(error).__name__}: {last_line[:300]}"))
 
 
-def dispatch(plan: Plan, data: SearchData, resources: Resources, scratch: Path) -> None:
-    """Run the plan's jobs on the Ray that is up. Raises KeyboardInterrupt after SIGINT or SIGTERM."""
-    worker = tune.with_parameters(Worker, data=data, resources=resources)
-    with _deferred_signals() as interrupted:
-        driver = _Driver(plan, interrupted)
+def dispatch(plan: Plan, worker: Any, resources: Resources, interrupted: threading.Event) -> None:
+    """Run the plan's jobs on the Ray that is up, until they end, time runs out or ``interrupted`` is set."""
+    driver = _Driver(plan, interrupted)
+    with scratch_folder() as scratch:
         tuner = tune.Tuner(
-            tune.with_resources(worker, {"cpu": resources.threads, "gpu": int(resources.gpu)}),
+            tune.with_resources(worker, {"cpu": resources.cpus, "gpu": resources.gpus}),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(driver),
                 scheduler=_Scheduler(driver),
@@ -114,24 +137,14 @@ def dispatch(plan: Plan, data: SearchData, resources: Resources, scratch: Path) 
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                storage_path=str(scratch / "tune"),
+                storage_path=scratch,
                 verbose=0,
                 callbacks=[_Watcher(driver)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
-        with suppress(_OutOfTimeError):
+        try:
             tuner.fit()
-    if interrupted.is_set():
-        raise KeyboardInterrupt
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[threading.Event]:
-    received = threading.Event()
-    previous = {number: signal.signal(number, lambda *_: received.set()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        except _Leave as leave:
+            if (error := leave.__cause__) is not None:
+                raise error from error.__cause__

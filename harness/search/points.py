@@ -3,13 +3,14 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from pydantic import JsonValue
 
 from harness.search.expressions import Expression
 from harness.workspace.records import Axis, Range, Settings, Space
+from recommenders.errors import InputError
 
 MAX_LISTED = 100_000  # a larger grid is drawn from, like a range, and its size is not counted
 
@@ -26,7 +27,7 @@ class Points:
     def identity(self, point: Settings) -> str:
         """Equal for two points if they train the same model."""
         config = self._settle(point)
-        return repr([config[name] for name in self.searched])
+        return _spelt(config[name] for name in self.searched)
 
     def allows(self, point: Settings) -> bool:
         return next(self._variants(point), None) is not None
@@ -41,7 +42,7 @@ class Points:
         if not self.space.scoring:
             return []
         own = {name: config[name] for name in self.space.scoring}
-        return list({repr(variant): variant for variant in (own, *self._variants(config))}.values())
+        return list({_spelt(variant.values()): variant for variant in (own, *self._variants(config))}.values())
 
     @cached_property
     def grid(self) -> dict[str, Settings] | None:
@@ -56,6 +57,12 @@ class Points:
         if self.grid is None:
             return None
         return len(self.grid) + (self.space.reference_trial and self.identity({}) not in self.grid)
+
+    def require_grid(self) -> None:
+        if self.grid is None:
+            raise InputError(
+                f"--sampler grid needs a space of at most {MAX_LISTED:,} points. Give each range a step, or choices."
+            )
 
     def budget(self, trials: int) -> int:
         return trials if self.size is None else min(trials, self.size)
@@ -84,6 +91,11 @@ class Points:
     def _product(self, names: Sequence[str]) -> Iterator[Settings]:
         for values in itertools.product(*(_values(self.space.axes[name]) for name in names)):
             yield dict(zip(names, values, strict=True))
+
+
+def _spelt(values: Iterable[JsonValue]) -> str:
+    """A config's default may be 0 where its grid has 0.0."""
+    return repr([float(value) if isinstance(value, int) else value for value in values])
 
 
 def _count(axis: Axis) -> float:

@@ -1,42 +1,114 @@
-"""The one place that starts Ray."""
+"""The one place that starts Ray or joins it."""
 
+import ipaddress
 import logging
 import signal
+import socket
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, parameter, ray_constants, services, utils
+from ray.exceptions import AuthenticationError
 
-from harness.search.resources import Resources
+from recommenders.errors import InputError
+
+CONNECT_SECONDS = 5
 
 
 @contextmanager
-def local_ray(resources: Resources) -> Iterator[Path]:
-    """A private Ray that listens on loopback and contacts nothing. Yields a scratch folder, and ends Ray on exit."""
+def local_ray(cpus: int, gpus: int) -> Iterator[str]:
+    """A private Ray that listens on loopback and contacts nothing. Yields its address, and ends it on exit."""
+    with _precautions(), scratch_folder() as scratch:
+        try:
+            _connect(address="local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=scratch)
+            yield ray.get_runtime_context().gcs_address
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def local_node(address: str, cpus: int, gpus: int) -> Iterator[None]:
+    """A further node for a ``local_ray``, on this machine and with the same precautions."""
+    with _precautions():
+        ports: dict[str, Any] = {"node_manager_port": 0, "min_worker_port": 0, "max_worker_port": 0}
+        settings = parameter.RayParams(
+            gcs_address=address, num_cpus=cpus, num_gpus=gpus, dashboard_agent_listen_port=None, **ports
+        )
+        settings.update(include_log_monitor=False)
+        added = node.Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=True)
+        try:
+            yield
+        finally:
+            added.kill_all_processes(check_alive=False, allow_graceful=True, wait=True)
+
+
+@contextmanager
+def joined_ray(address: str) -> Iterator[None]:
+    """Joins a cluster from one of its nodes. It starts no process, and leaves the cluster running."""
+    on_loopback = _reach(address)
+    # On a cluster of several machines, the others must be able to call this driver.
+    with _precautions(), _replaced(ray_constants, "ENABLE_RAY_CLUSTER", not on_loopback):
+        try:
+            try:
+                _connect(address=address)
+            except (ConnectionError, RuntimeError, AuthenticationError) as error:
+                raise InputError(f"Cannot join the Ray cluster at {address}: {error.__cause__ or error}") from None
+            yield
+        finally:
+            ray.shutdown()
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Not in TMPDIR: Ray's sockets live here, and their paths must be short and ASCII."""
+    return tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True)
+
+
+def _connect(**options: Any) -> None:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    with _replaced(utils, "set_sigterm_handler", lambda _: None):  # Ray's would exit at once
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+    signal.signal(signal.SIGTERM, on_sigterm)  # its native code has installed another
+
+
+def _reach(address: str) -> bool:
+    """Whether the address is on loopback. Ray itself would try a dead one for many minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.netloc != address or not (parts.hostname and parts.port):
+            raise ValueError(address)
+        with socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS) as connection:
+            return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
+    except ValueError:
+        raise InputError(f"--address takes the head node's HOST:PORT, such as head:6379, not '{address}'.") from None
+    except OSError as error:
+        raise InputError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def _precautions() -> Iterator[None]:
     if ray_constants.ENABLE_RAY_CLUSTER:
         raise RuntimeError("Ray was imported before harness.search, so it would listen on every network interface.")
-    # Even with the dashboard and usage reports off, Ray starts an API server that asks three clouds for metadata.
-    # Tune does not need that process, and Ray has no setting that leaves it out.
-    start_api_server = node.Node.start_api_server
-    node.Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
-    # Not TMPDIR: Ray's sockets live here, and their paths must be short and ASCII.
-    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        on_sigterm = signal.getsignal(signal.SIGTERM)
-        try:
-            ray.init(
-                address="local",
-                num_cpus=resources.slots * resources.threads,
-                num_gpus=resources.slots if resources.gpu else 0,
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-                _temp_dir=scratch,
-            )
-            signal.signal(signal.SIGTERM, on_sigterm)  # Ray installs one that exits at once
-            yield Path(scratch)
-        finally:
-            node.Node.start_api_server = start_api_server  # type: ignore[method-assign]
-            ray.shutdown()
+    with ExitStack() as stack:
+        # Even with the dashboard and usage reports off, Ray starts an API server that asks three clouds for metadata.
+        # Tune does not need that process, and Ray has no setting that leaves it out.
+        stack.enter_context(_replaced(node.Node, "start_api_server", lambda *_, **__: None))
+        if sys.platform == "linux":  # where the kernel ends them with their parent, whatever their group
+            # A signal to the command's process group then reaches the driver alone, which ends Ray in good order.
+            stack.enter_context(_replaced(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0)))
+        yield
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)

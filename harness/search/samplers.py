@@ -10,9 +10,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import JsonValue
 
-from harness.search.points import MAX_LISTED, Points
+from harness.search.points import Points
 from harness.workspace.records import Axis, Range, Settings
-from recommenders.errors import InputError
 
 RANDOM_START = 5  # points drawn at random before a model of the scores takes over
 REDRAWS = {"tpe": 10, "gp": 3}  # of a point that is taken or not allowed, before one is drawn at random
@@ -33,10 +32,8 @@ class Observation:
 
 class Sampler:
     def __init__(self, points: Points, name: str) -> None:
-        if name == "grid" and points.grid is None:
-            raise InputError(
-                f"--sampler grid needs a space of at most {MAX_LISTED:,} points. Give each range a step, or choices."
-            )
+        if name == "grid":
+            points.require_grid()
         self.points = points
         self.name = name
         self.distributions = {axis: _distribution(values) for axis, values in points.searched.items()}

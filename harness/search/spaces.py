@@ -1,28 +1,39 @@
-"""Search spaces and presets, as declared in search_spaces/."""
+"""Search spaces and presets: those declared in search_spaces/, and a user's own laid over them."""
 
-from collections.abc import Mapping
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
 from harness.declarations import Declaration, read_declaration, shipped
-from harness.workspace.records import Settings, Space
+from harness.search.expressions import Expression
+from harness.search.points import Points
+from harness.search.space_files import OwnSpace, about, typed_value
+from harness.workspace.records import Axis, Settings, Space
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
-from recommenders.registry import model_class
+from recommenders.names import find_name
+from recommenders.registry import model_class, model_name
+from recommenders.stages import SCORING
 
-Axes = dict[str, list[JsonValue]]
+Choices = dict[str, list[JsonValue]]
+
+MAX_VARIANTS = 200  # each costs a validation pass in every complete trial
+CHECKED_CONFIGS = 20_000  # of a larger space, so many are drawn at random
 
 
 class Grids(Declaration):
     format: Literal[1]
-    grids: Axes
+    grids: Choices
 
 
 class SpaceFile(Declaration):
     format: Literal[1]
     axes: list[str]
-    grids: Axes = Field(default_factory=dict)  # the model's own, where the paper has none for an axis
+    grids: Choices = Field(default_factory=dict)  # the model's own, where the paper has none for an axis
+    constraints: list[str] = Field(default_factory=list)
     presets: dict[str, Settings] = Field(default_factory=dict)
 
 
@@ -30,7 +41,7 @@ def space_file(model: str) -> SpaceFile:
     return read_declaration(shipped("search_spaces") / f"{model}.yaml", SpaceFile)
 
 
-def paper_grids() -> Axes:
+def paper_grids() -> Choices:
     return read_declaration(shipped("search_spaces") / "grids.yaml", Grids).grids
 
 
@@ -41,14 +52,120 @@ def configure(model: str, dataset: str, *overrides: Mapping[str, object]) -> Mod
 
 def built_in_space(model: str, dataset: str, fixed: Mapping[str, object]) -> Space:
     """The model's axes, less those that ``fixed`` sets. Values that a fixed setting rules out are refused."""
-    reference = configure(model, dataset, fixed)
-    pinned = {reference.setting_name(name) for name in fixed}
+    reference, file = configure(model, dataset, fixed), space_file(model)
+    axes = {name: _grid(model, name) for name in file.axes}
+    space = _space(model, reference, fixed, axes, {}, file.constraints, reference_trial=True)
+    points = Points(space)
+    for name, values in space.axes.items():
+        assert isinstance(values, list)
+        try:
+            for point in filter(points.allows, ({name: value} for value in values)):
+                reference.from_layers(points.config(point))
+        except InputError as error:
+            raise InputError(f"--set rules out part of the grid of {name}; set {name} as well. {error}") from None
+    return space
+
+
+def own_space(
+    model: str, dataset: str, fixed: Mapping[str, object], own: OwnSpace, check: Callable[[ModelConfig], None]
+) -> Space:
+    """``check`` raises InputError for a config that cannot train."""
+    with about(own.path):
+        declared, constraints = own.axes, own.constraints
+        if own.extends is not None:
+            with about("extends"):
+                if model_name(own.extends) != model:
+                    raise InputError(f"it names {own.extends}, and this sweep is of {model}.")
+            declared = dict.fromkeys(space_file(model).axes) | declared
+            constraints = space_file(model).constraints + constraints
+        if not declared and own.extends is None:
+            raise InputError("it has no axes.")
+        axes = {name: _grid(model, name) if axis is None else axis for name, axis in declared.items()}
+        reference = configure(model, dataset, own.presets.get(find_name(dataset, own.presets) or "", {}), fixed)
+        space = _space(model, reference, fixed, axes, own.conditions, constraints, own.reference_trial)
+        _check_conditions(space)
+        _check_configs(Points(space), reference, check)
+    return space
+
+
+def _grid(model: str, name: str) -> Axis:
     grids = paper_grids() | space_file(model).grids
-    axes: Axes = {}
-    for axis in space_file(model).axes:
-        if axis not in pinned:
+    with about(f"axes.{name}"):
+        if name not in grids:
+            raise InputError("it has no built-in grid, so give its values.")
+        return [typed_value(model_class(model).config_class, name, value) for value in grids[name]]
+
+
+def _space(
+    model: str,
+    reference: ModelConfig,
+    fixed: Mapping[str, object],
+    axes: Mapping[str, Axis],
+    conditions: Mapping[str, str],
+    constraints: list[str],
+    reference_trial: bool,
+) -> Space:
+    pinned = {reference.setting_name(name) for name in fixed}
+    free = {name: axis for name, axis in axes.items() if name not in pinned}
+    affects = model_class(model).affects
+    scoring = {name: axis for name, axis in free.items() if affects.get(name) == SCORING and isinstance(axis, list)}
+    if (count := math.prod(map(len, scoring.values()))) > MAX_VARIANTS:
+        raise InputError(
+            f"{', '.join(scoring)} make {count:,} ways to score each model, and the most is {MAX_VARIANTS}."
+        )
+    return Space(
+        axes=free,
+        reference=reference.model_dump(mode="json"),
+        reference_trial=reference_trial,
+        scoring=sorted(scoring),
+        conditions={name: text for name, text in conditions.items() if name in free},
+        constraints=sorted(set(constraints)),
+    )
+
+
+def _check_conditions(space: Space) -> None:
+    unsettled = set(space.conditions)
+    for name, text in space.conditions.items():
+        named = Expression(text).settings
+        if late := named & unsettled:
+            raise InputError(f"axes.{name}.when: {min(late)} has a condition too, so it must be an earlier axis.")
+        if name not in space.scoring and (late := named & set(space.scoring)):
+            raise InputError(
+                f"axes.{name}.when: {min(late)} is chosen after training, so training cannot depend on it."
+            )
+        unsettled.remove(name)
+
+
+def _check_configs(points: Points, reference: ModelConfig, check: Callable[[ModelConfig], None]) -> None:
+    space = points.space
+    # A condition on fixed settings alone may well be false; one on an axis that is never true is a slip.
+    conditions = {name: Expression(text) for name, text in space.conditions.items()}
+    unmet = {name: condition for name, condition in conditions.items() if condition.settings & set(space.axes)}
+    for trained in _some_trainings(points):
+        for config in (trained | variant for variant in points.variants(trained) or [{}]):
+            unmet = {name: condition for name, condition in unmet.items() if not condition.holds(config)}
             try:
-                axes[axis] = [getattr(configure(model, dataset, fixed, {axis: value}), axis) for value in grids[axis]]
+                with about("The model refuses it"):
+                    check(reference.model_validate(config))
             except InputError as error:
-                raise InputError(f"--set rules out part of the grid of {axis}; set {axis} as well. {error}") from None
-    return Space(axes=dict(axes), reference=reference.model_dump(mode="json"))
+                point = " ".join(f"{name}={config[name]}" for name in space.axes)
+                raise InputError(f"{point}. {error} Add a constraint that rules it out.") from None
+    if unmet:
+        name = next(iter(unmet))
+        raise InputError(f"axes.{name}.when: '{unmet[name].text}' is never true.")
+
+
+def _some_trainings(points: Points) -> Iterator[Settings]:
+    source, space = random.Random(0), points.space
+    count = CHECKED_CONFIGS // math.prod(
+        len(axis) for name in space.scoring if isinstance(axis := space.axes[name], list)
+    )
+    if points.grid is None:
+        chosen = list(filter(points.allows, (points.draw(source) for _ in range(count))))
+    else:
+        chosen = source.sample(list(points.grid.values()), min(count, len(points.grid)))
+    if not chosen:
+        raise InputError("constraints: they rule out every config.")
+    if space.reference_trial:
+        yield space.reference
+    yield from map(points.config, chosen)

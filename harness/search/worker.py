@@ -1,72 +1,145 @@
 """What runs in a Ray worker: one training at a time, an epoch for each of Tune's steps."""
 
+import socket
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ray
 import torch
-from pydantic import BaseModel
 from ray import tune
 
 from harness.datasets.dataset import SearchData
+from harness.search.jobs import Job, Report
 from harness.search.resources import Resources
 from harness.training.devices import describe_device
+from harness.training.environment import versions
 from harness.training.loop import Training
 from harness.training.models import save_weights
 from harness.training.runs import failure_cause, start_training
-from harness.workspace.layout import RunFolder
-from harness.workspace.records import Epoch, Run
-
-CHECKPOINT_SECONDS = 30.0  # of training between checkpoints
-
-
-class Job(BaseModel):
-    run: Run
-    folder: Path
-    keep_weights: bool
-
-
-class Report(BaseModel):
-    """An epoch and its place in the curve, or the cause of a failure."""
-
-    position: int = 0
-    epoch: Epoch | None = None
-    environment: dict[str, str] = {}
-    failure: str | None = None
+from harness.training.sharing import stage_key
+from harness.training.variants import score_variants
+from harness.workspace.layout import CHECKPOINT, SWEEP_RECORD, WEIGHTS
+from harness.workspace.stores import Store
 
 
 class Worker(tune.Trainable):
-    def setup(self, config: dict[str, Any], data: SearchData, resources: Resources) -> None:  # type: ignore[override]
+    def setup(  # type: ignore[override]
+        self, config: dict[str, Any], data: SearchData, resources: Resources, store: Store, source: str | None
+    ) -> None:
+        """``source`` is the hash that this node's code must have, if it may be another machine's."""
         torch.set_num_threads(resources.threads)
-        self.data = data
-        self.device = torch.device("cuda" if resources.gpu else "cpu")
+        self.data, self.resources, self.store = data, resources, store
+        self.device = resources.device
+        self.unfit = self._unfit(source)
         self.reset_config(config)
 
+    def _unfit(self, source: str | None) -> str | None:
+        node = f"The node {socket.gethostname()}"
+        if source not in (None, versions()["version.source"]):
+            return f"{node} has other code than this command. Install the same direc-harness on every node."
+        try:
+            if self.store.has(SWEEP_RECORD):
+                return None
+            return f"{node} cannot see {self.store.root}. Give --storage a folder or URI that every node shares."
+        except OSError as error:
+            return f"{node} cannot open {self.store.root}: {error}"
+
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.job = Job.model_validate_json(new_config["job"])
-        self.training: Training | None = None
-        self.saved_at = time.monotonic()
+        self.attempt = _Attempt(Job.model_validate_json(new_config["job"]), self)
+        if self.device.type == "cuda" and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            torch.cuda.synchronize()  # raises if the last job broke CUDA for this process, which Tune then replaces
+            torch.cuda.empty_cache()  # for the trials that share this GPU
         return True
 
     def step(self) -> dict[str, Any]:
         try:
-            report = self._advance()
+            report = Report(unfit=self.unfit) if self.unfit else self.attempt.advance()
         except Exception as error:  # whatever a model raises ends its run, not the sweep
             report = Report(failure=failure_cause(error))
         return {"report": report.model_dump_json()}
 
-    def _advance(self) -> Report:
-        folder = RunFolder(self.job.folder)
-        if self.training is None:
-            self.training = start_training(self.job.run, self.data, self.device)
-            if folder.checkpoint.exists():
-                self.training.load_checkpoint(folder.checkpoint)
-        elif time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
-            # Saved before an epoch rather than after one, a checkpoint is never ahead of the driver's record.
-            self.training.save_checkpoint(folder.checkpoint)
+
+class _Attempt:
+    """One job, from its start or its checkpoint."""
+
+    def __init__(self, job: Job, worker: Worker) -> None:
+        self.job = job
+        self.data, self.device, self.store = worker.data, worker.device, worker.store
+        self.checkpoint_seconds = worker.resources.checkpoint_seconds
+        self.training: Training | None = None
+        self.saved_at = time.monotonic()
+        self.reported = 0
+        self.asked_for: str | None = None
+        self.warning: str | None = None
+
+    def advance(self) -> Report:
+        job = self.job
+        training = self.training = self.training or self._start()
+        key = stage_key(training, job.run.setup) if job.share_stages else None
+        if key is None:
+            self._train(training)
+        elif not self._load(f"shared/{key}.pt", training.take_stage):
+            if key != self.asked_for:
+                self.asked_for = key
+                return Report(wants=key)
+            position = training.progress.stage
+            self._train(training)
+            if training.progress.stage > position:
+                self._save(f"shared/{key}.pt", lambda path: training.save_stage(position, path))
+
+        scored = score_variants(training, job.run.variants) if training.done else []
+        weights = f"{job.place}/{WEIGHTS}"
+        if training.done and job.keep_weights and not self._save(weights, lambda to: save_weights(training.model, to)):
+            return Report(unsaved=self.warning)
+        report = Report(
+            position=self.reported,
+            epochs=training.curve[self.reported :],
+            scored=scored,
+            environment={} if self.reported else self._environment(),
+            warning=self.warning,
+        )
+        self.reported, self.warning = len(training.curve), None
+        return report
+
+    def _start(self) -> Training:
+        training = start_training(self.job.run, self.data, self.device)
+        checkpoint = f"{self.job.place}/{CHECKPOINT}"
+        if self.store.has(checkpoint) and not self._load(checkpoint, training.load_checkpoint):
+            training = start_training(self.job.run, self.data, self.device)  # it may be half loaded
+        self.saved_at = time.monotonic()
+        return training
+
+    def _train(self, training: Training) -> None:
+        # Saved before an epoch rather than after one, a checkpoint is never of a run that has ended.
+        if self.reported and time.monotonic() - self.saved_at >= self.checkpoint_seconds:
+            self._save(f"{self.job.place}/{CHECKPOINT}", training.save_checkpoint)
             self.saved_at = time.monotonic()
-        position = self.training.progress.total_epochs
-        epoch = self.training.advance()
-        if self.training.done and self.job.keep_weights:
-            save_weights(self.training.model, folder.weights)
-        return Report(position=position, epoch=epoch, environment=describe_device(self.device))
+        training.advance()
+
+    def _load(self, name: str, load: Callable[[Path], None]) -> bool:
+        if not self.store.has(name):
+            return False
+        try:
+            with self.store.reading(name) as path:
+                load(path)
+        except Exception as error:  # training again gives the same result
+            self.warning = f"Cannot use {self.store.root}/{name}, so its work is redone ({type(error).__name__})."
+            return False
+        return True
+
+    def _save(self, name: str, save: Callable[[Path], None]) -> bool:
+        try:
+            with self.store.writing(name) as path:
+                save(path)
+        except Exception as error:  # torch and safetensors each have their own error for a full disk
+            self.warning = f"Cannot write {self.store.root}/{name}: {failure_cause(error)}"
+            return False
+        return True
+
+    def _environment(self) -> dict[str, str]:
+        context = ray.get_runtime_context()
+        place = {"host": socket.gethostname(), "node": context.get_node_id()[:8]}
+        gpus = ",".join(context.get_accelerator_ids().get("GPU", []))
+        return versions() | describe_device(self.device) | place | ({"gpu": gpus} if gpus else {})

@@ -2,83 +2,159 @@
 
 import logging
 import os
-import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
 from mlflow.entities import Run as MlflowRun
 
-from harness.workspace.files import sqlite_url
+from harness.tracking import entries
+from harness.tracking.database import local_client
 from harness.workspace.layout import SweepFolder, Workspace
-from harness.workspace.records import Epoch, Metrics, Run, Setup
+from harness.workspace.records import Metrics, Run, Setup
 
 log = logging.getLogger(__name__)
 
 # MLflow has no status for "pruned"; the outcome tag tells it from an interruption.
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
-CURVE_LENGTH = "harness.epochs_logged"
+KEY, CURVE_LENGTH, PARENT = "harness.key", "harness.epochs_logged", "mlflow.parentRunId"
+FIRST_PAUSE, LONGEST_PAUSE = 30, 900  # seconds without MLflow after it fails
+ONE_REQUEST = 700  # MLflow splits a batch of more metrics, and may then store its tags but not all of them
+
+
+@dataclass
+class _Copy:
+    """What MLflow has of a run."""
+
+    run_id: str
+    status: str
+    params: set[str]
+    outcome: str | None
+    epochs: int
+    tested: bool
+
+    @classmethod
+    def of(cls, run: MlflowRun) -> Self:
+        tags, tested = run.data.tags, any(name.startswith("test/") for name in run.data.metrics)
+        epochs = int(tags.get(CURVE_LENGTH, 0))
+        return cls(run.info.run_id, run.info.status, set(run.data.params), tags.get("outcome"), epochs, tested)
 
 
 class Mirror:
-    """One experiment for each dataset, a parent run for each sweep, and a child for each trial or seed."""
+    """One experiment for each dataset, a parent run for each sweep, and a child for each trial or seed.
+
+    It never raises: the records are safe, and a broken mirror is not worth hours of training. What could not be copied
+    is tried again after a pause, and on leaving the ``with`` block.
+    """
 
     def __init__(self, workspace: Workspace, setup: Setup, sweep: SweepFolder | None = None) -> None:
         self.workspace = workspace
         self.setup = setup
         self.sweep = sweep
         self.server = os.environ.get("MLFLOW_TRACKING_URI")
-        self._run_ids: dict[str, str] = {}
-        self._epochs_logged: dict[str, int] = {}
-        self._broken = False
+        self._pending: dict[str, Callable[[], None]] = {}
+        self._copies: dict[str, _Copy] | None = None
+        self._pause = self._retry_at = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.sweep:
+            self._pending["end"] = self._end_parent
+        self._catch_up()
+        if self.behind:
+            log.warning("MLflow is behind the records. Running this command again catches up.")
+
+    @property
+    def behind(self) -> bool:
+        return bool(self._pending)
 
     def copy_run(self, run: Run, kind: str) -> None:
-        if self._broken:
-            return
-        with self._tolerantly():
-            run_id = self._run_ids.get(run.key) or self._open_run(run, kind)
-            logged = self._epochs_logged[run.key]
-            metrics = [
-                metric for step, epoch in enumerate(run.curve[logged:], logged + 1) for metric in _points(epoch, step)
-            ]
-            tags = {"outcome": run.state, CURVE_LENGTH: max(logged, run.epochs), **run.environment}
-            if run.finished:
-                metrics += _summary(run)
-                tags |= {"cause": run.cause} if run.cause else {"converged": run.converged}
-            self._client.log_batch(run_id, metrics=metrics, tags=_tags(tags))
-            self._epochs_logged[run.key] = max(logged, run.epochs)
-            if run.state != "running":
-                self._client.set_terminated(run_id, STATUS[run.state])
+        self._submit(run.key, partial(self._copy_run, run, kind))
 
     def copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
-        if self._broken:
-            return
-        with self._tolerantly():
-            points = _metrics("", figures, time.time(), 0)
-            self._client.log_batch(self._parent_id, metrics=points, tags=_tags({"outcome": state, **tags}))
-            for path in artifacts:
-                self._client.log_artifact(self._parent_id, str(path))
-            if state == "running":
-                self._client.update_run(self._parent_id, status="RUNNING")
-            else:
-                self._client.set_terminated(self._parent_id, STATUS[state])
+        self._submit("sweep", partial(self._copy_sweep, state, figures, tags, artifacts))
 
-    @contextmanager
-    def _tolerantly(self) -> Iterator[None]:
+    def _submit(self, key: str, task: Callable[[], None]) -> None:
+        self._pending[key] = task
+        if time.monotonic() >= self._retry_at:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
         try:
-            yield
-        except Exception as error:  # the records are safe, and a broken mirror is not worth hours of training
-            self._broken = True
-            log.warning("MLflow failed, so this command goes on without it. Running it again catches up. %s", error)
+            for key, task in list(self._pending.items()):
+                task()
+                del self._pending[key]
+        except Exception as error:
+            if not self._pause:
+                log.warning("MLflow failed, so this command goes on without it for now. %.300s", error)
+            self._copies = None  # a request may have arrived although its answer did not
+            self._pause = min(2 * self._pause or FIRST_PAUSE, LONGEST_PAUSE)
+            self._retry_at = time.monotonic() + self._pause
+        else:
+            self._pause = self._retry_at = 0
+
+    def _copy_run(self, run: Run, kind: str) -> None:
+        names = {"trial": f"trial {run.trial}", "seed": f"trial {run.trial} seed {run.seed}"}
+        tags: dict[str, object] = {"kind": kind} | ({PARENT: self._parent.run_id} if self.sweep else {})
+        copy = self._copy_of(run.key, names.get(kind, f"{run.setup.model} seed {run.seed}"), tags)
+        epochs, tested = max(copy.epochs, run.epochs), run.test is not None
+        if (copy.outcome, copy.epochs, copy.tested) != (run.state, epochs, tested):
+            new = enumerate(run.curve[copy.epochs :], copy.epochs + 1)
+            metrics = [metric for step, epoch in new for metric in entries.points(epoch, step)]
+            tags = {"outcome": run.state, CURVE_LENGTH: epochs, **run.environment}
+            if run.finished:
+                metrics += entries.summary(run)
+                tags |= {"cause": run.cause} if run.cause else {"converged": run.converged}
+            if len(metrics) > ONE_REQUEST:
+                self._client.log_batch(copy.run_id, metrics=metrics)
+                metrics = []
+            params = self._new_params(copy, entries.settings(run))
+            self._client.log_batch(copy.run_id, metrics, entries.params(params), entries.tags(tags))
+            copy.outcome, copy.epochs, copy.tested = run.state, epochs, tested
+        self._set_status(copy, run.state)
+
+    def _copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
+        assert self.sweep is not None
+        copy, spec = self._parent, self.sweep.record.spec
+        grids = {f"grid.{name}": axis for name, axis in spec.axes.items()}
+        params = self._new_params(copy, {**grids, "pruner": spec.pruner, "grace": spec.grace})
+        metrics = entries.metrics("", figures, time.time(), 0)
+        self._client.log_batch(copy.run_id, metrics, entries.params(params), entries.tags({"outcome": state, **tags}))
+        self._set_status(copy, state)
+        for path in artifacts:
+            self._client.log_artifact(copy.run_id, str(path))
+
+    def _end_parent(self) -> None:
+        if self._parent.status == "RUNNING":
+            self._copy_sweep("interrupted", {}, {}, [])
+
+    def _new_params(self, copy: _Copy, own: Mapping[str, object]) -> dict[str, object]:
+        setup = self.setup
+        params = {"model": setup.model, "dataset": setup.data.name, **setup.rules.model_dump(), **own}
+        new = {name: value for name, value in params.items() if name not in copy.params}
+        copy.params |= set(new)
+        return new
+
+    def _set_status(self, copy: _Copy, state: str) -> None:
+        if copy.status != STATUS[state]:
+            if state == "running":
+                self._client.update_run(copy.run_id, status="RUNNING")
+            else:
+                self._client.set_terminated(copy.run_id, STATUS[state])
+            copy.status = STATUS[state]
 
     @cached_property
     def _client(self) -> MlflowClient:
-        with self.workspace.lock():  # two processes that create one database crash
-            return MlflowClient(self.server or sqlite_url(self.workspace.tracking_database))
+        if not self.server:
+            return local_client(self.workspace)
+        with self.workspace.lock():  # the URI may name a database that is yet to be created
+            return MlflowClient(self.server)
 
     @cached_property
     def _experiment_id(self) -> str:
@@ -89,59 +165,28 @@ class Mirror:
             location = None if self.server else self.workspace.artifacts.as_uri()
             return client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
 
-    @cached_property
-    def _parent_id(self) -> str:
+    @property
+    def _parent(self) -> _Copy:
         assert self.sweep is not None
-        record = self.sweep.record
-        grids = {f"grid.{axis}": values for axis, values in record.spec.axes.items()}
-        return str(self._find_or_create(record.key, self.sweep.path.name, {"kind": "sweep"}, grids).info.run_id)
+        return self._copy_of(self.sweep.record.key, self.sweep.path.name, {"kind": "sweep"})
 
-    def _open_run(self, run: Run, kind: str) -> str:
-        names = {"trial": f"trial {run.trial}", "seed": f"trial {run.trial} seed {run.seed}"}
-        tags = {"kind": kind} | ({"mlflow.parentRunId": self._parent_id} if self.sweep else {})
-        name = names.get(kind, f"{run.setup.model} seed {run.seed}")
-        found = self._find_or_create(run.key, name, tags, {**run.config, "seed": run.seed})
-        run_id = self._run_ids[run.key] = str(found.info.run_id)
-        self._epochs_logged[run.key] = int(found.data.tags.get(CURVE_LENGTH, 0))
-        if run.state == "running":
-            self._client.update_run(run_id, status="RUNNING")
-        return run_id
+    def _copy_of(self, key: str, name: str, tags: Mapping[str, object]) -> _Copy:
+        """Found or created. The first that is asked for is the sweep, or a run on its own."""
+        if self._copies is None:
+            found = self._search(KEY, key)
+            self._copies = found | (self._search(PARENT, found[key].run_id) if found else {})
+        if key not in self._copies:
+            described = {f"data.{field}": value for field, value in self.setup.data.model_dump().items()}
+            tags = {KEY: key, "model_version": self.setup.model_version, **described, **tags}
+            text = {tag: str(value) for tag, value in tags.items()}
+            self._copies[key] = _Copy.of(self._client.create_run(self._experiment_id, tags=text, run_name=name))
+        return self._copies[key]
 
-    def _find_or_create(self, key: str, name: str, tags: Mapping[str, str], params: Mapping[str, object]) -> MlflowRun:
-        client, setup = self._client, self.setup
-        found = client.search_runs([self._experiment_id], f"tags.`harness.key` = '{key}'")
-        described = {f"data.{field}": str(value) for field, value in setup.data.model_dump().items()}
-        tags = {"harness.key": key, "model_version": str(setup.model_version), **described, **tags}
-        run = found[0] if found else client.create_run(self._experiment_id, tags=tags, run_name=name)
-        if not run.data.params:
-            params = {"model": setup.model, "dataset": setup.data.name, **setup.rules.model_dump(), **params}
-            client.log_batch(run.info.run_id, params=[Param(key, str(value)) for key, value in params.items()])
-        return run
-
-
-def _points(epoch: Epoch, step: int) -> list[Metric]:
-    stage = "" if epoch.final_stage else f"{epoch.stage}/"
-    timings = {"epoch": epoch.seconds} | ({"validation": epoch.validation_seconds} if epoch.validation_seconds else {})
-    groups = {"train/": epoch.figures, "val/": epoch.validation or {}, "seconds/": timings}
-    return [
-        point for group, values in groups.items() for point in _metrics(stage + group, values, epoch.ended_at, step)
-    ]
-
-
-def _summary(run: Run) -> list[Metric]:
-    """A run's result. MLflow's tables show a curve's last value, which is not its best."""
-    if run.best is None or run.score is None:
-        return []
-    at = run.curve[-1].ended_at  # a fixed time makes logging these again a no-op
-    totals = {"score": run.score, "epochs": run.epochs, "best_epoch": run.best.number, "seconds/total": run.seconds}
-    groups = {"": totals, "best_val/": run.validation, "test/": run.test or {}}
-    return [point for group, values in groups.items() for point in _metrics(group, values, at, 0)]
-
-
-def _metrics(prefix: str, values: Mapping[str, float], at: float, step: int) -> list[Metric]:
-    names = (re.sub(r"[^\w/.-]", "_", (prefix + name).replace("@", "_at_")) for name in values)
-    return [Metric(name, value, int(at * 1000), step) for name, value in zip(names, values.values(), strict=True)]
-
-
-def _tags(tags: Mapping[str, object]) -> list[RunTag]:
-    return [RunTag(name, str(value)[:5000]) for name, value in tags.items()]
+    def _search(self, tag: str, value: str) -> dict[str, _Copy]:
+        found: dict[str, _Copy] = {}
+        token = None
+        while True:
+            page = self._client.search_runs([self._experiment_id], f"tags.`{tag}` = '{value}'", page_token=token)
+            found |= {run.data.tags[KEY]: _Copy.of(run) for run in page if KEY in run.data.tags}
+            if not (token := page.token):
+                return found

@@ -4,6 +4,7 @@ import time
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +18,8 @@ from harness.workspace.files import replacing, require_format
 from harness.workspace.records import Epoch, Metrics, Rules
 from recommenders.stages import OnLoss, OnValidation
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
+STAGE_FORMAT = 1
 
 
 class Training:
@@ -32,6 +34,7 @@ class Training:
         if isinstance(self.stages[-1].stop, OnLoss):
             raise ValueError("the last stage is judged on validation, so it cannot stop on its training loss")
         self.progress = Progress()
+        self.curve: list[Epoch] = []
         self._best: dict[str, Tensor] = {}
         self._runner = StageRunner(model, self.stages[0])
 
@@ -65,7 +68,7 @@ class Training:
             stop = progress.stop(stage, self.rules)
         if stop:
             self._end_stage()
-        return Epoch(
+        epoch = Epoch(
             stage=stage.name,
             final_stage=final_stage,
             number=progress.epoch,
@@ -76,6 +79,8 @@ class Training:
             ended_at=time.time(),
             stop=stop,
         )
+        self.curve.append(epoch)
+        return epoch
 
     def _check(self) -> tuple[Metrics, float]:
         started = time.perf_counter()
@@ -98,26 +103,55 @@ class Training:
             self.model.load_state_dict(self._best)
         self._best = {}
         self.progress = self.progress.next_stage()
-        if not self.done:
+        if self.done:
+            self._runner.updaters.clear()  # frees the optimisers' memory
+        else:
             self._runner = StageRunner(self.model, self.stages[self.progress.stage])
 
     def save_checkpoint(self, path: Path) -> None:
         """Everything needed to go on exactly as if there had been no break."""
         state = {
-            "format": CHECKPOINT_FORMAT,
             "progress": asdict(self.progress),
             "model": self.model.state_dict(),
             "best": self._best,
             "optimisers": self._runner.state_dict(),
         }
-        with replacing(path) as partial_path, partial_path.open("wb") as file:
-            torch.save(state, file)
+        _write(path, CHECKPOINT_FORMAT, self.curve, state)
 
     def load_checkpoint(self, path: Path) -> None:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        require_format(state["format"], CHECKPOINT_FORMAT, path)
+        self.curve, state = _read(path, CHECKPOINT_FORMAT)
         self.progress = Progress(**state["progress"])
         self.model.load_state_dict(state["model"])
         self._best = state["best"]
         self._runner = StageRunner(self.model, self.stages[self.progress.stage])
         self._runner.load_state_dict(state["optimisers"])
+
+    def save_stage(self, position: int, path: Path) -> None:
+        """The product of the stage that has just ended, and its epochs."""
+        stage = self.stages[position]
+        assert stage.product is not None
+        epochs = [epoch for epoch in self.curve if epoch.stage == stage.name]
+        _write(path, STAGE_FORMAT, epochs, {"product": stage.product.state_dict()})
+
+    def take_stage(self, path: Path) -> None:
+        """End the present stage with what another training made of it."""
+        stage = self._runner.stage
+        assert stage.product is not None
+        epochs, state = _read(path, STAGE_FORMAT)
+        stage.product.load_state_dict(state["product"])
+        self.curve = [epoch for epoch in self.curve if epoch.stage != stage.name]
+        self.curve += [epoch.model_copy(update={"shared": True}) for epoch in epochs]
+        seconds = sum(epoch.seconds + (epoch.validation_seconds or 0) for epoch in self.curve)
+        self.progress, self._best = Progress(len(self.curve), seconds, self.progress.stage), {}
+        self._end_stage()
+
+
+def _write(path: Path, version: int, curve: list[Epoch], state: dict[str, Any]) -> None:
+    with replacing(path) as partial_path, partial_path.open("wb") as file:
+        torch.save({"format": version, "curve": [epoch.model_dump_json() for epoch in curve], **state}, file)
+
+
+def _read(path: Path, version: int) -> tuple[list[Epoch], dict[str, Any]]:
+    state = torch.load(path, map_location="cpu", weights_only=True)
+    require_format(state["format"], version, path)
+    return list(map(Epoch.model_validate_json, state["curve"])), state

@@ -6,19 +6,19 @@ from harness.datasets.dataset import SearchData
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.training.loop import Training
 from harness.training.models import Model, build_model
-from harness.workspace.records import Run
+from harness.workspace.records import Run, Settings
 from recommenders.registry import model_class
 
 
-def untrained_model(run: Run, data: SearchData, device: torch.device) -> Model:
+def untrained_model(run: Run, config: Settings, data: SearchData, device: torch.device) -> Model:
     kind = model_class(run.setup.model)
-    return build_model(kind, kind.config_class.from_layers(run.config), training_data(data, device), run.seed)
+    return build_model(kind, kind.config_class.from_layers(config), training_data(data, device), run.seed)
 
 
 def start_training(run: Run, data: SearchData, device: torch.device) -> Training:
     rules = run.setup.rules
     validation = validation_holdout(data, rules.hide_seen, device)
-    return Training(untrained_model(run, data, device), validation, rules, run.seed)
+    return Training(untrained_model(run, run.config, data, device), validation, rules, run.seed)
 
 
 def failure_cause(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """Writes that leave either the whole new file or the old one, and records that carry their format version."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -17,6 +18,10 @@ from recommenders.errors import InputError
 
 class StorageError(OSError):
     """Results cannot be written. That stops the command, but is no fault of a trial."""
+
+
+def is_storage_fault(error: OSError) -> bool:
+    return isinstance(error, StorageError) or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 @contextmanager

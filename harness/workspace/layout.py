@@ -13,7 +13,13 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from harness.workspace.records import Final, Look, Run, Setup, Sweep, SweepSpec
+from harness.workspace.stores import Store
 from recommenders.errors import InputError
+
+SWEEP_RECORD, WEIGHTS = "sweep.json", "weights.safetensors"
+RESUME = "resume"  # a run's folder for its checkpoint, and for any half-written one that a killed worker left
+CHECKPOINT = f"{RESUME}/checkpoint.pt"
+UNTRACKED = "untracked"  # marks a single run that MLflow has yet to receive
 
 
 @dataclass(frozen=True)
@@ -21,21 +27,12 @@ class RunFolder:
     path: Path
 
     @property
-    def checkpoint(self) -> Path:
-        return self.path / "checkpoint.pt"
-
-    @property
     def weights(self) -> Path:
-        return self.path / "weights.safetensors"
+        return self.path / WEIGHTS
 
     @property
     def per_query(self) -> Path:
         return self.path / "test.parquet"
-
-    def discard_checkpoint(self) -> None:
-        """With any half-written one that a killed worker left."""
-        for path in (self.checkpoint, *self.path.glob(".*.partial")):
-            path.unlink(missing_ok=True)
 
     def load(self) -> Run | None:
         record = self.path / "run.json"
@@ -51,7 +48,7 @@ class SweepFolder:
 
     @cached_property
     def record(self) -> Sweep:
-        return Sweep.read(self.path / "sweep.json")
+        return Sweep.read(self.path / SWEEP_RECORD)
 
     @property
     def study(self) -> Path:
@@ -69,6 +66,14 @@ class SweepFolder:
     def final_record(self) -> Path:
         return self.path / "final.json"
 
+    @property
+    def figures(self) -> Path:
+        return self.path / "figures"
+
+    @property
+    def reserve(self) -> Path:
+        return self.path / "reserve"
+
     def trial(self, number: int) -> RunFolder:
         return RunFolder(self.path / "trials" / f"{number:04d}")
 
@@ -80,6 +85,19 @@ class SweepFolder:
 
     def final(self) -> Final | None:
         return Final.read(self.final_record) if self.final_record.exists() else None
+
+    def store(self, storage: str | None) -> Store:
+        """Where workers keep this sweep's files: here, or in a folder of its own under ``storage``."""
+        if storage is None:
+            return Store(str(self.path))
+        root = storage.rstrip("/") if "://" in storage else Path(storage).expanduser().resolve()
+        store = Store(f"{root}/{self.path.name}-{self.record.key[:8]}")
+        try:
+            with store.writing(SWEEP_RECORD) as path:  # a worker that finds it knows that it sees the same storage
+                self.record.write(path)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot write to --storage {storage}: {error}") from None
+        return store
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -107,7 +125,7 @@ class Workspace:
         return FileLock(self.runs / "lock")
 
     def sweeps(self) -> list[SweepFolder]:
-        return [SweepFolder(record.parent) for record in sorted(self.runs.glob("sweeps/*/sweep.json"))]
+        return [SweepFolder(record.parent) for record in sorted(self.runs.glob(f"sweeps/*/{SWEEP_RECORD}"))]
 
     def open_sweep(self, spec: SweepSpec, prepared: str) -> tuple[SweepFolder, bool]:
         """The sweep with this spec, and whether it had to be created."""
@@ -116,20 +134,23 @@ class Workspace:
                 if sweep.record.spec == spec:
                     if sweep.record.prepared != prepared:  # the same rows from other files, perhaps with other ids
                         sweep.record.prepared = prepared
-                        sweep.record.write(sweep.path / "sweep.json")
+                        sweep.record.write(sweep.path / SWEEP_RECORD)
                     return sweep, False
             digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()
             path = self.runs / "sweeps" / _folder_name(spec.setup, digest)
-            Sweep(key=uuid4().hex, spec=spec, prepared=prepared).write(path / "sweep.json")
+            Sweep(key=uuid4().hex, spec=spec, prepared=prepared).write(path / SWEEP_RECORD)
             return SweepFolder(path), True
 
     def single_run(self, run: Run) -> RunFolder:
         return RunFolder(self.runs / "single" / _folder_name(run.setup, run.key))
 
+    def untracked_runs(self) -> list[RunFolder]:
+        return [RunFolder(marker.parent) for marker in sorted(self.runs.glob(f"single/*/{UNTRACKED}"))]
+
     def note_look(self, run: Run, folder: RunFolder) -> None:
         """Add an evaluation on test to the ledger."""
         place = folder.path.relative_to(self.root).as_posix()
-        look = Look(at=time.time(), run=place, setup=run.setup, config=run.config, seed=run.seed)
+        look = Look(at=time.time(), run=place, setup=run.setup, config=run.scored_config, seed=run.seed)
         look.write(self.runs / "ledger" / f"{time.time_ns()}-{uuid4().hex[:8]}.json")
 
     def looks(self) -> list[Look]:

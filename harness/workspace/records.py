@@ -15,6 +15,8 @@ Settings = dict[str, JsonValue]
 State = Literal["running", "interrupted", "complete", "pruned", "failed"]
 Stop = Literal["patience", "schedule", "max-epochs", "time-limit"]
 
+SAVE_SECONDS = 2.0  # the least time between two writes of a run in progress, whose record grows with every epoch
+
 
 class DataInfo(Part):
     name: str
@@ -64,6 +66,15 @@ class Epoch(Part):
     validation_seconds: float | None
     ended_at: float  # Unix seconds
     stop: Stop | None  # set on a stage's last epoch
+    shared: bool = False  # another trial trained it
+
+
+class Scored(Part):
+    """A trained model's validation under one choice of the settings that affect scoring alone."""
+
+    settings: Settings
+    validation: Metrics
+    seconds: float
 
 
 class Run(Record):
@@ -71,13 +82,15 @@ class Run(Record):
 
     key: str  # unique everywhere; it finds the run's mirror in MLflow
     setup: Setup
-    config: Settings
+    config: Settings  # what trains, and what early stopping validates
+    variants: list[Settings] = Field(default_factory=list)  # scoring settings to choose among after training
     seed: int
     trial: int | None = None
     state: State = "running"
     cause: str | None = None
     environment: dict[str, str] = Field(default_factory=dict)
     curve: list[Epoch] = Field(default_factory=list)
+    scored: list[Scored] = Field(default_factory=list)  # the variants, once it is complete
     test: Metrics | None = None
 
     @property
@@ -91,7 +104,29 @@ class Run(Record):
         return max(checks, key=lambda epoch: (epoch.validation or {})[self.setup.rules.metric], default=None)
 
     @property
+    def chosen(self) -> Scored | None:
+        """The earliest of the best variants."""
+        return max(self.scored, key=lambda scored: scored.validation[self.setup.rules.metric], default=None)
+
+    @property
+    def scored_config(self) -> Settings:
+        """The config that the score and the test figures belong to."""
+        return self.config | (chosen.settings if (chosen := self.chosen) else {})
+
+    @property
+    def watched(self) -> Settings:
+        """The scoring settings that early stopping saw, where they are not the chosen ones."""
+        return {name: self.config[name] for name, value in self.scored_config.items() if self.config[name] != value}
+
+    @property
+    def inference_seconds(self) -> float | None:
+        """Of scoring and ranking for all validation queries."""
+        return chosen.seconds if (chosen := self.chosen) else self.median_seconds.get("validation")
+
+    @property
     def validation(self) -> Metrics:
+        if chosen := self.chosen:
+            return chosen.validation
         return (best.validation or {}) if (best := self.best) else {}
 
     @property
@@ -104,7 +139,7 @@ class Run(Record):
 
     @property
     def seconds(self) -> float:
-        return sum(epoch.seconds + (epoch.validation_seconds or 0) for epoch in self.curve)
+        return sum(epoch.seconds + (epoch.validation_seconds or 0) for epoch in self.curve if not epoch.shared)
 
     @property
     def median_seconds(self) -> Metrics:
@@ -177,6 +212,7 @@ class Final(Record):
     setup: Setup
     trial: int
     config: Settings
+    watched: Settings = Field(default_factory=dict)
     seeds: list[int]
     converged: bool
     finalists: list[Finalist]

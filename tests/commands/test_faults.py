@@ -1,86 +1,138 @@
-"""Commands that are stopped or broken midway, on real Ray."""
+"""Trials, disks, servers and workspaces that go wrong, on real Ray."""
 
-import os
-import signal
+import shutil
+import socket
 import subprocess
-from contextlib import contextmanager, suppress
+import sys
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
-from harness.workspace.layout import Workspace
-from tests.helpers import command, environment, mlflow_runs, run, run_json, wait_for
+from harness.tracking.mirror import MlflowClient
+from tests.commands.driving import caught, ends_with, in_background, kill_tree, runs, small_sweep
+from tests.helpers import ROOT, environment, mlflow_runs, run, run_json, wait_for
 
 pytestmark = pytest.mark.slow
 
-TUNE = ["--model", "diffmm", "--dataset", "demo", "--set", "steps=2", "--set", "hidden=16", "--max-epochs", 12]
 
-
-def trials(folder):
-    return [trial for sweep in Workspace(folder).sweeps() for trial in sweep.trials()]
-
-
-@contextmanager
-def in_background(name, *arguments, cwd):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    process = psutil.Popen(command(name, *arguments), cwd=cwd, env=environment(), start_new_session=True, **pipes)
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_the_same_command_goes_on_after_a_signal(stop, tmp_path):
-    with in_background("tune", *TUNE, "--trials", 50, cwd=tmp_path) as process:
-        wait_for(lambda: trials(tmp_path) and trials(tmp_path)[0].finished)
-        children = process.children(recursive=True)
-        send = os.kill if stop == signal.SIGTERM else os.killpg  # a terminal's Ctrl-C reaches the whole group
-        send(process.pid, stop)
-        status = process.wait(120)
-        if stop == signal.SIGKILL:
-            for child in children:
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
-        else:
-            printed = process.stdout.read()
-            assert status == 130, printed
-            assert "Best so far: trial" in printed
-            assert "Next: python -m harness.final" in printed
-            assert "Traceback" not in printed
-            assert "RUNNING" not in {run.info.status for run in mlflow_runs(tmp_path)[1]}
-    before = trials(tmp_path)
-    total = len(before) + 1
-    result = run_json("tune", *TUNE, "--trials", total, cwd=tmp_path)
-    assert [trial["state"] in ("complete", "pruned") for trial in result["trials"]] == [True] * total
-    for old, new in zip(before, trials(tmp_path), strict=False):
-        assert new == old if old.finished else new.config == old.config
-    statuses = [run.info.status for run in mlflow_runs(tmp_path)[1]]
-    assert (len(statuses), "RUNNING" in statuses) == (total + 1, False)
-
-
-def test_a_lost_worker_fails_its_trial_and_the_sweep_goes_on(tmp_path):
-    with in_background("tune", *TUNE, "--trials", 4, cwd=tmp_path) as process:
-        wait_for(lambda: any(trial.curve for trial in trials(tmp_path)))
-        for child in process.children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                if "Trainable" in " ".join(child.cmdline()):
-                    child.kill()
-        printed = process.communicate(timeout=600)[0]
-    assert process.returncode == 0, printed
-    assert "its worker was lost" in printed
-    assert [trial.finished for trial in trials(tmp_path)] == [True] * 4
+def test_trials_that_diverge_run_out_of_memory_or_raise_fail_alone(tmp_path):
+    too_wide = {"lr": [1e-3, 1e30], "bottleneck": [0, 10**14], "hidden": [16, 10**11]}
+    sweep = small_sweep(tmp_path, 4, **too_wide)
+    trials = run_json("tune", *sweep, "--sampler", "grid", "--concurrency", 1, "--trials", 5, cwd=tmp_path)["trials"]
+    assert [trial["state"] for trial in trials] == ["complete"] + ["failed"] * 4
+    for trial, cause in zip(trials[1:], ["allocate", "needs about", "needs about", "DivergedError"], strict=True):
+        assert cause in trial["cause"]
+    assert sorted(run.info.status for run in mlflow_runs(tmp_path)[1]) == ["FAILED"] * 4 + ["FINISHED"] * 2
 
 
 def test_a_sweep_whose_trials_all_diverge_stops_early_with_the_cause(tmp_path):
-    result = run_json("tune", *TUNE, "--set", "lr=1e30", cwd=tmp_path, status=1)
-    assert (result["stop_reason"], result["best"]) == ("failures", None)
-    assert 5 <= len(result["trials"]) < 13
-    assert all("DivergedError" in trial["cause"] for trial in result["trials"])
+    done = run("tune", *small_sweep(tmp_path, 9, lr={"low": 1e13, "high": 1e14}, l2=1e30), cwd=tmp_path, status=1)
+    assert "several trials in a row failed" in done.stdout
+    assert 5 <= done.stdout.count("failed: DivergedError") == len(runs(tmp_path)) < 13
 
 
 def test_a_time_budget_pauses_the_sweep(tmp_path):
     done = run("tune", "--model", "diffmm", "--dataset", "demo", "--time-budget", "1s", cwd=tmp_path)
     assert "The time budget is spent" in done.stdout
     assert "RUNNING" not in {run.info.status for run in mlflow_runs(tmp_path)[1]}
+
+
+def test_a_full_disk_stops_the_sweep_and_loses_no_result(tmp_path):
+    mount = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=32m none "$0" && "$@"',
+        tmp_path,
+    ]
+    if not shutil.which("unshare") or subprocess.run([*mount, "true"]).returncode:
+        pytest.skip("needs a private mount, for a small disk")
+    script = "import sys; from tests.commands.test_faults import fill_the_disk; fill_the_disk(sys.argv[1])"
+    done = subprocess.run([*mount, sys.executable, "-c", script, tmp_path], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def fill_the_disk(name):
+    """Runs where the folder is a small disk of its own."""
+    folder = Path(name)
+    assert shutil.disk_usage(folder).total < 10**8
+    sweep = [*small_sweep(folder, 20), "--concurrency", 1]
+
+    def fill():
+        with suppress(OSError), (folder / "filler").open("ab", buffering=0) as filler:
+            while filler.write(bytes(4096)):
+                pass
+
+    def second_has_started():
+        trials = list(runs(folder).values())
+        return len(trials) > 1 and not trials[-1].finished and trials
+
+    with in_background("tune", *sweep, cwd=folder) as process:
+        with caught(process, second_has_started) as before:
+            fill()
+        printed = ends_with(process, 1)
+    assert "results cannot be written" in printed, printed
+    kept = [trial for trial in runs(folder).values() if trial.finished]
+    assert kept[: len(before) - 1] == before[:-1]
+    assert {trial.state for trial in kept} == {"complete"}
+    fill()
+    assert "Traceback" not in run("tune", *sweep, cwd=folder, status=1).stderr
+
+    (folder / "filler").unlink()
+    total = len(runs(folder)) + 1
+    run("tune", *sweep, "--trials", total, cwd=folder)
+    assert list(runs(folder).values())[: len(kept)] == kept
+    assert [tracked.info.status for tracked in mlflow_runs(folder)[1]] == ["FINISHED"] * (total + 1)
+
+
+def test_a_tracking_server_that_was_unreachable_catches_up(tmp_path):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        tracked = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}", "no_proxy": "127.0.0.1"}
+        sweep = [*small_sweep(tmp_path, 3), "--trials", 2, "--concurrency", 1]
+        assert "MLflow is behind" in run("tune", *sweep, cwd=tmp_path, **tracked).stderr
+    before = runs(tmp_path)
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    (home := tmp_path / "server").mkdir()
+    serve = f"-m mlflow server --backend-store-uri sqlite:///server.db --host 127.0.0.1 --port {port} --workers 1"
+    quiet = environment(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")  # importing the mirror has turned telemetry off
+    server = psutil.Popen([sys.executable, *serve.split()], cwd=home, env=quiet)
+    try:
+        wait_for(listening)
+        assert "MLflow" not in run("tune", *sweep, cwd=tmp_path, **tracked).stderr
+    finally:
+        kill_tree(server)
+    client = MlflowClient(f"sqlite:///{home / 'server.db'}")
+    found = client.search_runs([client.get_experiment_by_name("demo").experiment_id], "tags.kind = 'trial'")
+    assert sorted(copy.data.metrics["score"] for copy in found) == sorted(trial.score for trial in before.values())
+    assert (runs(tmp_path), len(found), len(list(home.rglob("curves.png")))) == (before, 2, 1)
+
+
+def test_two_sweeps_share_a_workspace_that_then_moves_and_a_second_copy_is_refused(tmp_path):
+    (old := tmp_path / "thèse de Zoë").mkdir()
+    first = [*small_sweep(old, 3), "--trials", 2, "--concurrency", 1]
+    second = ["--model", "ease", "--dataset", "demo", "--trials", 2, "--concurrency", 1, "--threads", 1]
+    with in_background("tune", *first, cwd=old) as one, in_background("tune", *second, cwd=old) as other:
+        with caught(one, lambda: any(trial.setup.model == "diffrec" for trial in runs(old).values())):
+            ends_with(other, 0)
+            assert "Another command is working on" in run("tune", *first, cwd=old, status=2).stderr
+        ends_with(one, 0)
+    before = list(runs(old).values())
+
+    new = old.rename(tmp_path / "déjà vu #2 100%")
+    assert len(run_json("final", "--seeds", 1, "--concurrency", 1, "--workspace", new, cwd=tmp_path)["results"]) == 2
+    assert "Continuing" in run("tune", *first, cwd=new).stderr
+    assert (list(runs(new).values()), old.exists()) == (before, False)
+    client, tracked = mlflow_runs(new)
+    assert [copy.info.status for copy in tracked] == ["FINISHED"] * (2 + 4 + 2)
+    for parent in (copy for copy in tracked if copy.data.tags["kind"] == "sweep"):
+        assert {"history.png", "final.json"} <= {file.path for file in client.list_artifacts(parent.info.run_id)}

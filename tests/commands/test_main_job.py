@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import joblib
@@ -16,10 +15,22 @@ import pytest
 import yaml
 
 from harness.workspace.layout import Workspace
-from tests.helpers import command, demo, environment, mlflow_runs, run, run_json, wait_for, write_split_folder
+from tests.helpers import GUARDED, command, demo, environment, mlflow_runs, run, run_json, wait_for, write_split_folder
 
-TUNE = ["--model", "dimm", "--dataset", "demo", "--max-epochs", 7, "--set", "hidden=16", "--set", "steps=3"]
-GUARD = str(Path(__file__).parent / "guard")
+TUNE = [
+    "--model",
+    "dimm",
+    "--dataset",
+    "demo",
+    "--max-epochs",
+    7,
+    "--set",
+    "hidden=16",
+    "--set",
+    "steps=3",
+    "--grace",
+    5,
+]
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +39,7 @@ def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("thèse de Zoë")
     seen = SimpleNamespace(folder=folder, sockets=set(), children={}, log=folder / "network.log")
     with (folder / "out").open("w") as out, (folder / "err").open("w") as err:
-        guarded = environment(PYTHONPATH=GUARD, NETWORK_LOG=str(seen.log))
+        guarded = environment(PYTHONPATH=GUARDED, NETWORK_LOG=str(seen.log))
         tuning = psutil.Popen(
             command("tune", *TUNE, "--trials", 5, "--json"), cwd=folder, env=guarded, stdout=out, stderr=err
         )
@@ -56,6 +67,7 @@ def test_the_sweep_starts_from_the_authors_settings_and_reports_its_best(job):
     assert trials[0]["config"]["schedule"] == "linear-variance"
     assert {(trial["config"]["hidden"], trial["config"]["steps"]) for trial in trials} == {(16, 3)}
     assert {(trial["state"], trial["epochs"]) for trial in trials} == {("complete", 7), ("pruned", 5)}
+    assert {path.name for path in job.sweep.path.glob("trials/*/*")} == {"run.json"}
     assert job.tuned["best"] == max((t for t in trials if t["state"] == "complete"), key=lambda trial: trial["score"])
     assert "Next: python -m harness.final --seeds 5" in (job.folder / "err").read_text()
 
@@ -74,7 +86,7 @@ def test_ray_stays_on_loopback_contacts_nothing_and_ends_with_the_command(job):
 
 def test_the_network_guard_can_fail(tmp_path):
     script = "import sys; sys.audit('socket.connect', None, ('elsewhere.invalid', 80))"  # the event, without a socket
-    guarded = environment(PYTHONPATH=GUARD, NETWORK_LOG=str(tmp_path / "log"))
+    guarded = environment(PYTHONPATH=GUARDED, NETWORK_LOG=str(tmp_path / "log"))
     assert subprocess.run([sys.executable, "-c", script], env=guarded, capture_output=True).returncode == 1
     assert "blocked elsewhere.invalid" in (tmp_path / "log").read_text()
 
@@ -137,7 +149,8 @@ def test_mlflow_mirrors_everything(job):
     seed = children[f"trial {job.final['trial']} seed 2"]
     assert seed.data.metrics["test/recall_at_20"] == job.final["test"]["recall@20"]["values"][1]
     artifacts = {artifact.path for artifact in client.list_artifacts(parent.info.run_id)}
-    assert artifacts == {"best-config.yaml", "final-config.yaml", "final.json"}
+    pictures = {"history.png", "importances.png", "curves.png", "front.png"}
+    assert artifacts == {"best-config.yaml", "final-config.yaml", "final.json", *pictures}
 
 
 def test_train_replays_a_trial_and_a_final(job, tmp_path):
@@ -170,13 +183,28 @@ def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path):
     one_at_a_time = ["--threads", joblib.cpu_count()]
     small = ["--max-epochs", 6, "--set", "denoiser_width=16", "--set", "steps=2", "--set", "batch_size=2048"]
     sweeps = [
-        run_json("tune", "--model", "diffmm", "--dataset", folder, "--trials", 7, *small, *one_at_a_time, cwd=tmp_path)
+        run_json(
+            "tune",
+            "--model",
+            "diffmm",
+            "--dataset",
+            folder,
+            "--trials",
+            7,
+            "--grace",
+            5,
+            *small,
+            *one_at_a_time,
+            cwd=tmp_path,
+        )
         for folder in (
             write_split_folder(dataset, tmp_path / "a"),
             write_split_folder(dataset, tmp_path / "b", other_labels),
         )
     ]
     assert sweeps[0]["data"]["fingerprint"] != sweeps[1]["data"]["fingerprint"]
+    for trial in (trial for sweep in sweeps for trial in (*sweep["trials"], sweep["best"])):
+        del trial["inference_seconds"]
     assert (sweeps[0]["trials"], sweeps[0]["best"]) == (sweeps[1]["trials"], sweeps[1]["best"])
     first, second = run_json("final", "--seeds", 2, "--top", 2, cwd=tmp_path)["results"]
     assert (first["finalists"], first["config"]) == (second["finalists"], second["config"])

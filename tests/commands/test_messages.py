@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+from joblib import cpu_count
+from torch.cuda import device_count
 
 from harness.console import options
 from harness.console.progress import seconds_left
@@ -50,6 +52,10 @@ def test_training_needs_neither_ray_nor_optuna_nor_mlflow(tmp_path):
         ("--model diffmm --dataset ml-1m", "needs item features, so it does not fit ml-1m"),
         ("--model diffmm --dataset demo --metric auc", "Unknown metric 'auc'"),
         ("--model diffmm --dataset demo --threads 100000", "--threads 100000 is more than"),
+        ("--model diffmm --dataset demo --cpus-per-trial 9000", f"9000 CPUs, and this machine has {cpu_count()}."),
+        ("--model diffmm --dataset demo --gpus-per-trial 90", f"90 GPUs, and this machine has {device_count()}."),
+        ("--model diffmm --dataset demo --sampler tpee", "Did you mean 'tpe'?"),
+        ("--model diffmm --dataset demo --space none.yaml", "none.yaml: No such file"),
         ("--model diffmm --dataset tiktok", "Cannot download"),
     ],
 )
@@ -62,6 +68,15 @@ def test_bad_input_gives_one_message_and_status_2_before_anything_starts(argumen
     *before, last = done.stderr.splitlines()
     assert message in last
     assert [line for line in before if not line.startswith("Downloading")] == []
+    assert [path.name for path in tmp_path.rglob("*") if path.name in ("sweeps", "mlflow.db")] == []
+
+
+def test_a_dry_run_shows_the_plan_and_starts_nothing(tmp_path):
+    (tmp_path / "space.yaml").write_text("extends: diffrec\naxes: {lr: [1e-5, 1e-4], sampler: [ddim, ancestral]}")
+    arguments = ["--model", "diffrec", "--dataset", "demo", "--space", "space.yaml", "--set", "steps=5", "--dry-run"]
+    printed = " ".join(run("tune", *arguments, "--concurrency", 1, cwd=tmp_path).stdout.split())
+    for expected in ("lr 1e-05, 0.0001 by trials", "ddim after training", "Size: 72 trainings", "30, 1 at a time"):
+        assert expected in printed
     assert [path.name for path in tmp_path.rglob("*") if path.name in ("sweeps", "mlflow.db")] == []
 
 

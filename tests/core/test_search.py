@@ -1,21 +1,29 @@
 """A sweep's decisions, against a real study and a real MLflow store. The tests play the workers' part."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
+from functools import partial
 
 import pytest
 
 from harness.datasets.loading import DataRequest
+from harness.experiments.definitions import SweepRequest, define_sweep, open_sweep
 from harness.experiments.finals import FinalPlan
 from harness.experiments.recording import Recorder
-from harness.experiments.sweep import SweepPlan, SweepResult, open_sweep
+from harness.experiments.single import TrainRequest, train_once
+from harness.experiments.sweep import SweepPlan, SweepResult
+from harness.reporting.findings import front
+from harness.search.jobs import Report
 from harness.search.spaces import built_in_space, paper_grids
-from harness.search.worker import Report
+from harness.search.study import Study
 from harness.tracking.mirror import Mirror
 from harness.workspace.layout import Workspace
 from harness.workspace.records import Rules
 from recommenders.errors import InputError
 from tests.core.scripted import Scripted, train
-from tests.helpers import mlflow_runs
+from tests.helpers import CPU, mlflow_runs
 
 
 @pytest.fixture(scope="module")
@@ -34,19 +42,25 @@ def workspace(tmp_path, empty_store):
 
 
 def recorder(workspace, sweep, kind):
-    return Recorder(Mirror(workspace, sweep.record.spec.setup, sweep), kind, lambda *_: None)
+    return Recorder(sweep, Mirror(workspace, sweep.record.spec.setup, sweep), kind, lambda *_: None)
+
+
+def sweep_for(workspace, model="diffmm", rules=None, pruner="asha", **fixed):
+    request = SweepRequest(model, DataRequest("demo"), rules or Rules(), fixed, pruner=pruner, grace=5)
+    return open_sweep(workspace, define_sweep(workspace, request))
 
 
 def plan_for(workspace, trials, **fixed):
-    sweep, _ = open_sweep(workspace, "diffmm", DataRequest("demo"), Rules(), fixed)
-    return SweepPlan(sweep, recorder(workspace, sweep, "trial"), trials, None)
+    sweep = sweep_for(workspace, **fixed)
+    study = Study(sweep.record.spec, sweep.study, grace=sweep.record.spec.grace)
+    return SweepPlan(recorder(workspace, sweep, "trial"), sweep.store(None), study, trials, None)
 
 
-def play(plan, values, until=None):
+def play(plan, values, until=None, job=None):
     """Report a curve for the plan's next job, and return the model that drew it."""
-    job, model = plan.next_job(), Scripted(values)
+    job, model = job or plan.next_job(), Scripted(values)
     for position, epoch in enumerate(train(model, max_epochs=len(values))[:until]):
-        if not plan.on_report(job, Report(position=position, epoch=epoch)):
+        if not plan.on_report(job, Report(position=position, epochs=[epoch])):
             break
     return model
 
@@ -85,8 +99,7 @@ def test_laggards_are_pruned_on_their_best_value_but_never_the_reference(workspa
     play(plan, [0.1, 0.6, 0.1, 0.1, 0.1, 0.1])
     play(plan, [0.1, 0.2, 0.3, 0.4, 0.5, 0.9])
     play(plan, [0.7, 0.1, 0.1, 0.1, 0.1, 0.1])
-    for position, epoch in enumerate(train(Scripted([0.1] * 5 + [0.8]), max_epochs=6)):
-        plan.on_report(reference, Report(position=position, epoch=epoch))
+    play(plan, [0.1] * 5 + [0.8], job=reference)
     assert [(trial.state, trial.epochs) for trial in plan.trials] == [
         ("complete", 6),
         ("complete", 6),
@@ -116,7 +129,7 @@ def test_tpe_learns_from_the_scores(workspace):
     rates = paper_grids()["lr"]
     while job := plan.next_job():
         (epoch,) = train(Scripted([0.9 - 0.2 * rates.index(job.run.config["lr"])]), max_epochs=1)
-        plan.on_report(job, Report(epoch=epoch))
+        plan.on_report(job, Report(epochs=[epoch]))
     assert sum(trial.config["lr"] <= 5e-5 for trial in plan.trials[10:]) >= 8
 
 
@@ -142,7 +155,7 @@ def test_failures_never_win_and_five_in_a_row_end_the_sweep(workspace):
     plan = plan_for(workspace, 30)
     play(plan, [0.1])
     while job := plan.next_job():
-        plan.on_report(job, Report(epoch=train(Scripted([0.9, 0.9]), max_epochs=2)[0]))
+        plan.on_report(job, Report(epochs=train(Scripted([0.9, 0.9]), max_epochs=2)[:1]))
         plan.on_report(job, Report(failure="out of memory"))
     assert (len(plan.trials), plan.stop_reason()) == (6, "failures")
     assert SweepResult(plan.trials, "failures").best.trial == 0
@@ -154,7 +167,7 @@ def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace)
     plan = plan_for(workspace, 4)
     for score in (0.9, 0.8, 0.7, 0.1):
         play(plan, [score])
-    finals = FinalPlan(plan.sweep, recorder(workspace, plan.sweep, "seed"), top=3, seeds=2)
+    finals = FinalPlan(recorder(workspace, plan.sweep, "seed"), plan.store, top=3, seeds=2)
     for score in (0.8, 0.2, 0.6, 0.6, 0.9):
         play(finals, [score])
     finals.on_report(finals.next_job(), Report(failure="diverged"))
@@ -164,24 +177,80 @@ def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace)
 def test_a_broken_tracking_store_loses_nothing_and_catches_up(workspace, caplog, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "no-such-scheme://nowhere")
     play(plan_for(workspace, 1), [0.1, 0.5])
+    request = TrainRequest("popularity", DataRequest("demo"), 0, {}, {})
+    missed, _ = train_once(workspace, request, CPU, lambda _: None)
     assert "goes on without it" in caplog.text
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     assert not plan_for(workspace, 1).has_work
-    assert [run.data.metrics["score"] for run in mlflow_runs(workspace.root)[1] if "score" in run.data.metrics] == [0.5]
+    train_once(workspace, request, CPU, lambda _: None)
+    scores = [run.data.metrics["score"] for run in mlflow_runs(workspace.root)[1] if "score" in run.data.metrics]
+    assert (sorted(scores), workspace.untracked_runs()) == ([missed.score, missed.score, 0.5], [])
+
+
+def test_a_tracking_store_that_recovers_is_brought_up_to_date_by_the_same_command(workspace):
+    plan = plan_for(workspace, 2)
+    with plan.recorder.mirror as mirror, closing(sqlite3.connect(workspace.tracking_database)) as database:
+        job = plan.next_job()
+        database.execute("ALTER TABLE metrics RENAME TO away")
+        play(plan, [0.1, 0.5], job=job)
+        play(plan, [0.2])
+        assert mirror.behind
+        database.execute("ALTER TABLE away RENAME TO metrics")
+    found = {run.info.run_name: run.data.metrics.get("score") for run in mlflow_runs(workspace.root)[1]}
+    assert found == {plan.sweep.path.name: None, "trial 0": 0.5, "trial 1": 0.2}
+
+
+def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_further(workspace):
+    plan = plan_for(workspace, 1)
+    for reached in (1, 2, 3, 4, 4, 4):
+        job = plan.next_job()
+        play(plan, [0.1] * 9, until=reached, job=job)
+        assert not plan.on_report(job, Report(lost="killed"))
+    assert (plan.next_job(), plan.trials[0].state) == (None, "failed")
+    assert "lost 3 times" in plan.trials[0].cause
+
+
+def test_one_trial_trains_a_shared_stage_and_another_takes_over_if_it_fails(workspace):
+    plan = plan_for(workspace, 3)
+    jobs = [plan.next_job() for _ in range(3)]
+    assert [plan.on_report(job, Report(wants=stage)) for job, stage in zip(jobs, "aab", strict=True)] == [1, 0, 1]
+    assert plan.next_job() is None
+    plan.on_report(jobs[0], Report(failure="diverged"))
+    again = plan.next_job()
+    assert (again.run.trial, plan.on_report(again, Report(wants="a"))) == (1, True)
+
+
+def test_a_sweep_from_before_pruners_and_own_spaces_goes_on(workspace):
+    plan = plan_for(workspace, 1)
+    play(plan, [0.4])
+    sweep, trial = plan.sweep.path / "sweep.json", plan.sweep.trial(0).path / "run.json"
+    old_sweep, old_trial = json.loads(sweep.read_text()), json.loads(trial.read_text())
+    old_sweep["spec"] = {key: old_sweep["spec"][key] for key in ("setup", "axes", "reference")}
+    del old_trial["variants"], old_trial["scored"], old_trial["curve"][0]["shared"]
+    sweep.write_text(json.dumps(old_sweep))
+    trial.write_text(json.dumps(old_trial))
+    assert plan_for(workspace, 1).trials == plan.trials
 
 
 def test_only_what_changes_a_score_starts_a_new_sweep(workspace, caplog):
     caplog.set_level("INFO")
 
-    def opened(model="diffmm", rules=None, **fixed):
-        return open_sweep(workspace, model, DataRequest("demo"), rules or Rules(), fixed)[0]
-
+    opened = partial(sweep_for, workspace)
     first = opened()
     assert opened("Di_MM", layers="1") == first
     assert opened(rules=Rules(max_epochs=9), layers=2) != first
     assert f"It is not {first.path.name}, which differs in max_epochs, layers." in caplog.text
+    assert opened(pruner="none") != first
     with first.locked(), pytest.raises(InputError, match="Another command"), opened().locked():
         pass
+
+
+def test_the_front_keeps_what_nothing_cheaper_matches(workspace):
+    plan = plan_for(workspace, 4)
+    for score, seconds in [(0.5, 3), (0.2, 1), (0.2, 2), (0.4, 4)]:
+        play(plan, [score])
+        plan.trials[-1].curve[0].validation_seconds = seconds
+    assert [(point.trial, point.inference_seconds) for point in front(plan.trials)] == [(1, 1), (0, 3)]
 
 
 def test_a_record_from_a_later_release_is_refused(workspace):

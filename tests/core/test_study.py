@@ -38,7 +38,7 @@ def test_conditions_constraints_and_a_reference_on_the_grid_leave_each_training_
     axes = {"kind": ["flat", "deep"], "layers": [1, 2, 3], "heads": [1, 2]}
     rules = {"conditions": {"layers": "kind == 'deep'"}, "constraints": ["layers * heads < 6"]}
     study = Study(
-        space(axes, {"kind": "flat", "layers": 2, "heads": 2}, reference_trial=True, **rules), sampler=sampler
+        space(axes, {"kind": "flat", "layers": 2, "heads": 2.0}, reference_trial=True, **rules), sampler=sampler
     )
     found = [tuple(config.values()) for config in search(study, lambda config: config["heads"], 20)]
     deep = [("deep", 1, 1), ("deep", 1, 2), ("deep", 2, 1), ("deep", 2, 2), ("deep", 3, 1)]

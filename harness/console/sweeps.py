@@ -1,0 +1,122 @@
+"""What harness.tune prints, as text and as JSON."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.console.output import command_line, console, percent, say, setting, table
+from harness.console.progress import runs_table, state_label
+from harness.reporting.findings import edges, front, tradeoffs
+from harness.search.resources import Resources
+from harness.workspace.layout import SweepFolder
+from harness.workspace.records import Axis, Range, Run, SweepSpec
+
+if TYPE_CHECKING:  # a dry run need not wait for MLflow
+    from harness.experiments.sweep import SweepResult
+
+STOP_MESSAGES = {
+    "trials": "The sweep has all its trials. A larger --trials extends it.",
+    "space-exhausted": "Every config of the space has been tried.",
+    "time-budget": "The time budget is spent. The same command goes on from here.",
+    "failures": "Stopped, because several trials in a row failed.",
+    "storage": "Stopped, because results cannot be written. Make room, and the same command goes on from here.",
+    "interrupted": "Interrupted. The same command goes on from here.",
+}
+
+
+def print_plan(spec: SweepSpec, size: int | None, trials: int, sampler: str, resources: Resources) -> None:
+    say(f"{spec.setup.model} on {spec.setup.data.label}")
+    rows = (
+        [name, _values(axis), spec.conditions.get(name, ""), "after training" if name in spec.scoring else "by trials"]
+        for name, axis in spec.axes.items()
+    )
+    console().print(table(None, ["axis", "values", "only when", "chosen"], rows))
+    for constraint in spec.constraints:
+        say(f"Constraint: {constraint}")
+    others = (f"{name}={value}" for name, value in spec.reference.items() if name not in spec.axes)
+    say(f"Other settings: {' '.join(others) or 'none'}")
+    reference = "with" if spec.reference_trial else "without"
+    say(f"Size: {'too many to list' if size is None else f'{size:,}'} trainings, {reference} a reference trial.")
+    if spec.scoring:
+        ways = math.prod(len(axis) for name in spec.scoring if isinstance(axis := spec.axes[name], list))
+        say(f"Each is scored in up to {ways} ways.")
+    grace = f" after {spec.grace} epochs" if spec.grace else ""
+    say(f"Trials: {trials}, {resources}. Sampler {sampler}, pruner {spec.pruner}{grace}.")
+
+
+def plan_json(spec: SweepSpec, size: int | None, trials: int, resources: Resources) -> dict[str, object]:
+    shares = {"concurrency": resources.slots, "cpus": resources.cpus, "gpus": resources.gpus}
+    return {
+        "data": spec.setup.data.model_dump(),
+        "space": spec.model_dump(exclude={"setup"}),
+        "size": size,
+        "budget": trials,
+        "resources": shares | {"threads": resources.threads},
+    }
+
+
+def print_result(result: "SweepResult", sweep: SweepFolder, workspace: Path, stderr: bool) -> None:
+    spec, metric = sweep.record.spec, sweep.record.spec.setup.rules.metric
+    console(stderr).print(runs_table(result.trials, list(spec.axes)))
+    if len(tradeoffs(result.trials)) > 1:
+        say("Quality against the cost of inference: nothing cheaper scores as high as these.", stderr)
+        rows = (
+            [point.trial, *(setting(point.config[axis]) for axis in spec.axes), percent(point.score),
+             f"{1000 * point.inference_seconds:.1f}"]
+            for point in front(result.trials)
+        )  # fmt: skip
+        console(stderr).print(table(None, ["trial", *spec.axes, f"{metric} %", "ms a validation pass"], rows))
+    for trial in result.trials:
+        if trial.cause:
+            say(f"Trial {trial.trial} failed: {trial.cause}", stderr)
+    say(STOP_MESSAGES[result.stop_reason], stderr)
+    scored = [trial for trial in result.trials if trial.score is not None]
+    best = result.best or max(scored, key=lambda trial: trial.score or 0, default=None)
+    if best is not None:
+        chosen = "".join(f" {axis}={best.scored_config[axis]}" for axis in spec.axes)
+        score = f"validation {metric} {percent(best.score)}%"
+        say(f"Best so far: trial {best.trial} ({state_label(best)}), {score}.{chosen}", stderr)
+    if result.best is None:
+        say("No trial is complete yet, so there is nothing for a final to re-run.", stderr)
+        return
+    config = result.best.scored_config
+    if found := edges(spec, config):
+        named = ", ".join(f"{axis}={config[axis]} ({end})" for axis, end in found.items())
+        say(f"Warning: the best config is at or past the edge of its grid in {named}. --space widens it.", stderr=True)
+    say(f"Next: {command_line('final', workspace, '--seeds', '5')}", stderr)
+
+
+def result_json(result: "SweepResult", sweep: SweepFolder) -> dict[str, object]:
+    spec, best = sweep.record.spec, result.best
+    return {
+        "sweep": sweep.path.name,
+        "data": spec.setup.data.model_dump(),
+        "trials": list(map(_trial_json, result.trials)),
+        "best": best and _trial_json(best),
+        "stop_reason": result.stop_reason,
+        "front": list(map(asdict, front(result.trials))),
+        "edges": edges(spec, best.scored_config) if best else {},
+    }
+
+
+def _trial_json(trial: Run) -> dict[str, object]:
+    return {
+        "number": trial.trial,
+        "state": trial.state,
+        "config": trial.scored_config,
+        "watched": trial.watched,
+        "score": trial.score,
+        "epochs": trial.epochs,
+        "validation": trial.validation,
+        "inference_seconds": trial.inference_seconds,
+        "converged": trial.converged,
+        "cause": trial.cause,
+    }
+
+
+def _values(axis: Axis) -> str:
+    if isinstance(axis, Range):
+        kind = ", ".join(["log" if axis.log else "linear", *(["whole numbers"] if axis.integer else [])])
+        return f"{axis.low:g} to {axis.high:g} ({kind})"
+    return ", ".join(map(str, axis))

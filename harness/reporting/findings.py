@@ -1,0 +1,56 @@
+"""What a sweep's trials show besides their winner."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.workspace.records import Axis, Range, Run, Settings, Space, ranked
+
+RANGE_EDGE = 0.05  # of a range's width, on its own scale
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    trial: int
+    config: Settings
+    score: float
+    inference_seconds: float
+
+
+def tradeoffs(trials: Sequence[Run]) -> list[Tradeoff]:
+    """Each complete trial, under each of its ways to score."""
+    found = []
+    for run in ranked(trials):
+        metric = run.setup.rules.metric
+        ways = [(scored.settings, scored.validation[metric], scored.seconds) for scored in run.scored]
+        for settings, score, seconds in ways or [({}, run.validation[metric], run.median_seconds["validation"])]:
+            found.append(Tradeoff(run.trial or 0, run.config | settings, score, seconds))
+    return found
+
+
+def front(trials: Sequence[Run]) -> list[Tradeoff]:
+    """Those that score higher than all cheaper ones, cheapest first."""
+    kept: list[Tradeoff] = []
+    for point in sorted(tradeoffs(trials), key=lambda point: (point.inference_seconds, -point.score)):
+        if not kept or point.score > kept[-1].score:
+            kept.append(point)
+    return kept
+
+
+def edges(space: Space, config: Settings) -> dict[str, str]:
+    """The numeric axes on which the config lies at the "lower" or "upper" end, or beyond it."""
+    found = {name: _edge(axis, config[name]) for name, axis in space.axes.items()}
+    return {name: end for name, end in found.items() if end}
+
+
+def _edge(axis: Axis, value: object) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or value == 0:  # nothing lies beyond none
+        return None
+    if isinstance(axis, Range):
+        scale = math.log if axis.log else float
+        share = (scale(value) - scale(axis.low)) / (scale(axis.high) - scale(axis.low))
+        return "lower" if share <= RANGE_EDGE else "upper" if share >= 1 - RANGE_EDGE else None
+    numbers = [choice for choice in axis if isinstance(choice, int | float)]
+    if len(numbers) < 2:
+        return None
+    return "lower" if value <= min(numbers) else "upper" if value >= max(numbers) else None

@@ -1,0 +1,189 @@
+"""Reads a user's search space. docs/search-spaces.md describes the file."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+
+from harness.declarations import Declaration
+from harness.search.expressions import Expression
+from harness.workspace.records import Axis, Range, Settings
+from recommenders.config import ModelConfig, describe
+from recommenders.errors import InputError
+
+MAX_BYTES = 100_000
+MAX_VALUES = 1000  # on one axis
+UNSET = ("", "~", "null", "none")
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text for its setting to convert: to YAML 1.1, ``1e-5`` is a word and ``010`` is eight."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        keys = [key.value for key, _ in node.value]
+        if len(keys) > len(mapping):
+            raise InputError(f"'{next(key for key in keys if keys.count(key) > 1)}' is given twice.")
+        return mapping
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        return [] if value.casefold() in UNSET else [value]
+    return value
+
+
+class _File(Declaration):
+    format: Literal["1"] = "1"
+    extends: str | None = None
+    reference: bool = False
+    axes: Annotated[Any, BeforeValidator(_listed)] = Field(default_factory=list)
+    grids: dict[str, Any] = Field(default_factory=dict)
+    presets: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    constraints: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+
+
+class _Entry(Declaration):
+    values: Any = None
+    low: str | None = None
+    high: str | None = None
+    log: bool = False
+    step: Annotated[Decimal, Field(ge=1e-30, le=1e30)] | None = None
+    when: str | None = None
+
+
+@dataclass
+class OwnSpace:
+    """A file's content, in the model's own names and types."""
+
+    path: Path
+    extends: str | None
+    reference_trial: bool
+    axes: dict[str, Axis | None] = field(default_factory=dict)  # None stands for the built-in grid
+    conditions: dict[str, str] = field(default_factory=dict)
+    constraints: list[str] = field(default_factory=list)
+    presets: dict[str, Settings] = field(default_factory=dict)
+
+
+@contextmanager
+def about(place: object) -> Iterator[None]:
+    """Puts the file or the key in front of a complaint."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"{place}: {describe(error)}.") from None
+
+
+def read_space(path: Path, config: type[ModelConfig]) -> OwnSpace:
+    with about(path):
+        file = _File.model_validate(_parse(path))
+        space = OwnSpace(path, file.extends, file.reference)
+        grids = {config.setting_name(name): values for name, values in file.grids.items()}
+        if isinstance(file.axes, list) and not all(isinstance(name, str) for name in file.axes):
+            raise InputError("axes: write each axis as `lr: [1e-4, 1e-3]`, without a dash in front.")
+        for typed, given in (file.axes if isinstance(file.axes, dict) else dict.fromkeys(file.axes)).items():
+            with about(f"axes.{typed}"):
+                name = config.setting_name(typed)
+                if name in space.axes:
+                    raise InputError(f"{name} is given twice.")
+                given = grids.pop(name, None) if given is None else given
+                entry = _Entry.model_validate(
+                    given if isinstance(given, dict) else {"values": None if given in ("", "~", "null") else given}
+                )
+                space.axes[name] = _axis(config, name, entry)
+                if entry.when is not None:
+                    space.conditions[name] = Expression(entry.when, config.setting_name).text
+        if grids:
+            raise InputError(f"grids.{next(iter(grids))}: `axes` does not list it.")
+        with about("constraints"):
+            space.constraints = [Expression(text, config.setting_name).text for text in file.constraints]
+        for dataset, preset in file.presets.items():
+            with about(f"presets.{dataset}"):
+                named = {config.setting_name(name): value for name, value in preset.items()}
+                space.presets[dataset] = {name: typed_value(config, name, value) for name, value in named.items()}
+    return space
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.expanduser().open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"a space can have {MAX_BYTES:,} bytes, and this file has more.")
+        parsed = yaml.load(content, _TextLoader)
+    except OSError as error:
+        raise InputError(f"{error.strerror}.") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"this is not UTF-8 text ({error.reason}, at position {error.position}).") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{line}this is not valid YAML ({error.problem}).") from None
+    except RecursionError:
+        raise InputError("it is nested too deeply.") from None
+    if not isinstance(parsed, dict):
+        raise InputError("a space starts with `axes:` or `extends:`.")
+    return parsed
+
+
+def typed_value(config: type[ModelConfig], name: str, value: object) -> JsonValue:
+    """As that one setting takes it, whatever the others are."""
+    setting: Any = config.model_fields[name]
+    adapter: TypeAdapter[Any] = TypeAdapter(
+        Annotated[setting.annotation, setting], config=ConfigDict(allow_inf_nan=False)
+    )
+    try:
+        converted = adapter.validate_python(value)
+    except ValidationError:
+        if not (isinstance(value, str) and value.casefold() in UNSET):
+            raise
+        converted = adapter.validate_python(None)
+    dumped: JsonValue = adapter.dump_python(converted, mode="json")
+    return dumped
+
+
+def _axis(config: type[ModelConfig], name: str, entry: _Entry) -> Axis | None:
+    convert = partial(typed_value, config, name)
+    if entry.model_fields_set & {"low", "high", "log", "step"}:
+        if entry.values is not None or entry.low is None or entry.high is None:
+            raise InputError("give either `values`, or both `low` and `high`.")
+        return _range(convert(entry.low), convert(entry.high), entry)
+    if entry.values is None:
+        return None
+    given = entry.values if isinstance(entry.values, list) else [entry.values]
+    if not 1 <= len(given) <= MAX_VALUES:
+        raise InputError(f"an axis takes 1 to {MAX_VALUES:,} values, and this has {len(given):,}.")
+    values: list[Any] = list(map(convert, given))
+    if repeated := [value for value in values if values.count(value) > 1]:
+        raise InputError(f"{repeated[0]} is listed twice. Commas part the values, and decimals take a point.")
+    # Numbers are searched as ordered, and the order in the file should not make another sweep.
+    return sorted(values, key=lambda value: (value is None, isinstance(value, str), value))
+
+
+def _range(low: JsonValue, high: JsonValue, entry: _Entry) -> Axis:
+    if not (isinstance(low, int | float) and isinstance(high, int | float)) or isinstance(low, bool):
+        raise InputError("only a number can have a range. List its values.")
+    if not low < high < 1e15:
+        raise InputError(f"low ({low}) must be below high ({high}), and high below 1e15.")
+    integer, step = isinstance(low, int), entry.step
+    if entry.log and (low <= 0 or step):
+        raise InputError("a log range needs a low above 0, and takes no step.")
+    if step is None and integer and not entry.log and high - low < MAX_VALUES:
+        step = Decimal(1)
+    if step is None:
+        return Range(low=low, high=high, log=entry.log, integer=integer)
+    if integer and step != step.to_integral_value():
+        raise InputError(f"this setting is a whole number, so its step cannot be {step}.")
+    first = Decimal(str(low))  # so that three steps of 0.1 make 0.3
+    count = math.floor((Decimal(str(high)) - first) / step) + 1
+    if count > MAX_VALUES:
+        raise InputError(f"an axis takes 1 to {MAX_VALUES:,} values, and this step makes {count:,}.")
+    return [(int if integer else float)(first + index * step) for index in range(count)]

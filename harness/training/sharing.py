@@ -1,0 +1,31 @@
+"""Tells when two trainings would make the very same product of a stage."""
+
+import hashlib
+import json
+
+from harness.training.devices import describe_device
+from harness.training.loop import Training
+from harness.training.models import Model
+from harness.workspace.records import Setup
+from recommenders.stages import SCORING, OnValidation
+
+
+def settings_behind(model: Model, position: int) -> set[str]:
+    """The settings that can change what the stages up to this one make."""
+    stages = model.stages()
+    later = {stage.name for stage in stages[position + 1 :]}
+    stops = [stage.stop for stage in stages[: position + 1]]
+    if not any(isinstance(stop, OnValidation) and stop.scorer is None for stop in stops):
+        later.add(SCORING)  # otherwise the model's own scores choose the stage's best epoch
+    return {name for name in type(model.config).model_fields if model.affects.get(name) not in later}
+
+
+def stage_key(training: Training, setup: Setup) -> str | None:
+    """The name of the present stage's product, if it can be shared."""
+    model, position = training.model, training.progress.stage
+    if position >= len(training.stages) - 1 or training.stages[position].product is None:
+        return None
+    settings = model.config.model_dump(mode="json", include=settings_behind(model, position))
+    # Rounding differs between devices and thread counts.
+    facts = [setup.model_dump(mode="json"), training.seed, position, settings, describe_device(model.data.device)]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,26 @@
+"""Validates one trained model under several values of the settings that affect scoring alone."""
+
+import time
+from collections.abc import Sequence
+
+from harness.evaluation.ranking import DivergedError
+from harness.training.loop import Training
+from harness.training.models import build_model, evaluate_model
+from harness.workspace.records import Scored, Settings
+
+
+def score_variants(training: Training, variants: Sequence[Settings]) -> list[Scored]:
+    return [_score(training, variant) for variant in variants]
+
+
+def _score(training: Training, variant: Settings) -> Scored:
+    trained = training.model
+    config = trained.config.from_layers(trained.config.model_dump(), variant)
+    model = build_model(type(trained), config, trained.data, training.seed)  # a constructor may read the settings
+    model.load_state_dict(trained.state_dict())
+    started = time.perf_counter()
+    try:
+        validation = evaluate_model(model, training.validation, training.seed).means
+    except DivergedError as error:
+        raise DivergedError(f"with {variant}, {error}") from None
+    return Scored(settings=variant, validation=validation, seconds=time.perf_counter() - started)

@@ -1,0 +1,73 @@
+"""A sweep that shares a stage and chooses scoring settings after training, on real Ray. Every figure must replay."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from harness.workspace.layout import Workspace
+from tests.commands.driving import numbers, replay, runs
+from tests.helpers import mlflow_runs, run_json
+
+SPACE = """
+axes:
+  hidden: [8, 16]
+  lr: [1e-2, 3e-2]
+  inference_steps: [1, 2, 5, 9]
+  sampler: [deterministic, ddim]
+constraints: [inference_steps <= steps]
+presets:
+  demo: {steps: 5, inference_steps: 5, layers: 1, denoiser_width: 32, bottleneck: 32, backbone_lr: 0.05}
+"""
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reuse")
+    (folder / "space.yaml").write_text(SPACE)
+    machine = ["--concurrency", 2, "--cpus-per-trial", 0.5]
+    sweep = ["--model", "ddrm", "--dataset", "demo", "--space", "space.yaml", "--sampler", "grid", "--pruner", "none"]
+    tuned = run_json("tune", *sweep, "--max-epochs", 10, *machine, cwd=folder)
+    (final,) = run_json("final", "--seeds", 2, *machine, cwd=folder)["results"]
+    return SimpleNamespace(folder=folder, tuned=tuned, final=final, trials=list(runs(folder).values()))
+
+
+def test_each_backbone_trains_once_in_the_sweep_and_once_for_each_seed(job):
+    sources = Counter((trial.config["hidden"], trial.curve[0].shared) for trial in job.trials)
+    assert sources == {(8, False): 1, (8, True): 1, (16, False): 1, (16, True): 1}
+    first, second = runs(job.folder, "finals").values()
+    assert not any(epoch.shared for epoch in first.curve + second.curve)
+    assert first.curve[0].figures != second.curve[0].figures
+
+
+def test_a_trial_s_score_is_the_best_of_its_allowed_variants(job):
+    for trial, listed in zip(job.trials, job.tuned["trials"], strict=True):
+        scores = {tuple(one.settings.values()): one.validation["ndcg@20"] for one in trial.scored}
+        assert sorted(scores) == [(steps, sampler) for steps in (1, 2, 5) for sampler in ("ddim", "deterministic")]
+        config = listed["config"]
+        assert listed["score"] == max(scores.values()) == scores[config["inference_steps"], config["sampler"]]
+        assert trial.scored[0].validation == trial.best.validation
+
+
+def test_every_trial_and_the_final_replay_exactly(job):
+    assert job.final["watched"] == {"inference_steps": 5}
+    for trial in job.trials:
+        alone = replay(job.folder, "ddrm", trial=str(trial.trial))
+        assert (numbers(alone), alone.scored_config) == (numbers(trial), trial.scored_config)
+    assert (job.final["config"], job.final["watched"]) == (job.tuned["best"]["config"], job.tuned["best"]["watched"])
+    alone = replay(job.folder, "ddrm", 2, config_file=Workspace(job.folder).sweeps()[0].final_config, test=True)
+    for part, figures in {"validation": alone.validation, "test": alone.test}.items():
+        assert figures == {name: spread["values"][1] for name, spread in job.final[part].items()}
+
+
+def test_mlflow_has_the_chosen_settings_and_the_front_holds_the_best(job):
+    tracked = {run.info.run_name: run.data for run in mlflow_runs(job.folder)[1]}
+    for trial in job.tuned["trials"]:
+        data = tracked[f"trial {trial['number']}"]
+        assert data.params["inference_steps"] == str(trial["config"]["inference_steps"])
+        assert (data.metrics["score"], data.metrics["seconds/inference"]) == (
+            trial["score"],
+            trial["inference_seconds"],
+        )
+    assert job.tuned["front"][-1]["score"] == job.tuned["best"]["score"]
+    assert {"hidden", "lr"} <= set(job.tuned["edges"])

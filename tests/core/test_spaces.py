@@ -1,0 +1,132 @@
+"""A user's own search space, from the file to the sweep's spec."""
+
+import pytest
+
+from harness.declarations import shipped
+from harness.reporting.findings import edges
+from harness.search.points import Points
+from harness.search.space_files import read_space
+from harness.search.spaces import built_in_space, own_space, space_file
+from harness.workspace.records import Range
+from recommenders.errors import InputError
+from recommenders.registry import MODELS, model_class
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, model="diffrec", dataset="demo", encoding="utf-8", **fixed):
+        (path := tmp_path / "mine.yaml").write_text(text, encoding=encoding)
+        return own_space(model, dataset, fixed, read_space(path, model_class(model).config_class), lambda _: None)
+
+    return load
+
+
+def test_choices_ranges_conditions_and_constraints(load):
+    space = load("""
+        axes:
+          LR: {low: 1e-5, high: 1E-2, log: yes}
+          hidden: [256, 064, "128"]
+          dropout: {low: 0, high: 0.3, step: 0.1}
+          batch-size: {low: 16, high: 4096, log: true}
+          schedule: [linear-variance, cosine]
+          noise_min: {values: [1e-4, 0], when: schedule == "linear-variance"}
+          steps: 5
+          inference_steps: [None, 10, 1]
+          l2:
+        constraints:
+          - Inference_Steps<=steps
+    """)
+    assert space.axes == {
+        "lr": Range(low=1e-5, high=1e-2, log=True),
+        "hidden": [64, 128, 256],
+        "dropout": [0, 0.1, 0.2, 0.3],
+        "batch_size": Range(low=16, high=4096, log=True, integer=True),
+        "schedule": ["cosine", "linear-variance"],
+        "noise_min": [0, 1e-4],
+        "steps": [5],
+        "inference_steps": [1, 10, None],
+        "l2": [0, 1e-5, 1e-4],
+    }
+    assert (space.conditions, space.constraints) == (
+        {"noise_min": "schedule == 'linear-variance'"},
+        ["inference_steps <= steps"],
+    )
+    assert (space.scoring, space.reference_trial, Points(space).size) == (["inference_steps"], False, None)
+
+
+def test_a_space_can_extend_the_built_in_one_and_ask_for_its_reference(load):
+    space = load("extends: DiffRec\nreference: true\naxes: {lr: [0.01], dropout: [0, 0.5]}", hidden="8")
+    built_in = built_in_space("diffrec", "demo", {"hidden": "8"})
+    assert space.axes == built_in.axes | {"lr": [0.01], "dropout": [0, 0.5]}
+    assert (space.reference, Points(space).size) == (built_in.reference, 3 * 4 * 10 * 2 + 1)
+
+
+def test_only_a_model_that_declares_it_scores_without_training_again(load):
+    text = "axes: {inference_steps: [1, 2], sampler: [ddim, ancestral]}"
+    assert [Points(load(text, model)).size for model in ("diffrec", "diffmm")] == [1, 4]
+
+
+@pytest.mark.parametrize("model", [name for name in MODELS if space_file(name).axes])
+def test_a_copy_of_a_built_in_file_is_a_valid_space(load, model):
+    space = load((shipped("search_spaces") / f"{model}.yaml").read_text(), model, "ml-1m")
+    built_in = built_in_space(model, "ml-1m", {})
+    assert space.reference == built_in.reference
+    assert {name: set(axis) for name, axis in space.axes.items()} == {n: set(a) for n, a in built_in.axes.items()}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows(load, encoding):
+    assert load("# é\r\naxes:\r\n  lr: [1e-5]\r\n", encoding=encoding).axes == {"lr": [1e-5]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "starts with `axes:`"),
+        ("axis: {lr: [1]}", "axis: Extra inputs"),
+        ("axes: {history: [10]}", "axes.history: Unknown setting 'history'"),
+        ("axes: {lr: {min: 1, max: 2}}", "axes.lr: min: Extra inputs"),
+        ("axes: {lr: [fast]}", "axes.lr: Input should be a valid number"),
+        ("axes: {lr: [inf]}", "axes.lr: Input should be a finite number"),
+        ("axes: {lr: []}", "axes.lr: an axis takes 1 to"),
+        ("axes: {hidden: [1.5]}", "axes.hidden: Input should be a valid integer"),
+        ("axes: {dropout: [0,1, 0,2]}", "axes.dropout: "),
+        ("axes: {l2: [0,1, 0,2]}", "0.0 is listed twice"),
+        ("axes:\n  lr: [1]\n  lr: [2]", "'lr' is given twice"),
+        ("axes: {lr: [1], LR: [2]}", "lr is given twice"),
+        ("axes:\n- lr: [1]", "without a dash"),
+        ("axes:\n\tlr: [1]", "line 2: this is not valid YAML"),
+        ("axes: [dropout]", "axes.dropout: it has no built-in grid"),
+        ("axes: {lr: {low: 2, high: 1}}", "must be below high"),
+        ("axes: {l2: {low: 0, high: 1, log: true}}", "needs a low above 0"),
+        ("axes: {l2: {low: 0, high: 1, step: 1e-9}}", "this step makes 1,000,000,001"),
+        ("axes: {schedule: {low: cosine, high: sqrt}}", "only a number can have a range"),
+        ("extends: ddrm", "extends: it names ddrm"),
+        ("axes: {steps: [2, 9], inference_steps: [5]}", "steps=2 inference_steps=5. The model refuses it"),
+        ("axes: [lr]\nconstraints: [lr > 1]", "rule out every config"),
+        ("axes: [lr]\nconstraints: [rate > 1]", "constraints: Unknown setting 'rate'"),
+        ("axes: [lr]\nconstraints: [lr = 1]", "is not a condition"),
+        ("axes: [lr]\nconstraints: ['print(1) == lr']", "is not a condition"),
+        ("axes: [lr]\nconstraints: ['9**9**9 > lr']", "is not a condition"),
+        ("axes: [lr]\nconstraints: [schedule * 9 > lr]", "arithmetic needs numbers"),
+        ("axes: {schedule: , lr: {when: schedule == 'cosin'}}", "is never true"),
+        ("axes: {sampler: [ddim], lr: {when: sampler == 'ddim'}}", "chosen after training"),
+        ("axes: {lr: {when: l2 > 0}, l2: {when: lr > 0}}", "must be an earlier axis"),
+        ("axes: {inference_steps: {low: 1, high: 99}, start_step: [0, 1, 2]}", "the most is 200"),
+        ("axes: !!python/object/apply:os.getcwd []", "it has no axes"),
+        pytest.param("[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("#" * 200_000, "can have 100,000 bytes", id="long"),
+    ],
+)
+def test_a_wrong_space_is_refused_with_the_file_and_the_key(load, text, message):
+    with pytest.raises(InputError, match=r"mine\.yaml: ") as refusal:
+        load(text)
+    assert message in str(refusal.value)
+
+
+def test_a_best_value_at_the_edge_is_named(load):
+    space = load("axes: {lr: {low: 1e-5, high: 1, log: true}, l2: , hidden: , schedule: , steps: 5}")
+    inside = {"lr": 1e-4, "l2": 0, "hidden": 128, "schedule": "linear", "steps": 5}
+    assert edges(space, inside) == {}
+    found = edges(space, inside | {"lr": 1.1e-5, "l2": 1e-4, "hidden": 1000})
+    assert found == {"lr": "lower", "l2": "upper", "hidden": "upper"}
