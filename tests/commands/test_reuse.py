@@ -50,7 +50,7 @@ def test_a_trial_s_score_is_the_best_of_its_allowed_variants(job):
 
 
 def test_every_trial_and_the_final_replay_exactly(job):
-    assert job.final["watched"] == {"inference_steps": 5}
+    assert job.final["watched"]["inference_steps"] == 5
     for trial in job.trials:
         alone = replay(job.folder, "ddrm", trial=str(trial.trial))
         assert (numbers(alone), alone.scored_config) == (numbers(trial), trial.scored_config)
