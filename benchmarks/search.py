@@ -1,0 +1,84 @@
+"""Replays recorded curves through the real sampler and pruner: python benchmarks/search.py FILE [GRACE ...]
+
+FILE comes from curves.py. With grace periods, it compares those under TPE and ASHA; without, the ways to search.
+No search gets the authors' settings as its first trial. Trials run one at a time.
+"""
+
+import itertools
+import json
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from curves import GRIDS, read_curves
+
+from harness.search.study import Study
+from harness.workspace.records import Space
+
+SEEDS = 20
+TRIALS = 30  # a sweep's default
+NEAR = 0.99  # of the grid's best score
+SEARCHES = {
+    "default (TPE, ASHA)": {},
+    "TPE, unpruned": {"pruner": "none"},
+    "random, unpruned": {"sampler": "random", "pruner": "none"},
+    "random, ASHA": {"sampler": "random"},
+}
+
+
+def key(point: dict) -> str:
+    return json.dumps(point, sort_keys=True)
+
+
+def replay(study: Study, curves: dict[str, list[float]]) -> Iterator[tuple[int, float]]:
+    """After each trial: the epochs spent, and the best score of a trial that was not pruned."""
+    spent, best = 0, 0.0
+    while (config := study.ask()) is not None:
+        number, curve = len(study) - 1, curves[key(config)]
+        for epoch, score in enumerate(itertools.accumulate(curve, max), 1):
+            spent += 1
+            if study.should_prune(number, epoch, score) and epoch < len(curve):
+                study.tell(number, "pruned")
+                break
+        else:
+            study.tell(number, "complete", score)
+            best = max(best, score)
+        yield spent, best
+
+
+def summarise(space: Space, curves: dict[str, list[float]], options: dict) -> str:
+    total, top = sum(map(len, curves.values())), max(map(max, curves.values()))
+    costs, ends = [], []
+    for seed in range(SEEDS):
+        steps = []
+        for spent, best in replay(Study(space, seed=seed, **options), curves):
+            steps.append((spent / total, best / top))
+            if len(steps) >= TRIALS and best >= NEAR * top:
+                break
+        costs.append(next((share for share, quality in steps if quality >= NEAR), float("inf")))
+        ends.append(steps[TRIALS - 1])
+    shares, qualities = zip(*ends, strict=True)
+    cells = [
+        f"{statistics.median(costs):.1%}",
+        f"{sum(cost <= 0.1 for cost in costs)} of {SEEDS}",
+        f"{statistics.fmean(shares):.1%}",
+        f"{statistics.fmean(qualities):.2%}",
+        f"{sum(quality >= NEAR for quality in qualities)} of {SEEDS}",
+    ]
+    return " | ".join(cells)
+
+
+def main(path: Path, graces: list[int]) -> None:
+    records = read_curves(path)
+    grid, curves = GRIDS[records[0]["model"]], {key(record["point"]): record["curve"] for record in records}
+    space, tops = Space(axes=grid, reference={}, reference_trial=False), [max(curve) for curve in curves.values()]
+    near, epochs = sum(score >= NEAR * max(tops) for score in tops), sum(map(len, curves.values()))
+    print(f"{len(curves)} configs, {epochs:,} epochs, best {max(tops):.2%}, {near} within 1% of it")
+    print(f"search | median epochs to 1% | seeds there in a tenth | {TRIALS} trials: epochs | score | seeds within 1%")
+    for name, options in ({f"grace {grace}": {"grace": grace} for grace in graces} or SEARCHES).items():
+        print(f"{name} | {summarise(space, curves, options)}", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), list(map(int, sys.argv[2:])))
