@@ -54,7 +54,8 @@ def stop_midway(name, arguments, folder, kind, number):
 
 def is_worker(process):
     with suppress(psutil.NoSuchProcess):
-        return "Trainable" in " ".join(process.cmdline())
+        title = " ".join(process.cmdline())  # it differs between a worker's steps and within them
+        return title.startswith("ray::") and "Agent" not in title and "IDLE" not in title
     return False
 
 
