@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from recommenders.batches import BatchKind
 from recommenders.diffusion.config import DiffusionConfig, Steps
+from recommenders.diffusion.guidance import beyond_condition, unconditional_rows
 from recommenders.diffusion.process import Denoiser
 from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps, sample
 from recommenders.diffusion.schedules import Schedule, Shape
@@ -35,7 +36,6 @@ from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
 from recommenders.stages import After, Objective, OnLoss, OnValidation, Pass, Stage, Step
 
 WIDTH = SIDE**2  # of the vectors that are diffused, whatever ``hidden`` is
-UNCONDITIONAL_SHARE = 0.1
 
 
 class DiffuASRConfig(EncoderConfig, DiffusionConfig):
@@ -192,8 +192,7 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
     def generator_loss(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         clean, conditions = batch
         if self.config.guidance == "classifier-free":
-            dropped = torch.rand_like(conditions[:, :1]) < UNCONDITIONAL_SHARE
-            conditions = torch.where(dropped, self.generator.no_condition, conditions)
+            conditions = torch.where(unconditional_rows(conditions), self.generator.no_condition, conditions)
         timesteps = antithetic_timesteps(len(clean), self.config.steps, clean.device)
         noisy, noise = self.process.corrupt(clean, timesteps)
         return F.mse_loss(self.generator(noisy, timesteps, conditions), noise)
@@ -205,7 +204,7 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
         def classifier_free(noisy: Tensor, timesteps: Tensor) -> Tensor:
             both = torch.cat([conditions, generator.no_condition.expand_as(conditions)])
             conditional, unconditional = generator.forward(noisy.repeat(2, 1, 1), timesteps.repeat(2), both).chunk(2)
-            return (1 + scale) * conditional - scale * unconditional
+            return beyond_condition(conditional, unconditional, scale)
 
         def classifier(noisy: Tensor, timesteps: Tensor) -> Tensor:
             step = scale * self.process.noise_scale[timesteps, None, None] * self.guide_gradient(noisy, histories)
