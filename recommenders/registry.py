@@ -40,8 +40,18 @@ SEQUENTIAL_MODELS = {
     "bert4rec": "recommenders.baselines.bert4rec:BERT4Rec",
     "stosa": "recommenders.baselines.stosa:STOSA",
 }
+POI_MODELS = {
+    "diff-poi": "recommenders.poi.diff_poi:DiffPOI",
+    "stan": "recommenders.baselines.stan:STAN",
+    "visit-count": "recommenders.baselines.visit_count:VisitCount",
+}
+CROSS_DOMAIN_MODELS = {
+    "diffcdr": "recommenders.cross_domain.diffcdr:DiffCDR",
+    "ptupcdr": "recommenders.baselines.ptupcdr:PTUPCDR",
+    "emcdr": "recommenders.baselines.emcdr:EMCDR",
+}
 
-MODELS = COLLABORATIVE_MODELS | MULTIMODAL_MODELS | SEQUENTIAL_MODELS
+MODELS = COLLABORATIVE_MODELS | MULTIMODAL_MODELS | SEQUENTIAL_MODELS | POI_MODELS | CROSS_DOMAIN_MODELS
 ALIASES = {"dimm": "diffmm"}
 
 

@@ -3,7 +3,7 @@
 A tensor of tokens is (tokens, ...). Nothing here reads a value back from an accelerator, except ``Packing.of``.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -81,6 +81,12 @@ class Packing:
             for part, real in zip(parts, grids.real, strict=True)
         ]
         return _joined(mixed).index_select(0, grids.places if last_only else grids.cells)
+
+    def newest_first(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Grids whose columns are ages. For each: its sequences, the token in each cell, and which cells are real."""
+        for members, width in self._groups():
+            ages, oldest = self._count(width), self.lengths[members, None] - 1
+            yield members, self.last[members, None] - ages.minimum(oldest), ages <= oldest
 
     @cached_property
     def _grids(self) -> _Grids:

@@ -1,0 +1,27 @@
+"""Visit count: a venue's score is the number of times that the query's history visits it.
+
+Among equal counts the more recent venue comes first. Venues that were never visited follow, by popularity.
+"""
+
+import torch
+from torch import Tensor
+
+from recommenders.baselines.popularity import Popularity
+from recommenders.inputs import Queries
+
+
+class VisitCount(Popularity):
+    """The user's own most visited venues."""
+
+    scenarios = ("poi",)
+    personalised = True
+
+    def score(self, queries: Queries) -> Tensor:
+        lengths, (rows, items) = queries.histories.lengths, queries.histories.pairs()
+        # Both ties are settled by fractions below 1, which a float32 would lose beside a large count.
+        positions = torch.arange(len(rows), device=rows.device) - (lengths.cumsum(0) - lengths)[rows]
+        recency = positions.double() / lengths[rows]
+        scores = (self.counts.double() / (self.counts.max() + 1)).repeat(len(queries))
+        cells = rows * len(self.counts) + items
+        scores.scatter_reduce_(0, cells, recency, "amax", include_self=False)
+        return scores.index_add_(0, cells, torch.ones_like(recency)).view(len(queries), -1)

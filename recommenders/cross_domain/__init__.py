@@ -1,0 +1,1 @@
+"""Cross-domain recommenders, for users who are new to the target domain."""

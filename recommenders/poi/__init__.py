@@ -1,0 +1,1 @@
+"""Point-of-interest recommenders."""

@@ -1,0 +1,2 @@
+format: 1
+axes: [lr, l2, hidden, history, schedule, steps]
