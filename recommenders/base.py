@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from recommenders.batches import BatchKind
 from recommenders.config import GradientConfig, ModelConfig
+from recommenders.diffusion.config import ForwardConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.memory import require_memory
 from recommenders.scenarios import Scenario
@@ -38,6 +39,11 @@ class Recommender(nn.Module, Generic[ConfigT]):
         self.check_memory(config, data)
         self.config = config
         self.data = data
+
+    @classmethod
+    def uses_diffusion(cls) -> bool:
+        """Reports mark the others as baselines."""
+        return issubclass(cls.config_class, ForwardConfig)
 
     @classmethod
     def check(cls, config: ConfigT, data: TrainingData) -> None:

@@ -1,10 +1,22 @@
 """Typed model settings. An unknown or impossible setting is an error, never ignored."""
 
 from collections.abc import Mapping
-from typing import Annotated, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
+from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.names import match_name
 
@@ -16,6 +28,26 @@ class ModelConfig(BaseModel):
     """A model's settings. The defaults are its authors'."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    pluggable: ClassVar[tuple[plugins.Kind, ...]] = ()  # the settings that also take the name of a user's function
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _built_in_or_own(cls, value: object, built_in: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        try:
+            return built_in(value)
+        except ValidationError:
+            if name := cls.own_value(info.field_name, value):
+                return name
+            raise
+
+    @classmethod
+    def own_value(cls, setting: str | None, value: object) -> str | None:
+        """The name of the plugin that the value means, which is then loaded."""
+        for kind in cls.pluggable:
+            if kind == setting and isinstance(value, str) and (name := plugins.own_name(kind, value)):
+                plugins.load(kind, name)
+                return name
+        return None
 
     @classmethod
     def setting_name(cls, typed: str) -> str:

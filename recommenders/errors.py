@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message says what, and how to mend it."""
+
+
+class UnavailableError(InputError):
+    """A dataset's files cannot be had, whatever they are wanted for."""

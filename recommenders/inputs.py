@@ -100,3 +100,12 @@ class Queries:
 
     def __getitem__(self, rows: Tensor | slice) -> "Queries":
         return Queries(self.users[rows], self.histories[rows], None if self.times is None else self.times[rows])
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What a metric is given, and a model never."""
+
+    items: Tensor  # (queries, 20), best first; -1 where fewer items can be shown
+    hits: Tensor  # (queries, 20): whether the item at that rank is relevant
+    relevant_counts: Tensor  # (queries,)

@@ -1,9 +1,13 @@
-"""The built-in models by name. A model is imported only when it is asked for."""
+"""The models by name. A model is imported only when it is asked for."""
 
+from collections.abc import Collection
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from recommenders.names import fold, match_name
+from recommenders import plugins
+from recommenders.errors import InputError
+from recommenders.names import find_name, fold, match_name
+from recommenders.scenarios import SCENARIOS
 
 if TYPE_CHECKING:
     from recommenders.base import Recommender
@@ -52,12 +56,60 @@ CROSS_DOMAIN_MODELS = {
 }
 
 MODELS = COLLABORATIVE_MODELS | MULTIMODAL_MODELS | SEQUENTIAL_MODELS | POI_MODELS | CROSS_DOMAIN_MODELS
+FLOOR = "popularity"  # what any personalised model should beat
 ALIASES = {"dimm": "diffmm"}
+# As their papers spell them: the class's name, unless that cannot hold the spelling.
+TITLES = {name: place.rpartition(":")[2] for name, place in MODELS.items()} | {
+    title.casefold(): title
+    for title in (
+        "CODIGEM",
+        "CF-Diff",
+        "BPR-MF",
+        "EASE",
+        "iALS",
+        "RP3beta",
+        "T-DiffRec",
+        "Seq-DiffRec",
+        "Diff-POI",
+        "Visit-count",
+    )
+}
 
 
 def model_name(typed: str) -> str:
-    return match_name(ALIASES.get(fold(typed), typed), MODELS, "model")
+    """The one spelling of a built-in model's name, or of a user's own."""
+    meant = ALIASES.get(fold(typed), typed)
+    built_in = find_name(meant, MODELS)
+    return (
+        built_in
+        or plugins.own_name("model", typed)
+        or match_name(meant, [*MODELS, *plugins.installed("model")], "model")
+    )
 
 
-def model_class(name: str) -> "type[Recommender[Any]]":
-    return cast("type[Recommender[Any]]", resolve_name(MODELS[model_name(name)]))
+def model_title(name: str) -> str:
+    """The name in a table."""
+    return TITLES.get(name) or name.rpartition(":")[2]
+
+
+def model_titles(names: Collection[str]) -> dict[str, str]:
+    """Where two would have one title, a user's own keeps its whole name."""
+    titles = [model_title(name) for name in names]
+    return {
+        name: title if titles.count(title) == 1 or name in MODELS else name
+        for name, title in zip(names, titles, strict=True)
+    }
+
+
+def model_class(typed: str) -> "type[Recommender[Any]]":
+    from recommenders.base import Recommender
+
+    name = model_name(typed)
+    kind = resolve_name(MODELS[name]) if name in MODELS else plugins.load("model", name)
+    if not (isinstance(kind, type) and issubclass(kind, Recommender)):
+        raise InputError(f"{name} is not a subclass of recommenders.api.Recommender.")
+    if missing := [part for part in ("config_class", "scenarios") if not hasattr(kind, part)]:
+        raise InputError(f"{name} must set {' and '.join(missing)}.")
+    if isinstance(kind.scenarios, str) or not set(kind.scenarios) <= set(SCENARIOS):
+        raise InputError(f"The scenarios of {name} must be a tuple of some of {', '.join(SCENARIOS)}.")
+    return kind

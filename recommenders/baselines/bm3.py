@@ -16,7 +16,7 @@ from recommenders.base import Recommender
 from recommenders.batches import Pairs, pairs
 from recommenders.inputs import TrainingData
 from recommenders.layers.bootstrap import Bootstrap, BootstrapConfig
-from recommenders.layers.modalities import ItemFeatures
+from recommenders.layers.modalities import ItemFeatures, require_features
 from recommenders.stages import Scorer
 
 
@@ -35,6 +35,10 @@ class BM3(Recommender[BM3Config]):
     def __init__(self, config: BM3Config, data: TrainingData) -> None:
         super().__init__(config, data)
         self.network = Bootstrap(config, data)
+
+    @classmethod
+    def check(cls, config: BM3Config, data: TrainingData) -> None:
+        require_features(data, "BM3")
 
     @classmethod
     def memory_needed(cls, config: BM3Config, data: TrainingData) -> int:

@@ -1,14 +1,15 @@
 """Settings that diffusion models share."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from recommenders.config import GradientConfig
-from recommenders.diffusion.noise import NOISES, NoiseName
+from recommenders.diffusion.noise import NoiseName, noise_source
 from recommenders.diffusion.process import Prediction, Process
 from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps
 from recommenders.diffusion.schedules import Schedule, Shape, linear_beta, linear_variance, reshaped
+from recommenders.plugins import Kind, own_name
 
 Steps = Annotated[int, Field(ge=2, le=100_000)]
 Beta = Annotated[float, Field(ge=1e-12, lt=1)]
@@ -17,9 +18,17 @@ Beta = Annotated[float, Field(ge=1e-12, lt=1)]
 class ForwardConfig(GradientConfig):
     """The forward process alone, for a model that has no use for the shared samplers."""
 
+    pluggable: ClassVar[tuple[Kind, ...]] = ("schedule", "noise")
+
     steps: Steps
     schedule: str
     noise: NoiseName = "gaussian"
+
+    @model_validator(mode="after")
+    def _own_schedule_falls(self) -> Self:
+        if own_name("schedule", self.schedule):
+            self.alpha_bars()
+        return self
 
     def authors_schedule(self) -> Schedule:
         raise NotImplementedError
@@ -28,10 +37,12 @@ class ForwardConfig(GradientConfig):
         return reshaped(self.authors_schedule(), self.schedule)
 
     def process(self, prediction: Prediction = "x0") -> Process:
-        return Process(self.alpha_bars(), NOISES[self.noise], prediction)
+        return Process(self.alpha_bars(), noise_source(self.noise), prediction)
 
 
 class DiffusionConfig(ForwardConfig):
+    pluggable: ClassVar[tuple[Kind, ...]] = ("schedule", "noise", "sampler")
+
     inference_steps: PositiveInt | None = None
     sampler: SamplerName = "deterministic"
 

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 
 from recommenders.diffusion.config import ForwardConfig, Steps
 from recommenders.diffusion.samplers import Move, ReverseStep
-from recommenders.diffusion.schedules import SHAPES, Schedule, Shape
+from recommenders.diffusion.schedules import Schedule, Shape, shape_function
 
 FINAL_ALPHA_BAR = math.exp(-(0.1 + 20) / 2)
 BISECTIONS = 60
@@ -33,7 +33,7 @@ class ContinuousConfig(ForwardConfig):
 
 def alpha_bar(shape: Shape, times: ArrayLike) -> Schedule:
     """The share of signal variance that is left at each time."""
-    return SHAPES[shape](np.append(np.asarray(times, dtype=np.float64), 1.0), FINAL_ALPHA_BAR)[:-1]
+    return shape_function(shape)(np.append(np.asarray(times, dtype=np.float64), 1.0), FINAL_ALPHA_BAR)[:-1]
 
 
 def times_at(shape: Shape, alpha_bars: Schedule) -> Schedule:

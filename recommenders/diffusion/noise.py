@@ -7,6 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from recommenders import plugins
+
 NoiseName = Literal["gaussian", "uniform", "poisson", "anisotropic"]
 Noise = Callable[[Tensor], Tensor]
 
@@ -51,3 +53,13 @@ QUANTILES: dict[str, Callable[[Tensor], Tensor]] = {
     "poisson": _poisson_quantile,
     "anisotropic": lambda share: _stretched(_gaussian_quantile(share)),
 }
+
+
+def quantile_function(name: str) -> Callable[[Tensor], Tensor]:
+    """A user's own distribution is given in this form, from which training and scoring can both draw."""
+    return QUANTILES.get(name) or plugins.load("noise", name)
+
+
+def noise_source(name: str) -> Noise:
+    quantile = quantile_function(name)
+    return NOISES.get(name) or (lambda like: quantile(torch.rand_like(like).clamp_(min=2**-24)))

@@ -5,7 +5,7 @@ import itertools
 import torch
 from torch import Tensor, nn
 
-from recommenders.diffusion.noise import QUANTILES, Noise, NoiseName
+from recommenders.diffusion.noise import Noise, NoiseName, quantile_function
 from recommenders.inputs import Queries
 
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64
@@ -18,7 +18,7 @@ class QueryNoise(nn.Module):
 
     def __init__(self, distribution: NoiseName) -> None:
         super().__init__()
-        self.quantile = QUANTILES[distribution]
+        self.quantile = quantile_function(distribution)
         self.key = nn.Buffer(torch.randint(2**62, ()))
 
     def for_queries(self, queries: Queries, parts: Tensor | None = None) -> Noise:

@@ -3,6 +3,7 @@
 A sampler is therefore a function from two noise levels to three coefficients, and one loop runs them all.
 """
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recommenders import plugins
 from recommenders.diffusion.noise import Noise
 from recommenders.diffusion.process import Denoiser
 from recommenders.diffusion.schedules import Schedule
@@ -41,8 +43,8 @@ def ancestral(now: float, then: float) -> Move:
 
 
 def ancestral_beta(now: float, then: float) -> Move:
-    """The posterior's mean, with DDPM's larger variance, beta. The last step adds no noise."""
-    return ancestral(now, then)._replace(noise=math.sqrt(1 - now / then) if then < 1 else 0.0)
+    """The posterior's mean, with DDPM's larger variance, beta."""
+    return ancestral(now, then)._replace(noise=math.sqrt(1 - now / then))
 
 
 def deterministic(now: float, then: float) -> Move:
@@ -70,8 +72,9 @@ def reverse_steps(schedule: Schedule, sampler: str, count: int | None = None) ->
     if not 1 <= count <= len(schedule):
         raise ValueError(f"cannot take {count} reverse steps through {len(schedule)} noise levels")
     timesteps: list[int] = np.linspace(len(schedule) - 1, 0, count).round().astype(int).tolist()
-    levels = [*schedule[timesteps].tolist(), 1.0]
-    return [ReverseStep(t, SAMPLERS[sampler](levels[n], levels[n + 1])) for n, t in enumerate(timesteps)]
+    move = SAMPLERS.get(sampler) or plugins.load("sampler", sampler)
+    moves = [Move(*move(now, then)) for now, then in itertools.pairwise(schedule[timesteps].tolist())]
+    return list(map(ReverseStep, timesteps, [*moves, Move(estimate=1.0, state=0.0, noise=0.0)]))
 
 
 def trajectory(estimate_clean: Denoiser, state: Tensor, steps: Sequence[ReverseStep], noise: Noise) -> Iterator[Tensor]:

@@ -10,6 +10,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from recommenders import plugins
+from recommenders.errors import InputError
+
 Schedule = NDArray[np.float64]
 Shape = Literal["linear", "exponential", "sqrt", "cosine"]
 
@@ -46,12 +49,22 @@ SHAPES: dict[str, Callable[[Schedule, float], Schedule]] = {
 }
 
 
+def shape_function(name: str) -> Callable[[Schedule, float], Schedule]:
+    return SHAPES.get(name) or plugins.load("schedule", name)
+
+
 def reshaped(authors: Schedule, name: str) -> Schedule:
     """The named shape, with the steps and the final noise level of the authors' schedule; under its own name, that."""
-    if name not in SHAPES:
-        return authors
     steps = len(authors)
-    return SHAPES[name](np.arange(1, steps + 1, dtype=np.float64) / steps, float(authors[-1]))
+    time, final = np.arange(1, steps + 1, dtype=np.float64) / steps, float(authors[-1])
+    if name in SHAPES:
+        return SHAPES[name](time, final)
+    if not plugins.own_name("schedule", name):
+        return authors
+    own = np.asarray(shape_function(name)(time, final), dtype=np.float64)
+    if own.shape != time.shape or not (np.diff([1, *own, 0]) < 0).all():
+        raise InputError(f"The schedule {name} must give {steps} values that fall strictly, from below 1 to above 0.")
+    return own
 
 
 def linear_variance(steps: int, scale: float, low: float, high: float, first_beta: float) -> Schedule:

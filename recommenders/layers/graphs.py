@@ -10,7 +10,8 @@ from recommenders.layers.sparse import SparseMatrix
 def binary_rows(histories: Histories, item_count: int) -> SparseMatrix:
     """These users' rows of the interaction matrix."""
     rows, items = histories.distinct_pairs(item_count)
-    return SparseMatrix(rows, items, torch.ones(len(rows), device=rows.device), (len(histories), item_count))
+    ones = torch.ones(len(rows), device=rows.device)
+    return SparseMatrix(rows, items, ones, (len(histories), item_count), in_order=True)
 
 
 def adjacency(
@@ -45,7 +46,8 @@ def looped_adjacency(users: Tensor, items: Tensor, user_count: int, item_count: 
 
 def thinned(graph: SparseMatrix, kept: Tensor, keep_rate: float) -> SparseMatrix:
     """The entries that the mask keeps, scaled so that the expected matrix is unchanged."""
-    return SparseMatrix(graph.rows[kept], graph.columns[kept], graph.values[kept] / keep_rate, graph.shape)
+    values = graph.values[kept] / keep_rate
+    return SparseMatrix(graph.rows[kept], graph.columns[kept], values, graph.shape, in_order=True)
 
 
 def layer_sum(graph: SparseMatrix, nodes: Tensor, layers: int) -> Tensor:

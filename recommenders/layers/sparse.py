@@ -16,8 +16,11 @@ class SparseMatrix:
     uses a transpose that is built once.
     """
 
-    def __init__(self, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
-        order = torch.argsort(rows * shape[1] + columns)
+    def __init__(
+        self, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int], *, in_order: bool = False
+    ) -> None:
+        """``in_order`` promises that the entries come by row and then by column."""
+        order = slice(None) if in_order else torch.argsort(rows * shape[1] + columns)
         self.rows, self.columns, self.values = rows[order], columns[order], values[order]
         self.shape = shape
         self._offsets = torch.searchsorted(self.rows, torch.arange(shape[0], device=rows.device))
@@ -36,7 +39,8 @@ class SparseMatrix:
     def row_block(self, rows: slice) -> "SparseMatrix":
         entries = slice(*torch.searchsorted(self.rows, self.rows.new_tensor([rows.start, rows.stop])).tolist())
         shape = (rows.stop - rows.start, self.shape[1])
-        return SparseMatrix(self.rows[entries] - rows.start, self.columns[entries], self.values[entries], shape)
+        shifted = self.rows[entries] - rows.start
+        return SparseMatrix(shifted, self.columns[entries], self.values[entries], shape, in_order=True)
 
     def row_sums(self) -> Tensor:
         return self.values.new_zeros(self.shape[0]).index_add_(0, self.rows, self.values)
