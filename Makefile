@@ -17,10 +17,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	touch $@
 
 demo: install
-	"$(BIN)/python" -m harness.tune --model popularity --dataset demo --scenario multimodal --workspace "$(DEMO_WORKSPACE)"
-	"$(BIN)/python" -m harness.tune --model diffmm --dataset demo --trials 8 --max-epochs 40 --patience 5 --workspace "$(DEMO_WORKSPACE)"
-	"$(BIN)/python" -m harness.final --seeds 5 --workspace "$(DEMO_WORKSPACE)"
-	@echo "To compare the trials in MLflow: make ui"
+	"$(BIN)/python" -m harness.benchmark demo --workspace "$(DEMO_WORKSPACE)"
 
 ui: install
 	cd "$(DEMO_WORKSPACE)" && PATH="$(BIN):$$PATH" mlflow ui

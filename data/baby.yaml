@@ -28,3 +28,10 @@ published:
     items: 7050
     interactions: 139110
     note: The paper counts training and test rows, without validation.
+    as_read: {users: 19445, items: 7050, interactions: 160792}
+    results:  # Table 4: Recall, NDCG, MRR and HR at 20, in percent
+      multimodal:
+        bm3: [6.22, 2.65, 1.54, 6.46]
+        mcdrec: [6.41, 2.63, 1.64, 6.41]
+        diffmm: [9.14, 3.81, 2.41, 9.51]
+        ccdrec: [9.22, 3.93, 2.53, 9.59]

@@ -20,3 +20,7 @@ published:
     items: 64443
     interactions: 1097592
     source: {users: 603668, items: 367982, interactions: 8898041}
+    results:  # Table 4: Recall, NDCG, MRR and HR at 20, in percent
+      cross-domain:
+        ptupcdr: [1.69, 1.71, 3.12, 16.98]
+        diffcdr: [1.88, 1.75, 3.55, 17.55]

@@ -20,3 +20,7 @@ published:
     items: 50052
     interactions: 1697533
     source: {users: 603668, items: 367982, interactions: 8898041}
+    results:  # Table 4: Recall, NDCG, MRR and HR at 20, in percent
+      cross-domain:
+        ptupcdr: [1.74, 1.28, 2.76, 14.15]
+        diffcdr: [1.86, 1.44, 2.98, 15.09]

@@ -19,6 +19,22 @@ published:
     users: 5652
     items: 2468
     interactions: 223456
+    results:  # Table 4: Recall, NDCG, MRR and HR at 20, in percent
+      cf:
+        bpr-mf: [9.75, 6.63, 11.57, 42.16]
+        lightgcn: [12.31, 8.74, 14.06, 48.28]
+        codigem: [15.56, 10.97, 17.07, 57.46]
+        diffrec: [15.67, 11.05, 18.49, 58.02]
+        cf-diff: [15.52, 10.76, 17.62, 57.72]
+        ddrm: [15.03, 10.32, 15.71, 54.72]
+      sequential:
+        bert4rec: [3.55, 1.31, 0.69, 3.55]
+        stosa: [4.77, 2.03, 1.12, 4.77]
+        diffurec: [7.89, 3.28, 2.07, 7.89]
+        diffuasr: [3.79, 1.43, 0.75, 3.79]
+        t-diffrec: [10.13, 4.16, 2.42, 10.13]
+        cadirec: [9.16, 4.13, 2.39, 9.16]
+        cddrec: [10.60, 4.51, 2.67, 10.60]
   standard:
     where: the usual 5-core release
     users: 6040

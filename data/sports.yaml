@@ -20,3 +20,10 @@ published:
     items: 18357
     interactions: 256308
     note: The paper counts training and test rows, without validation.
+    as_read: {users: 35598, items: 18357, interactions: 296337}
+    results:  # Table 4: Recall, NDCG, MRR and HR at 20, in percent
+      multimodal:
+        bm3: [4.48, 1.95, 1.28, 4.98]
+        mcdrec: [4.92, 2.07, 1.39, 5.23]
+        diffmm: [9.02, 4.03, 2.69, 9.47]
+        ccdrec: [9.49, 4.14, 2.77, 9.93]

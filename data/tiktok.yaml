@@ -32,3 +32,10 @@ published:
     items: 6710
     interactions: 59541
     note: The released files have 9,308 users, and the paper counts their training rows alone.
+    as_read: {users: 9308, items: 6710, interactions: 68722}
+    results:  # Table 4: Recall, NDCG, MRR and HR at 20, in percent
+      multimodal:
+        bm3: [7.31, 2.97, 2.01, 7.31]
+        mcdrec: [7.47, 3.29, 2.12, 7.47]
+        diffmm: [10.99, 4.72, 3.01, 10.99]
+        ccdrec: [9.41, 3.77, 2.25, 9.41]

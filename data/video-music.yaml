@@ -20,3 +20,7 @@ published:
     items: 64443
     interactions: 1097592
     source: {users: 123960, items: 50052, interactions: 1697533}
+    results:  # Table 4: Recall, NDCG, MRR and HR at 20, in percent
+      cross-domain:
+        ptupcdr: [1.46, 1.54, 4.13, 18.35]
+        diffcdr: [1.88, 1.94, 4.54, 19.01]

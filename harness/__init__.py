@@ -1,1 +1,1 @@
-"""Tunes and compares recommenders. The commands are the public surface; the packages here are internal."""
+"""Tunes and compares recommenders. The commands, `api` and `contract` are public; the rest is internal."""

@@ -1,18 +1,17 @@
 """python -m harness.final"""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from harness.console import options as opt
-from harness.console.output import console, percent, print_json, say, table
+from harness.console.output import command_line, console, print_json, say, table
 from harness.console.running import FAILED, INTERRUPTED, run
 
 if TYPE_CHECKING:
     from harness.workspace.layout import SweepFolder
-    from harness.workspace.records import Final, Spread
+    from harness.workspace.records import Final
 
 
 def final(
@@ -23,7 +22,7 @@ def final(
     dataset: Annotated[str | None, typer.Option(help="Only the sweeps on this dataset.")] = None,
     scenario: opt.Scenario = None,
     protocol: opt.Protocol = None,
-    data_dir: Annotated[Path | None, typer.Option(help="Not needed: the workspace holds the prepared data.")] = None,
+    data_dir: opt.UnusedDataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
@@ -35,26 +34,29 @@ def final(
     sweeps = sweeps_for_finals(home, model, dataset, scenario, protocol)
 
     from harness.console.progress import watching
-    from harness.experiments.finals import run_finals
+    from harness.experiments.finals import Finals, run_finals
     from harness.search.cluster import Cluster
 
-    results, status = [], 0
+    status = 0
+    finals: list[Finals] = []
     try:
-        with Cluster(ray.request()) as cluster:
-            watch = partial(watching, ["seed"], 0, cluster.resources.slots)
-            for outcome in run_finals(home, sweeps, cluster, top=top, seeds=seeds, watch=watch):
-                if outcome.final:
-                    results.append((outcome.sweep, outcome.final))
-                else:
-                    say(f"The final of {outcome.sweep.path.name} failed: {outcome.failure}.", stderr=True)
-                    status = FAILED
+        with Cluster(ray.request()) as cluster, watching(["seed"], 0, cluster.resources.slots) as observe:
+            finals = [Finals(home, sweep, observe, top, seeds) for sweep in sweeps]
+            run_finals(finals, cluster)
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)
         status = INTERRUPTED
+    for one in finals:
+        if one.failure:
+            say(f"The final of {one.sweep.path.name} failed: {one.failure}.", stderr=True)
+            status = status or FAILED
 
+    results = [(one.sweep, one.final) for one in finals if one.final]
     _print_results(results, stderr=as_json)
     if as_json:
         print_json({"results": [_result_json(sweep, result) for sweep, result in results]})
+    elif results:
+        say(f"Next: {command_line('report', workspace)}")
     raise typer.Exit(status)
 
 
@@ -62,27 +64,37 @@ def _result_json(sweep: "SweepFolder", result: "Final") -> dict[str, object]:
     setup = result.setup
     names = {"model": setup.model, "dataset": setup.data.name, "sweep": sweep.path.name}
     context = {"data": setup.data.model_dump(), "rules": setup.rules.model_dump()}
-    return names | context | result.model_dump(exclude={"format", "setup"})
-
-
-def _spread(spread: "Spread") -> str:
-    return percent(spread.mean) + (f" ± {percent(spread.std)}" if spread.std and len(spread.values) > 1 else "")
+    return names | context | result.model_dump(exclude={"format", "setup", "at", "diffusion", "candidates"})
 
 
 def _print_results(results: list[tuple["SweepFolder", "Final"]], stderr: bool) -> None:
     """One table for each split and hiding rule, since figures from different ones cannot be compared."""
-    from harness.evaluation.names import MEASURES
+    from harness.evaluation.names import MEASURES, VISITS
+    from harness.reporting.tables import mean_and_deviation
 
     shown = [f"{measure}@20" for measure in MEASURES]
     groups: dict[str, list[list[object]]] = {}
     for sweep, result in results:
         setup = result.setup
-        title = (
-            f"{setup.data.label}, data {setup.data.fingerprint}{'' if setup.rules.hide_seen else ', nothing hidden'}"
-        )
+        title = f"{setup.label}, data {setup.data.fingerprint}"
         name = setup.model + ("" if result.converged else " (not converged)")
-        figures = [_spread(result.test[key]) for key in shown]
-        groups.setdefault(title, []).append([name, len(result.seeds), *figures, sweep.path.name.rpartition("-")[2]])
+        seeds = (
+            f"{len(result.seeds)} of {len(result.seeds + result.failed_seeds)}"
+            if result.failed_seeds
+            else len(result.seeds)
+        )
+        row: list[object] = [
+            name,
+            seeds,
+            *(mean_and_deviation(result.test[key]) for key in shown),
+            sweep.path.name.rpartition("-")[2],
+        ]
+        groups.setdefault(title, []).append(row)
+        for kind in VISITS:
+            if f"{kind}/{shown[0]}" in result.test:
+                groups[title].append(
+                    [f"  {kind}s", "", *(mean_and_deviation(result.test[f"{kind}/{key}"]) for key in shown), ""]
+                )
     for title, rows in groups.items():
         say(f"\nTest results on {title}", stderr)
         console(stderr).print(
@@ -91,7 +103,7 @@ def _print_results(results: list[tuple["SweepFolder", "Final"]], stderr: bool) -
     for sweep, result in results:
         metric = result.setup.rules.metric
         chosen = "".join(f" {axis}={result.config[axis]}" for axis in sweep.record.spec.axes)
-        validation = f"validation {metric} {_spread(result.validation[metric])}"
+        validation = f"validation {metric} {mean_and_deviation(result.validation[metric])}"
         say(f"{sweep.path.name}: trial {result.trial} won, {validation}.{chosen}", stderr)
 
 

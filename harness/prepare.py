@@ -46,7 +46,10 @@ def prepare(
     ]
     if as_json:
         counts = summary.counts.model_dump() | {"sparsity": summary.counts.sparsity} | sizes
-        comparison = {"published": published and published.model_dump(), "differences": differences}
+        comparison = {
+            "published": published and published.model_dump(exclude={"as_read", "results"}),
+            "differences": differences,
+        }
         details = summary.model_dump(exclude={"counts"}) | data.provenance.model_dump()
         print_json(counts | data.info.model_dump() | comparison | details)
         return

@@ -8,6 +8,7 @@ from typer import Exit, Option
 from harness.console import options as opt
 from harness.console.output import print_json, say
 from harness.console.running import FAILED, INTERRUPTED, run
+from harness.durations import seconds
 from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
 from recommenders.names import match_name
 from recommenders.registry import model_name
@@ -42,7 +43,7 @@ def tune(
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
     changes = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, keep_seen)
-    model, settings, budget = model_name(model), opt.settings(fixed), opt.seconds(time_budget)
+    model, settings, budget = model_name(model), opt.settings(fixed), seconds(time_budget)
     sampler, pruner = match_name(sampler, SAMPLERS, "sampler"), match_name(pruner, PRUNERS, "pruner")
 
     from harness.console import sweeps
@@ -56,7 +57,7 @@ def tune(
     home = Workspace(workspace)
     request = SweepRequest(model, data.request(), Rules.model_validate(changes), settings, space, pruner, grace)
     with Cluster(ray.request()) as cluster:
-        definition, resources = define_sweep(home, request, trains_here=ray.address is None), cluster.resources
+        definition, resources = define_sweep(home, request, trains_here=not cluster.shared), cluster.resources
         spec, points = definition.spec, Points(definition.spec)
         if sampler == "grid":
             points.require_grid()
@@ -68,24 +69,14 @@ def tune(
                 sweeps.print_plan(spec, points.size, total, sampler, resources)
             return
 
-        from harness.experiments.sweep import run_sweep
+        from harness.experiments.sweep import Search
 
         sweep = open_sweep(home, definition)
         say(f"Trials: {total}, {resources}.", stderr=True)
         if spec.axes and not (resources.gpus or budget or max_epochs or trial_time_limit):
             say(BOUNDING_ADVICE, stderr=True)
         with watching(list(spec.axes), total, resources.slots) as observe:
-            result = run_sweep(
-                home,
-                sweep,
-                definition.data,
-                cluster,
-                trials=trials,
-                time_budget=budget,
-                sampler=sampler,
-                sampler_seed=sampler_seed,
-                observe=observe,
-            )
+            result = Search(home, sweep, definition.data, observe, trials, budget, sampler, sampler_seed).run(cluster)
         sweeps.print_result(result, sweep, workspace, stderr=as_json)
         if as_json:
             print_json(sweeps.result_json(result, sweep))

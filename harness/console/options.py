@@ -1,23 +1,25 @@
 """The flags that several commands share. This module imports nothing slow, so that --help is instant."""
 
-import re
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from harness.durations import seconds
 from harness.search.choices import CHECKPOINT_SECONDS
 from recommenders.errors import InputError
+from recommenders.names import match_name
 
 if TYPE_CHECKING:
     from harness.datasets.loading import DataRequest
     from harness.search.resources import ResourceRequest
+    from harness.workspace import layout
 
 DATA, STOPPING, MACHINE = "Data", "Stopping", "Machine and output"
 
-Model = Annotated[str, Option(help="A model's name; `python -m harness.catalog` lists them.")]
+Model = Annotated[str, Option(help="A name that `python -m harness.catalog` lists, or your own as FILE.py:CLASS.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model setting. Repeat it for more.")]
 
 Dataset = Annotated[str, Option(help="A catalogue name, a file, a folder or the path of a card.")]
@@ -78,6 +80,36 @@ class DataFlags:
         return DataRequest(**asdict(self))
 
 
+Only = Annotated[list[str] | None, Option(help="Only these. Repeat it for more.", rich_help_panel="Selection")]
+Stars = Annotated[str, Option(help="The test behind the stars: users, seeds or none.")]
+UnusedDataDir = Annotated[Path | None, Option(help="Not needed: the workspace holds the prepared data.")]
+
+
+@dataclass(frozen=True)
+class SweepFlags:
+    model: Only = None
+    dataset: Only = None
+    scenario: Only = None
+    protocol: Only = None
+    sweep: Only = None
+
+    def sweeps(self, workspace: "layout.Workspace") -> "list[layout.SweepFolder]":
+        from harness.experiments.selection import matching_sweeps
+
+        return matching_sweeps(workspace, *map(listed, asdict(self).values()))
+
+
+def listed(given: list[str] | None) -> list[str]:
+    """A repeated flag's values. Commas part them too, unless they are in the name of a file."""
+    parts = (part for value in given or [] for part in ([value] if Path(value).exists() else value.split(",")))
+    return [part.strip() for part in parts if part.strip()]
+
+
+def star_test(typed: str) -> Literal["users", "seeds"] | None:
+    tests: dict[str, Literal["users", "seeds"] | None] = {"users": "users", "seeds": "seeds", "none": None}
+    return tests[match_name(typed, tests, "test")]
+
+
 _ray_option = partial(Option, rich_help_panel="Ray")
 
 
@@ -98,21 +130,6 @@ class RayFlags:
         given = asdict(self)
         given["checkpoint_seconds"] = seconds(given.pop("checkpoint_every"))
         return ResourceRequest(**given)
-
-
-UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-
-
-def seconds(duration: str | None) -> float | None:
-    """90s, 20m, 1.5h or 1h30m."""
-    if duration is None:
-        return None
-    part = r"(\d+(?:\.\d+)?)\s*(d|days?|h|hours?|m|min|minutes?|s|sec|seconds?)\s*"
-    text = duration.strip().casefold()
-    total = sum(float(amount) * UNITS[unit[0]] for amount, unit in re.findall(part, text))
-    if not re.fullmatch(f"(?:{part})+", text) or total <= 0:
-        raise InputError(f"'{duration}' is not a duration. Give a number and its unit, such as 90s, 20m or 1h30m.")
-    return total
 
 
 def settings(assignments: list[str] | None) -> dict[str, object]:

@@ -39,17 +39,6 @@ def percent(fraction: float | None) -> str:
     return "" if fraction is None else f"{100 * fraction:.2f}"
 
 
-def setting(value: object) -> str:
-    """For a table. A value drawn from a range has sixteen digits."""
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02d}m" if hours else f"{minutes}m{rest:02d}s" if minutes else f"{rest}s"
-
-
 def command_line(name: str, workspace: Path, *arguments: str) -> str:
     place = [] if workspace.resolve() == Path.cwd() else ["--workspace", str(workspace)]
     return shlex.join(["python", "-m", f"harness.{name}", *arguments, *place])

@@ -24,7 +24,7 @@ class _Messages(logging.Handler):
 
 def run(command: Callable[..., None]) -> None:
     log = logging.getLogger("harness")
-    log.addHandler(_Messages())
+    log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)

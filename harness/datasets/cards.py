@@ -68,6 +68,9 @@ class Published(Counts):
     where: str
     note: str | None = None
     source: Counts | None = None
+    as_read: Counts | None = None  # what the harness counts in the same files, where the paper counts in another way
+    # Recall, NDCG, MRR and HR at 20, in percent, by scenario and model.
+    results: dict[Scenario, dict[str, tuple[float, float, float, float]]] = Field(default_factory=dict)
 
 
 class Card(Declaration):

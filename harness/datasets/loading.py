@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import cast, get_args
 
@@ -33,6 +33,11 @@ class DataRequest:
     date_format: str | None = None
     target: str | None = None
     split_seed: int = 0
+
+    def flags(self, info: DataInfo) -> list[str]:
+        """What asks for the dataset that this request gave, given the same data folder."""
+        given = asdict(self) | {"data_dir": None, "scenario": info.scenario, "protocol": info.protocol}
+        return [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value]
 
 
 @dataclass(frozen=True)

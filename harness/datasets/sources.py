@@ -9,7 +9,7 @@ from harness.datasets.folders import own_layout
 from harness.datasets.limits import require_within
 from harness.datasets.readers.opening import plain_name
 from harness.declarations import read_declaration
-from recommenders.errors import InputError
+from recommenders.errors import InputError, UnavailableError
 from recommenders.names import find_name, match_name
 
 
@@ -94,7 +94,7 @@ def _downloaded(card: Card, data_dir: Path | None) -> Files:
         for item in card.downloads:
             download(item, folder)
     except InputError as error:
-        raise InputError(f"{error} To work without the download, put {names} in {place}.") from None
+        raise UnavailableError(f"{error} To work without the download, put {names} in {place}.") from None
     if files := _found(layout, folder):
         return files
     raise InputError(f"The downloads of {card.name} do not give {' and '.join(layout.required)}.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from harness.datasets.dataset import Dataset, Rows, SearchData
 from recommenders.inputs import Domain, Histories, Queries, TrainingData
@@ -18,6 +19,7 @@ class Holdout:
     queries: Queries
     relevant: Histories
     hidden: Histories | None
+    revisits: Tensor | None = None  # for check-ins: whether the answer is in the query's history
 
 
 def training_data(data: SearchData, device: torch.device) -> TrainingData:
@@ -50,13 +52,38 @@ def _holdout(data: SearchData, earlier: list[Rows], held: Rows, hide_seen: bool,
         # Each check-in is a query, whose history runs up to it. Nothing is hidden, since most are revisits.
         users, _ = answers.pairs()
         index = torch.arange(len(users), device=device)
-        events = _histories([*earlier, held], data.user_count, device)[users]
-        histories = replace(events, ends=events.starts + seen.lengths[users] + index - answers.starts[users])
-        queries = Queries(users, histories, answers.times)
-        return Holdout(data.item_count, queries, Histories(index, index + 1, answers.items), hidden=None)
+        events = _histories([*earlier, held], data.user_count, device)
+        places = events.starts[users] + seen.lengths[users] + index - answers.starts[users]
+        queries = Queries(users, replace(events[users], ends=places), answers.times)
+        revisits = _repeats(events, data.item_count)[places]
+        return Holdout(data.item_count, queries, Histories(index, index + 1, answers.items), None, revisits)
     users = answers.lengths.nonzero()[:, 0]
-    known = seen if data.scenario == "sequential" else _histories([data.train], data.user_count, device)
-    return Holdout(data.item_count, Queries(users, known[users]), answers[users], seen[users] if hide_seen else None)
+    queries = Queries(users, _known(data, seen)[users])
+    return Holdout(data.item_count, queries, answers[users], seen[users] if hide_seen else None)
+
+
+def next_queries(
+    data: SearchData, parts: Sequence[Rows], hide_seen: bool, device: torch.device
+) -> tuple[Queries, Histories | None]:
+    """A query for each user, after their rows in ``parts``, and what it hides. Its time is that of their last row."""
+    seen, times = _histories(parts, data.user_count, device), None
+    if data.scenario == "poi" and seen.times is not None:
+        times = torch.where(seen.lengths > 0, seen.times[seen.ends - 1], seen.times.max())
+    return Queries(torch.arange(data.user_count, device=device), _known(data, seen), times), seen if hide_seen else None
+
+
+def _known(data: SearchData, seen: Histories) -> Histories:
+    in_order = data.scenario in ("sequential", "poi")
+    return seen if in_order else _histories([data.train], data.user_count, seen.items.device)
+
+
+def _repeats(histories: Histories, width: int) -> Tensor:
+    """For each event, whether its row has the same item earlier."""
+    rows, items = histories.pairs()
+    keys, order = (rows * width + items).sort(stable=True)
+    repeated = torch.zeros_like(keys, dtype=torch.bool)
+    repeated[order[1:]] = keys[1:] == keys[:-1]
+    return repeated
 
 
 def _histories(parts: Sequence[Rows], user_count: int, device: torch.device) -> Histories:

@@ -16,6 +16,7 @@ class ConfigFile(Declaration):
     format: Literal[1] = 1
     model: str
     fingerprint: str | None = None
+    code: dict[str, str] = Field(default_factory=dict)  # the hashes of the plugins' source
     rules: Rules = Rules()
     config: Settings
     watched: Settings = Field(default_factory=dict)  # what early stopping validates with, where it is not the config
@@ -31,6 +32,7 @@ class ConfigFile(Declaration):
         return cls(
             model=setup.model,
             fingerprint=setup.data.fingerprint,
+            code=setup.code,
             rules=setup.rules,
             config=run.scored_config,
             watched=run.watched,
@@ -38,6 +40,8 @@ class ConfigFile(Declaration):
 
 
 def write_config(run: Run, path: Path) -> None:
-    content = ConfigFile.of(run).model_dump(mode="json", exclude=set() if run.watched else {"watched"})
+    content = {
+        key: value for key, value in ConfigFile.of(run).model_dump(mode="json").items() if value or key == "config"
+    }
     with replacing(path) as partial:
         partial.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")

@@ -13,6 +13,7 @@ from harness.search.space_files import read_space
 from harness.search.spaces import built_in_space, own_space
 from harness.workspace.layout import SweepFolder, Workspace
 from harness.workspace.records import Rules, SweepSpec
+from recommenders import plugins
 from recommenders.registry import model_class
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Definition:
     spec: SweepSpec
     data: SearchData
     prepared: str
+    data_flags: list[str]
 
 
 def define_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool = True) -> Definition:
@@ -48,13 +50,16 @@ def define_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool 
         checked.require_fit(trains_here)
         space = built_in_space(model, dataset, request.fixed)
     grace = 0 if request.pruner == "none" else request.grace
-    spec = SweepSpec(**dict(space), setup=checked.setup, pruner=request.pruner, grace=grace)
-    return Definition(spec, checked.dataset.visible, checked.prepared)
+    choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
+    code = plugins.digests([*space.reference.values(), *choices])
+    setup = checked.setup.model_copy(update={"code": checked.setup.code | code})
+    spec = SweepSpec(**dict(space), setup=setup, pruner=request.pruner, grace=grace)
+    return Definition(spec, checked.dataset.visible, checked.prepared, request.data.flags(setup.data))
 
 
 def open_sweep(workspace: Workspace, definition: Definition) -> SweepFolder:
     spec, setup = definition.spec, definition.spec.setup
-    sweep, created = workspace.open_sweep(spec, definition.prepared)
+    sweep, created = workspace.open_sweep(spec, definition.prepared, definition.data_flags)
     log.info("%s the sweep %s: %s on %s.", "Starting" if created else "Continuing", sweep.path.name, setup.model,
              setup.data.label)  # fmt: skip
     for other in workspace.sweeps() if created else []:
@@ -67,12 +72,13 @@ def open_sweep(workspace: Workspace, definition: Definition) -> SweepFolder:
 def _differences(first: SweepSpec, second: SweepSpec) -> list[str]:
     def facts(spec: SweepSpec) -> dict[str, object]:
         setup = spec.setup
-        own = {
+        own: dict[str, object] = {
             "the model's version": setup.model_version,
             "the axes": (spec.axes, spec.scoring, spec.conditions, spec.constraints),
             "the reference trial": spec.reference_trial,
             "pruning": (spec.pruner, spec.grace),
         }
+        own |= {f"the source of the {key}": digest for key, digest in setup.code.items()}
         return {**own, **setup.data.model_dump(), **setup.rules.model_dump(), **spec.reference}
 
     others = facts(second)

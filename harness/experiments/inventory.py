@@ -8,6 +8,7 @@ from harness.datasets.sources import Source, local_files
 from harness.search.spaces import space_file
 from harness.workspace.layout import Workspace
 from harness.workspace.records import ranked
+from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.registry import ALIASES, MODELS, model_class
 
@@ -24,7 +25,7 @@ def models() -> list[Entry]:
             "description": (inspect.getdoc(model_class(name)) or "").partition("\n")[0],
             "settings": model_class(name).config_class().model_dump(mode="json"),
         }
-        for name in MODELS
+        for name in [*MODELS, *plugins.installed("model")]
     ]
 
 
@@ -67,7 +68,7 @@ def sweeps(workspace: Workspace) -> list[Entry]:
                 "metric": setup.rules.metric,
                 "best": next((trial.score for trial in ranked(trials)), None),
                 "final_seeds": len(final.seeds) if final else 0,
-                "test_looks": sum((look.setup.model, look.setup.data) == (setup.model, setup.data) for look in looks),
+                "test_looks": sum(sweep.shares_test_with(look) for look in looks),
             }
         )
     return entries

@@ -1,10 +1,11 @@
-"""What sweeps and finals have in common: a queue of runs, second tries, and turns at a shared stage."""
+"""What sweeps, finals and studies have in common: a queue of runs, second tries, and turns at a shared stage."""
 
 import logging
 import shutil
 from collections import Counter
 from contextlib import suppress
 
+from harness.datasets.dataset import SearchData
 from harness.experiments.recording import Recorder
 from harness.search.jobs import Job, Report
 from harness.workspace.files import StorageError, replacing
@@ -22,10 +23,11 @@ class RunPlan:
     keep_weights = False
     share_stages = False
 
-    def __init__(self, recorder: Recorder, store: Store) -> None:
+    def __init__(self, recorder: Recorder, store: Store, data: SearchData) -> None:
         self.sweep = recorder.sweep
         self.recorder = recorder
         self.store = store
+        self._data = data
         self.waiting: list[RunFolder] = []
         self._running: set[RunFolder] = set()
         self._training: dict[RunFolder, str] = {}  # the shared stage that a run is making
@@ -51,10 +53,14 @@ class RunPlan:
         return Job(
             run=run,
             folder=self._name(folder),
+            store=self.store.root,
             place=self._place(folder),
             keep_weights=self.keep_weights,
             share_stages=self.share_stages,
         )
+
+    def data(self, job: Job) -> SearchData:
+        return self._data
 
     def on_report(self, job: Job, report: Report) -> bool:
         folder = RunFolder(self.sweep.path / job.folder)
@@ -134,7 +140,7 @@ class RunPlan:
             if self.keep_weights and self._elsewhere:
                 with self.store.reading(f"{self._place(folder)}/{WEIGHTS}") as there, replacing(folder.weights) as here:
                     shutil.copyfile(there, here)
-            run.state, run.scored = "complete", report.scored
+            run.state, run.scored, run.peak_bytes = "complete", report.scored, report.peak_bytes
         elif last.final_stage and last.validation and self.should_prune(run):
             run.state = "pruned"
 
@@ -151,3 +157,20 @@ class RunPlan:
         self._running.discard(folder)
         self.waiting.append(folder)
         return False
+
+
+class FixedPlan(RunPlan):
+    """Runs that are known beforehand, and keep their weights. One that failed before is tried again."""
+
+    keep_weights = True
+
+    def want(self, folder: RunFolder, fresh: Run, need_weights: bool = False) -> None:
+        run = recorded = folder.load()
+        tested = folder.has_test() and not need_weights
+        if not run or run.state == "failed" or (run.finished and not (tested or folder.weights.exists())):
+            run = fresh
+        self.recorder.adopt(folder, run, run is recorded)
+        if run.finished or (recorded and run is not recorded):
+            self.tidy(folder)
+        if not run.finished:
+            self.waiting.append(folder)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
 from uuid import uuid4
 
 import torch
@@ -9,10 +11,12 @@ import torch
 from harness.datasets.dataset import Dataset
 from harness.datasets.loading import DataRequest, open_dataset
 from harness.evaluation.holdouts import training_data
+from harness.evaluation.metrics import check_metric
 from harness.search.spaces import configure
 from harness.training.environment import versions
 from harness.workspace.layout import Workspace
 from harness.workspace.records import Rules, Run, Settings, Setup
+from recommenders import plugins
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
@@ -44,6 +48,7 @@ def checked_setup(
     for layer in settings:  # a misspelt setting need not wait for a download
         for setting in layer:
             kind.config_class.setting_name(setting)
+    check_metric(rules.metric)
     opened = open_dataset(request, workspace.prepared, name, kind.scenarios)
     dataset = opened.dataset
     for part, rows in {"validation": dataset.visible.validation, "test": dataset.test}.items():
@@ -54,8 +59,20 @@ def checked_setup(
             )
     config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
     rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.scenario != "poi"})
-    setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules)
+    code = plugins.digests([name, rules.metric, *dict(config).values()])
+    setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules, code=code)
     return Checked(setup, config, dataset, data, opened.folder.name)
+
+
+def changed_code(setup: Setup, home: Path | None) -> list[str]:
+    """Load the code that a record names, and list what is no longer as it was then."""
+    changed = []
+    for key, digest in setup.code.items():
+        kind, _, name = key.partition(" ")
+        plugins.load(cast(plugins.Kind, kind), name, home)
+        if plugins.digests([name])[key] != digest:
+            changed.append(name)
+    return changed or ([setup.model] if setup.model_version != model_class(setup.model).version else [])
 
 
 def new_run(

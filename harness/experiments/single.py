@@ -54,6 +54,9 @@ def train_once(
         log.warning(
             "That config was chosen on the data %s, and this is %s.", replay.fingerprint, setup.data.fingerprint
         )
+    for key, digest in setup.code.items():
+        if replay.code.get(key, digest) != digest:
+            log.warning("The source of the %s has changed since that config was chosen.", key)
     run = _new_run(checked, replay.watched, request.seed)
     run.environment = run.environment | describe_device(device)
     folder = workspace.single_run(run)

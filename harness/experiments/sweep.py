@@ -12,6 +12,7 @@ from harness.experiments.plans import RunPlan
 from harness.experiments.recording import Observer, Recorder
 from harness.experiments.setups import new_run
 from harness.reporting.figures import draw_sweep
+from harness.search.agenda import Work
 from harness.search.cluster import Cluster
 from harness.search.jobs import Job
 from harness.search.study import Study
@@ -45,8 +46,10 @@ class SweepPlan(RunPlan):
 
     share_stages = True
 
-    def __init__(self, recorder: Recorder, store: Store, study: Study, trials: int, time_budget: float | None) -> None:
-        super().__init__(recorder, store)
+    def __init__(
+        self, recorder: Recorder, store: Store, data: SearchData, study: Study, trials: int, time_budget: float | None
+    ) -> None:
+        super().__init__(recorder, store, data)
         self.deadline = None if time_budget is None else time.monotonic() + time_budget
         self.study = study
         self.wanted = trials
@@ -116,41 +119,57 @@ class SweepPlan(RunPlan):
         return "trials" if self.target == self.wanted else "space-exhausted"
 
 
-def run_sweep(
-    workspace: Workspace,
-    sweep: SweepFolder,
-    data: SearchData,
-    cluster: Cluster,
-    *,
-    trials: int,
-    time_budget: float | None,
-    sampler: str,
-    sampler_seed: int,
-    observe: Observer,
-) -> SweepResult:
-    """Run the sweep until it holds ``trials`` finished trials, or something else stops it."""
-    spec = sweep.record.spec
-    with sweep.locked(), Mirror(workspace, spec.setup, sweep) as mirror:
-        store = sweep.store(cluster.request.storage)
-        study = Study(spec, sweep.study, sampler=sampler, pruner=spec.pruner, grace=spec.grace or 1, seed=sampler_seed)
-        mirror.copy_sweep("running", {}, versions(), [])
-        plan = SweepPlan(Recorder(sweep, mirror, "trial", observe), store, study, trials, time_budget)
-        reason: StopReason
+@dataclass
+class Search:
+    """A sweep, run until it holds ``trials`` finished trials or something else stops it."""
+
+    workspace: Workspace
+    sweep: SweepFolder
+    data: SearchData
+    observe: Observer
+    trials: int
+    time_budget: float | None = None
+    sampler: str = "tpe"
+    sampler_seed: int = 0
+    result: SweepResult | None = None
+
+    def run(self, cluster: Cluster) -> SweepResult:
         try:
-            if plan.has_work:
-                with plan.recorder.recording():
-                    cluster.run(plan, data, store)
-            reason = plan.stop_reason()
-        except KeyboardInterrupt:
-            reason = "interrupted"
-        except OSError as error:
-            if not is_storage_fault(error):
+            cluster.run([self.work(cluster.request.storage)])
+        except (KeyboardInterrupt, OSError):
+            if self.result is None:  # otherwise its stop reason tells of them
                 raise
-            log.warning("%s", error)
-            reason = "storage"
+        assert self.result is not None
+        return self.result
+
+    def work(self, storage: str | None) -> Work:
+        sweep, spec = self.sweep, self.sweep.record.spec
+        with sweep.locked(), Mirror(self.workspace, spec.setup, sweep) as mirror:
+            store, grace = sweep.store(storage), spec.grace or 1
+            study = Study(
+                spec, sweep.study, sampler=self.sampler, pruner=spec.pruner, grace=grace, seed=self.sampler_seed
+            )
+            mirror.copy_sweep("running", {}, versions(), [])
+            recorder = Recorder(sweep, mirror, "trial", self.observe)
+            plan = SweepPlan(recorder, store, self.data, study, self.trials, self.time_budget)
+            try:
+                if plan.has_work:
+                    with recorder.recording():
+                        yield plan
+            except KeyboardInterrupt:
+                self._end(plan, "interrupted")
+                raise
+            except OSError as error:
+                if is_storage_fault(error):
+                    log.warning("%s", error)
+                    self._end(plan, "storage")
+                raise
+            self._end(plan, plan.stop_reason())
+
+    def _end(self, plan: SweepPlan, reason: StopReason) -> None:
         result = SweepResult(plan.trials, reason)
-        _publish(result, plan, {"sampler": sampler})
-    return result
+        _publish(result, plan, {"sampler": self.sampler})
+        self.result = result
 
 
 def _publish(result: SweepResult, plan: SweepPlan, tags: dict[str, object]) -> None:

@@ -2,5 +2,5 @@
 
 SAMPLERS = ("tpe", "random", "grid", "gp")
 PRUNERS = ("asha", "median", "none")
-GRACE_EPOCHS = 5  # no trial is pruned sooner
+GRACE_EPOCHS = 20  # no trial is pruned sooner; docs/performance.md has the evidence
 CHECKPOINT_SECONDS = 30.0  # of training between two checkpoints

@@ -1,22 +1,25 @@
-"""The Ray that a command's runs go to: a cluster that it joins, or a private one that starts when first needed."""
+"""The Ray that a command's runs go to: a cluster that it joins, its caller's session, or a private one."""
 
 import logging
 import math
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import ray
 from ray import tune
 
-from harness.datasets.dataset import SearchData
-from harness.search.dispatch import Plan, dispatch
+from harness.search.agenda import Agenda, Work
+from harness.search.dispatch import dispatch
+from harness.search.jobs import Inputs, Job
 from harness.search.resources import Node, ResourceRequest, plan_resources, this_machine
 from harness.search.runtime import joined_ray, local_ray
 from harness.search.worker import Worker
 from harness.training.environment import versions
-from harness.workspace.stores import Store
+from recommenders import plugins
+from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +28,15 @@ class Cluster(ExitStack):
     def __init__(self, request: ResourceRequest) -> None:
         super().__init__()
         self.request = request
-        self._up = request.address is not None
+        if request.address is not None and ray.is_initialized():
+            raise InputError("This process has a Ray session already, and the harness uses that. Give no address.")
+        self._up = self.shared = request.address is not None or ray.is_initialized()
+        self._inputs: dict[str, ray.ObjectRef[Inputs]] = {}
         with ExitStack() as stack:
             nodes = [this_machine()]
             if request.address is not None:
                 stack.enter_context(joined_ray(request.address))
+            if self.shared:
                 alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
                 nodes = [Node(held.get("CPU", 0), held.get("GPU", 0)) for held in alive]
             resources = self.resources = plan_resources(request, nodes)
@@ -37,24 +44,35 @@ class Cluster(ExitStack):
         if (fitting := sum(node.holds(resources.cpus, resources.gpus) for node in nodes)) < resources.slots:
             log.warning("The cluster has room for %d at a time. The others wait until it grows.", fitting)
 
-    def run(self, plan: Plan, data: SearchData, store: Store) -> None:
-        """Run the plan's jobs. Raises KeyboardInterrupt after SIGINT or SIGTERM."""
+    def run(self, works: Iterable[Work]) -> None:
+        """Run the jobs of each work, on one set of workers. Raises KeyboardInterrupt after SIGINT or SIGTERM."""
         resources = self.resources
-        with _deferred_signals() as interrupted:
-            if not self._up:
-                gpus = int(this_machine().gpus) if resources.gpus else 0
-                self.enter_context(local_ray(math.ceil(resources.slots * resources.cpus), gpus))
-                self._up = True
-            source = versions()["version.source"] if self.request.address else None
-            # This puts the data into the object store, from which each node fetches one copy for all its workers.
-            worker = tune.with_parameters(Worker, data=data, resources=resources, store=store, source=source)
-            dispatch(plan, worker, resources, interrupted)
+        with Agenda(works) as agenda:
+            while agenda.has_job():
+                with _deferred_signals() as interrupted:
+                    if not self._up:
+                        gpus = int(this_machine().gpus) if resources.gpus else 0
+                        self.enter_context(local_ray(math.ceil(resources.slots * resources.cpus), gpus))
+                        self._up = True
+                    source = versions()["version.source"] if self.shared else None
+                    worker = tune.with_parameters(Worker, resources=resources, source=source)
+                    dispatch(agenda, partial(self._stored_inputs, agenda), worker, resources, interrupted)
+                agenda.abandon_jobs()
+
+    def _stored_inputs(self, agenda: Agenda, job: Job) -> object:
+        """They go into the object store once, and each node fetches one copy for all its workers."""
+        own_code = plugins.in_use()
+        key = repr((job.run.setup.data.fingerprint, sorted(own_code)))
+        if key not in self._inputs:
+            self._inputs[key] = ray.put(Inputs(agenda.data(job), own_code))
+        return self._inputs[key]
 
 
 @contextmanager
 def _deferred_signals() -> Iterator[threading.Event]:
     received = threading.Event()
-    previous = {number: signal.signal(number, lambda *_: received.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: received.set()) for number in numbers}
     try:
         yield received
     finally:

@@ -1,34 +1,35 @@
-"""Runs jobs on Ray Tune. Tune schedules them; every decision and every record stays with the caller's plan.
+"""Runs jobs on Ray Tune. Tune schedules them; every decision and every record stays with the caller's plans.
 
 Each call builds a fresh Tuner, whose own snapshots lag behind the records and are thrown away.
 """
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from harness.search.agenda import Agenda
 from harness.search.jobs import Job, Report
 from harness.search.resources import Resources
-from harness.search.runtime import scratch_folder
+from harness.search.runtime import environment, scratch_folder
 
 WORKER_START_SECONDS = 120  # a job that has waited longer for a new worker takes the next free one
-
-
-class Plan(Protocol):
-    def next_job(self) -> Job | None:
-        """A job that can start now. None while no job is running ends the plan."""
-
-    def on_report(self, job: Job, report: Report) -> bool:
-        """Take note of it, and say whether the job goes on."""
-
-    def out_of_time(self) -> bool: ...
+TUNE_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints to standard output even when told to be silent
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "TUNE_DISABLE_AUTO_INIT": "1",  # Tune must never start a Ray of its own, without the runtime's precautions
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # its snapshots are never read, and grow with every trial
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+}
 
 
 class _Leave(BaseException):
@@ -38,22 +39,25 @@ class _Leave(BaseException):
 class _Driver:
     """What Tune's hooks share."""
 
-    def __init__(self, plan: Plan, interrupted: threading.Event) -> None:
-        self.plan = plan
+    def __init__(self, agenda: Agenda, inputs: Callable[[Job], object], interrupted: threading.Event) -> None:
+        self.agenda = agenda
+        self.inputs = inputs
         self.interrupted = interrupted
         self.jobs: dict[str, Job] = {}
         self.created: dict[str, float] = {}
 
-    def start(self, trial_id: str) -> Job | None:
+    def start(self, trial_id: str) -> dict[str, object] | None:
+        """The config of Tune's next trial, if a job can start."""
         with self._leaving_on_error():
-            job = self.plan.next_job()
-        if job is not None:
+            job = self.agenda.next_job()
+            if job is None:
+                return None
             self.jobs[trial_id], self.created[trial_id] = job, time.monotonic()
-        return job
+            return {"job": job.model_dump_json(exclude={"run": {"curve"}}), "inputs": self.inputs(job)}
 
     def report(self, trial_id: str, report: Report) -> bool:
         with self._leaving_on_error():
-            goes_on = self.plan.on_report(self.jobs[trial_id], report)
+            goes_on = self.agenda.on_report(self.jobs[trial_id], report)
         if not goes_on:
             del self.jobs[trial_id]
         return goes_on
@@ -75,10 +79,8 @@ class _Searcher(Searcher):
         self.driver = driver
 
     def suggest(self, trial_id: str) -> Any:
-        job = self.driver.start(trial_id)
-        if job is None:
-            return None if self.driver.jobs else Searcher.FINISHED  # a running job may yet need another try
-        return {"job": job.model_dump_json(exclude={"run": {"curve"}})}
+        config = self.driver.start(trial_id)
+        return config if config or self.driver.jobs else Searcher.FINISHED  # a running job may need another try
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         """The scheduler has told the plan already."""
@@ -111,7 +113,7 @@ class _Watcher(tune.Callback):
         self.driver = driver
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if self.driver.interrupted.is_set() or self.driver.plan.out_of_time():
+        if self.driver.interrupted.is_set() or self.driver.agenda.out_of_time():
             raise _Leave  # between two of Tune's steps, when nothing is half recorded
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
@@ -122,10 +124,12 @@ class _Watcher(tune.Callback):
         self.driver.report(trial.trial_id, Report(lost=f"{type(error).__name__}: {last_line[:300]}"))
 
 
-def dispatch(plan: Plan, worker: Any, resources: Resources, interrupted: threading.Event) -> None:
-    """Run the plan's jobs on the Ray that is up, until they end, time runs out or ``interrupted`` is set."""
-    driver = _Driver(plan, interrupted)
-    with scratch_folder() as scratch:
+def dispatch(
+    agenda: Agenda, inputs: Callable[[Job], object], worker: Any, resources: Resources, interrupted: threading.Event
+) -> None:
+    """Run the agenda's jobs on the Ray that is up, until they end, time runs out or ``interrupted`` is set."""
+    driver = _Driver(agenda, inputs, interrupted)
+    with environment(**TUNE_SETTINGS), scratch_folder() as scratch:
         tuner = tune.Tuner(
             tune.with_resources(worker, {"cpu": resources.cpus, "gpu": resources.gpus}),
             tune_config=tune.TuneConfig(

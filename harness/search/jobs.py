@@ -1,14 +1,26 @@
 """What the driver and its workers tell each other."""
 
+from typing import NamedTuple
+
 from pydantic import BaseModel
 
+from harness.datasets.dataset import SearchData
 from harness.workspace.records import Epoch, Run, Scored
+from recommenders.plugins import Plugins
+
+
+class Inputs(NamedTuple):
+    """What reaches a job through the object store."""
+
+    data: SearchData
+    own_code: Plugins
 
 
 class Job(BaseModel):
     run: Run
     folder: str  # the run's own, below the sweep's
-    place: str  # where its files go, below the store's root
+    store: str  # its root
+    place: str  # where its files go, below that
     keep_weights: bool
     share_stages: bool
 
@@ -19,6 +31,7 @@ class Report(BaseModel):
     position: int = 0
     epochs: list[Epoch] = []
     scored: list[Scored] = []  # with the last epoch
+    peak_bytes: int | None = None  # likewise
     environment: dict[str, str] = {}
     warning: str | None = None
 

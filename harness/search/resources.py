@@ -48,9 +48,20 @@ class Resources:
     checkpoint_seconds: float = CHECKPOINT_SECONDS
 
     @property
+    def local_device(self) -> torch.device:
+        """For the process that asks: a GPU only if PyTorch sees one there, which on a cluster's head it may not."""
+        return torch.device("cuda" if self.gpus and torch.cuda.is_available() else "cpu")
+
+    @property
     def device(self) -> torch.device:
-        """For the process that asks. Unless told otherwise, it uses a GPU only if PyTorch sees one there."""
-        return torch.device("cuda" if self.needs_cuda or (self.gpus and torch.cuda.is_available()) else "cpu")
+        """For a worker."""
+        return torch.device("cuda") if self.needs_cuda else self.local_device
+
+    @property
+    def hardware(self) -> str:
+        if self.gpus:
+            return torch.cuda.get_device_name() if torch.cuda.is_available() else "a GPU"
+        return _amount(self.threads, "CPU thread")
 
     def __str__(self) -> str:
         gpus = f"{_amount(self.gpus, 'GPU')}, " if self.gpus else ""

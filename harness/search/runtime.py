@@ -2,10 +2,12 @@
 
 import ipaddress
 import logging
+import os
 import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -53,7 +55,7 @@ def joined_ray(address: str) -> Iterator[None]:
     """Joins a cluster from one of its nodes. It starts no process, and leaves the cluster running."""
     on_loopback = _reach(address)
     # On a cluster of several machines, the others must be able to call this driver.
-    with _precautions(), _replaced(ray_constants, "ENABLE_RAY_CLUSTER", not on_loopback):
+    with _precautions(loopback=on_loopback):
         try:
             try:
                 _connect(address=address)
@@ -73,7 +75,8 @@ def _connect(**options: Any) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     with _replaced(utils, "set_sigterm_handler", lambda _: None):  # Ray's would exit at once
         ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
-    signal.signal(signal.SIGTERM, on_sigterm)  # its native code has installed another
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # its native code has installed another
 
 
 def _reach(address: str) -> bool:
@@ -91,10 +94,24 @@ def _reach(address: str) -> bool:
 
 
 @contextmanager
-def _precautions() -> Iterator[None]:
-    if ray_constants.ENABLE_RAY_CLUSTER:
-        raise RuntimeError("Ray was imported before harness.search, so it would listen on every network interface.")
+def environment(**variables: str) -> Iterator[None]:
+    """For the block alone, so that a caller's own use of Ray is as it would be without the harness."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def _precautions(loopback: bool = True) -> Iterator[None]:
     with ExitStack() as stack:
+        # Despite their names, these keep every listener on loopback: the first in Ray's processes, the second here.
+        stack.enter_context(environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"))
+        stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", not loopback))
         # Even with the dashboard and usage reports off, Ray starts an API server that asks three clouds for metadata.
         # Tune does not need that process, and Ray has no setting that leaves it out.
         stack.enter_context(_replaced(node.Node, "start_api_server", lambda *_, **__: None))

@@ -143,6 +143,8 @@ def typed_value(config: type[ModelConfig], name: str, value: object) -> JsonValu
     try:
         converted = adapter.validate_python(value)
     except ValidationError:
+        if own := config.own_value(name, value):
+            return own
         if not (isinstance(value, str) and value.casefold() in UNSET):
             raise
         converted = adapter.validate_python(None)

@@ -15,7 +15,7 @@ from harness.workspace.records import Axis, Settings, Space
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 from recommenders.names import find_name
-from recommenders.registry import model_class, model_name
+from recommenders.registry import MODELS, model_class, model_name
 from recommenders.stages import SCORING
 
 Choices = dict[str, list[JsonValue]]
@@ -38,6 +38,9 @@ class SpaceFile(Declaration):
 
 
 def space_file(model: str) -> SpaceFile:
+    if model not in MODELS:  # a user's own gets the paper's grid for each setting that it has
+        settings = model_class(model).config_class.model_fields
+        return SpaceFile(format=1, axes=[name for name in paper_grids() if name in settings])
     return read_declaration(shipped("search_spaces") / f"{model}.yaml", SpaceFile)
 
 

@@ -10,10 +10,9 @@ import ray
 import torch
 from ray import tune
 
-from harness.datasets.dataset import SearchData
-from harness.search.jobs import Job, Report
+from harness.search.jobs import Inputs, Job, Report
 from harness.search.resources import Resources
-from harness.training.devices import describe_device
+from harness.training.devices import describe_device, peak_bytes
 from harness.training.environment import versions
 from harness.training.loop import Training
 from harness.training.models import save_weights
@@ -22,35 +21,37 @@ from harness.training.sharing import stage_key
 from harness.training.variants import score_variants
 from harness.workspace.layout import CHECKPOINT, SWEEP_RECORD, WEIGHTS
 from harness.workspace.stores import Store
+from recommenders import plugins
 
 
 class Worker(tune.Trainable):
-    def setup(  # type: ignore[override]
-        self, config: dict[str, Any], data: SearchData, resources: Resources, store: Store, source: str | None
-    ) -> None:
+    def setup(self, config: dict[str, Any], resources: Resources, source: str | None) -> None:  # type: ignore[override]
         """``source`` is the hash that this node's code must have, if it may be another machine's."""
         torch.set_num_threads(resources.threads)
-        self.data, self.resources, self.store = data, resources, store
+        self.resources, self.source = resources, source
         self.device = resources.device
-        self.unfit = self._unfit(source)
+        self.jobs = 0
         self.reset_config(config)
 
-    def _unfit(self, source: str | None) -> str | None:
+    def _unfit(self, store: Store) -> str | None:
         node = f"The node {socket.gethostname()}"
-        if source not in (None, versions()["version.source"]):
+        if self.source not in (None, versions()["version.source"]):
             return f"{node} has other code than this command. Install the same direc-harness on every node."
         try:
-            if self.store.has(SWEEP_RECORD):
+            if store.has(SWEEP_RECORD):
                 return None
-            return f"{node} cannot see {self.store.root}. Give --storage a folder or URI that every node shares."
+            return f"{node} cannot see {store.root}. Give --storage a folder or URI that every node shares."
         except OSError as error:
-            return f"{node} cannot open {self.store.root}: {error}"
+            return f"{node} cannot open {store.root}: {error}"
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.attempt = _Attempt(Job.model_validate_json(new_config["job"]), self)
+        self.jobs += 1
+        self.attempt = _Attempt(Job.model_validate_json(new_config["job"]), new_config["inputs"], self)
+        self.unfit = self._unfit(self.attempt.store)
         if self.device.type == "cuda" and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             torch.cuda.synchronize()  # raises if the last job broke CUDA for this process, which Tune then replaces
             torch.cuda.empty_cache()  # for the trials that share this GPU
+            torch.cuda.reset_peak_memory_stats()
         return True
 
     def step(self) -> dict[str, Any]:
@@ -64,9 +65,10 @@ class Worker(tune.Trainable):
 class _Attempt:
     """One job, from its start or its checkpoint."""
 
-    def __init__(self, job: Job, worker: Worker) -> None:
-        self.job = job
-        self.data, self.device, self.store = worker.data, worker.device, worker.store
+    def __init__(self, job: Job, inputs: "ray.ObjectRef[Inputs]", worker: Worker) -> None:
+        self.job, self.inputs = job, inputs
+        self.device, self.store = worker.device, Store(job.store)
+        self.measurable = worker.jobs == 1 or self.device.type == "cuda"  # a process's peak cannot be reset
         self.checkpoint_seconds = worker.resources.checkpoint_seconds
         self.training: Training | None = None
         self.saved_at = time.monotonic()
@@ -97,6 +99,7 @@ class _Attempt:
             position=self.reported,
             epochs=training.curve[self.reported :],
             scored=scored,
+            peak_bytes=peak_bytes(self.device) if training.done and self.measurable else None,
             environment={} if self.reported else self._environment(),
             warning=self.warning,
         )
@@ -104,10 +107,12 @@ class _Attempt:
         return report
 
     def _start(self) -> Training:
-        training = start_training(self.job.run, self.data, self.device)
+        data, own_code = ray.get(self.inputs)
+        plugins.adopt(own_code)
+        training = start_training(self.job.run, data, self.device)
         checkpoint = f"{self.job.place}/{CHECKPOINT}"
         if self.store.has(checkpoint) and not self._load(checkpoint, training.load_checkpoint):
-            training = start_training(self.job.run, self.data, self.device)  # it may be half loaded
+            training = start_training(self.job.run, data, self.device)  # it may be half loaded
         self.saved_at = time.monotonic()
         return training
 

@@ -14,7 +14,7 @@ from mlflow.entities import Run as MlflowRun
 
 from harness.tracking import entries
 from harness.tracking.database import local_client
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.layout import RunFolder, SweepFolder, Workspace
 from harness.workspace.records import Metrics, Run, Setup
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 # MLflow has no status for "pruned"; the outcome tag tells it from an interruption.
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
 KEY, CURVE_LENGTH, PARENT = "harness.key", "harness.epochs_logged", "mlflow.parentRunId"
+WINNER = "winner"  # a sweep's folder of artifacts, and the tag with the key of the run in it
 FIRST_PAUSE, LONGEST_PAUSE = 30, 900  # seconds without MLflow after it fails
 ONE_REQUEST = 700  # MLflow splits a batch of more metrics, and may then store its tags but not all of them
 
@@ -36,12 +37,14 @@ class _Copy:
     outcome: str | None
     epochs: int
     tested: bool
+    winner: str | None
 
     @classmethod
     def of(cls, run: MlflowRun) -> Self:
         tags, tested = run.data.tags, any(name.startswith("test/") for name in run.data.metrics)
         epochs = int(tags.get(CURVE_LENGTH, 0))
-        return cls(run.info.run_id, run.info.status, set(run.data.params), tags.get("outcome"), epochs, tested)
+        facts = (tags.get("outcome"), epochs, tested, tags.get(WINNER))
+        return cls(run.info.run_id, run.info.status, set(run.data.params), *facts)
 
 
 class Mirror:
@@ -80,6 +83,10 @@ class Mirror:
     def copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
         self._submit("sweep", partial(self._copy_sweep, state, figures, tags, artifacts))
 
+    def copy_winner(self, run: Run, folder: RunFolder, prepared: Path) -> None:
+        """All that it takes to recommend with the run, for someone without the workspace."""
+        self._submit(WINNER, partial(self._copy_winner, run, folder, prepared))
+
     def _submit(self, key: str, task: Callable[[], None]) -> None:
         self._pending[key] = task
         if time.monotonic() >= self._retry_at:
@@ -100,7 +107,9 @@ class Mirror:
             self._pause = self._retry_at = 0
 
     def _copy_run(self, run: Run, kind: str) -> None:
-        names = {"trial": f"trial {run.trial}", "seed": f"trial {run.trial} seed {run.seed}"}
+        kind = "study" if run.change else kind
+        seed = f"trial {run.trial} seed {run.seed}"
+        names = {"trial": f"trial {run.trial}", "seed": seed, "study": f"{seed}, {run.change}"}
         tags: dict[str, object] = {"kind": kind} | ({PARENT: self._parent.run_id} if self.sweep else {})
         copy = self._copy_of(run.key, names.get(kind, f"{run.setup.model} seed {run.seed}"), tags)
         epochs, tested = max(copy.epochs, run.epochs), run.test is not None
@@ -129,6 +138,17 @@ class Mirror:
         self._set_status(copy, state)
         for path in artifacts:
             self._client.log_artifact(copy.run_id, str(path))
+
+    def _copy_winner(self, run: Run, folder: RunFolder, prepared: Path) -> None:
+        copy, mark = self._parent, f"{run.key}/{prepared.name}"
+        if copy.winner != mark and folder.weights.exists():
+            self._client.set_tag(copy.run_id, WINNER, "")  # an upload that breaks off must not pass for the old winner
+            copy.winner = None
+            self._client.log_artifacts(copy.run_id, str(prepared), f"{WINNER}/data")
+            for path in (folder.weights, folder.record):
+                self._client.log_artifact(copy.run_id, str(path), WINNER)
+            self._client.set_tag(copy.run_id, WINNER, mark)
+            copy.winner = mark
 
     def _end_parent(self) -> None:
         if self._parent.status == "RUNNING":
@@ -177,6 +197,7 @@ class Mirror:
             self._copies = found | (self._search(PARENT, found[key].run_id) if found else {})
         if key not in self._copies:
             described = {f"data.{field}": value for field, value in self.setup.data.model_dump().items()}
+            described |= {"code": self.setup.code} if self.setup.code else {}
             tags = {KEY: key, "model_version": self.setup.model_version, **described, **tags}
             text = {tag: str(value) for tag, value in tags.items()}
             self._copies[key] = _Copy.of(self._client.create_run(self._experiment_id, tags=text, run_name=name))

@@ -1,5 +1,10 @@
 """Chooses where to compute."""
 
+import resource
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from recommenders.errors import InputError
@@ -22,3 +27,34 @@ def choose_device(requested: str) -> torch.device:
 def describe_device(device: torch.device) -> dict[str, str]:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
     return {"device": name, "threads": str(torch.get_num_threads())}
+
+
+def peak_bytes(device: torch.device) -> int:
+    """The most that this process has held: in tensors on a GPU, or else in all."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Numbers below 1e-38 become 0 in this thread.
+
+    Adam's mean for a weight that gets no gradient decays into that range and stays there, where Intel processors take
+    several times as long over each update.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

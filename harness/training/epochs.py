@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from harness.evaluation.ranking import DivergedError
+from harness.training.devices import without_denormals
 from recommenders.base import Recommender
 from recommenders.stages import Objective, Pass, Stage, Step
 
@@ -56,7 +57,7 @@ class StageRunner:
         figures: dict[str, float] = {}
         for position, part in enumerate(self.stage.epoch):
             self.model.train(isinstance(part, Pass))
-            with stream(position), torch.set_grad_enabled(isinstance(part, Pass)):
+            with stream(position), without_denormals(), torch.set_grad_enabled(isinstance(part, Pass)):
                 figures |= (part.run() or {}) if isinstance(part, Step) else self._run_pass(part)
             for name, value in figures.items():
                 if not math.isfinite(value):

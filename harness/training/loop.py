@@ -86,7 +86,7 @@ class Training:
         started = time.perf_counter()
         rule = self._runner.stage.stop
         scorer = rule.scorer if isinstance(rule, OnValidation) else None
-        metrics = evaluate_model(self.model, self.validation, self.seed, scorer).means
+        metrics = evaluate_model(self.model, self.validation, self.seed, scorer, self.rules.metric).means
         seconds = time.perf_counter() - started
         self.progress.seconds += seconds
         if isinstance(rule, OnValidation):

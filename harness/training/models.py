@@ -26,10 +26,12 @@ def build_model(kind: type[Model], config: ModelConfig, data: TrainingData, seed
         return kind(config, data)
 
 
-def evaluate_model(model: Model, holdout: Holdout, seed: int, scorer: Callable[[], Scorer] | None = None) -> Evaluation:
+def evaluate_model(
+    model: Model, holdout: Holdout, seed: int, scorer: Callable[[], Scorer] | None = None, metric: str | None = None
+) -> Evaluation:
     model.eval()
     with stream(model.data.device, seed, "score"), torch.no_grad():
-        return evaluate((scorer or model.scorer)(), holdout)
+        return evaluate((scorer or model.scorer)(), holdout, metric=metric)
 
 
 def save_weights(model: Model, path: Path) -> None:

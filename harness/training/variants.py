@@ -3,9 +3,10 @@
 import time
 from collections.abc import Sequence
 
+from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import DivergedError
 from harness.training.loop import Training
-from harness.training.models import build_model, evaluate_model
+from harness.training.models import Model, build_model, evaluate_model
 from harness.workspace.records import Scored, Settings
 
 
@@ -18,9 +19,13 @@ def _score(training: Training, variant: Settings) -> Scored:
     config = trained.config.from_layers(trained.config.model_dump(), variant)
     model = build_model(type(trained), config, trained.data, training.seed)  # a constructor may read the settings
     model.load_state_dict(trained.state_dict())
+    return timed_validation(model, variant, training.validation, training.seed, training.rules.metric)
+
+
+def timed_validation(model: Model, variant: Settings, holdout: Holdout, seed: int, metric: str) -> Scored:
     started = time.perf_counter()
     try:
-        validation = evaluate_model(model, training.validation, training.seed).means
+        validation = evaluate_model(model, holdout, seed, metric=metric).means
     except DivergedError as error:
         raise DivergedError(f"with {variant}, {error}") from None
     return Scored(settings=variant, validation=validation, seconds=time.perf_counter() - started)

@@ -3,20 +3,26 @@
 import hashlib
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from uuid import uuid4
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from harness.workspace.records import Final, Look, Run, Setup, Sweep, SweepSpec
+from harness.workspace.analyses import Analysis
+from harness.workspace.files import replacing, require_format
+from harness.workspace.records import Final, Look, Run, Setup, Sweep, SweepSpec, deciding_metric
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
 
 SWEEP_RECORD, WEIGHTS = "sweep.json", "weights.safetensors"
+PER_QUERY_FORMAT = "1"
+ANALYSIS_RECORD = "study.json"
 RESUME = "resume"  # a run's folder for its checkpoint, and for any half-written one that a killed worker left
 CHECKPOINT = f"{RESUME}/checkpoint.pt"
 UNTRACKED = "untracked"  # marks a single run that MLflow has yet to receive
@@ -27,6 +33,10 @@ class RunFolder:
     path: Path
 
     @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
+    @property
     def weights(self) -> Path:
         return self.path / WEIGHTS
 
@@ -35,11 +45,26 @@ class RunFolder:
         return self.path / "test.parquet"
 
     def load(self) -> Run | None:
-        record = self.path / "run.json"
-        return Run.read(record) if record.exists() else None
+        return Run.read(self.record) if self.record.exists() else None
 
     def save(self, run: Run) -> None:
-        run.write(self.path / "run.json")
+        run.write(self.record)
+
+    def has_test(self) -> bool:
+        return self.per_query.exists() and (run := self.load()) is not None and run.test is not None
+
+    def save_queries(self, table: pa.Table) -> None:
+        with replacing(self.per_query) as partial:
+            pq.write_table(table.replace_schema_metadata({"harness_format": PER_QUERY_FORMAT}), partial)
+
+    def queries(self) -> pa.Table:
+        """A row for each test query."""
+        try:
+            table = pq.ParquetFile(self.per_query).read()
+        except pa.ArrowException:
+            raise InputError(f"{self.per_query} is damaged. Delete its folder, and run harness.final again.") from None
+        require_format(table.schema.metadata[b"harness_format"].decode(), PER_QUERY_FORMAT, self.per_query)
+        return table
 
 
 @dataclass(frozen=True)
@@ -80,11 +105,20 @@ class SweepFolder:
     def seed(self, trial: int, seed: int) -> RunFolder:
         return RunFolder(self.path / "finals" / f"trial-{trial:04d}-seed-{seed}")
 
+    def study_run(self, trial: int, seed: int, change: str) -> RunFolder:
+        name = _safe_name(change, hashlib.sha256(change.encode()).hexdigest())
+        return RunFolder(self.path / "studies" / f"trial-{trial:04d}-seed-{seed}-{name}")
+
     def trials(self) -> list[Run]:
         return sorted(map(Run.read, self.path.glob("trials/*/run.json")), key=lambda run: run.trial or 0)
 
     def final(self) -> Final | None:
         return Final.read(self.final_record) if self.final_record.exists() else None
+
+    def shares_test_with(self, look: Look) -> bool:
+        """Whether it was this model that met these test rows. A study may have changed the training rows."""
+        setup, own = self.record.spec.setup, PurePosixPath(look.run).parent.parent.name == self.path.name
+        return own or (look.setup.model, look.setup.data) == (setup.model, setup.data)
 
     def store(self, storage: str | None) -> Store:
         """Where workers keep this sweep's files: here, or in a folder of its own under ``storage``."""
@@ -109,6 +143,20 @@ class SweepFolder:
             yield
 
 
+def best_final(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | None:
+    """Of one model on one split: by validation, among the finals of its latest code that lost the fewest seeds."""
+
+    def code(final: Final) -> object:
+        return final.setup.model_version, final.setup.code.get(f"model {final.setup.model}")
+
+    if not (finals := {sweep: final for sweep in sweeps if (final := sweep.final())}):
+        return None
+    latest = code(max(finals.values(), key=lambda final: (final.setup.model_version, final.at)))
+    current = [(sweep, final) for sweep, final in finals.items() if code(final) == latest]
+    metric = deciding_metric([final.setup for _, final in current])
+    return max(current, key=lambda pair: (-len(pair[1].failed_seeds), pair[1].validation[metric].mean))
+
+
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
@@ -117,6 +165,7 @@ class Workspace:
         self.runs = self.root / "runs"
         self.prepared = self.runs / "data"
         self.artifacts = self.runs / "artifacts"
+        self.report = self.runs / "report"
         self.tracking_database = self.root / "mlflow.db"
 
     def lock(self) -> FileLock:
@@ -127,19 +176,27 @@ class Workspace:
     def sweeps(self) -> list[SweepFolder]:
         return [SweepFolder(record.parent) for record in sorted(self.runs.glob(f"sweeps/*/{SWEEP_RECORD}"))]
 
-    def open_sweep(self, spec: SweepSpec, prepared: str) -> tuple[SweepFolder, bool]:
+    def open_sweep(self, spec: SweepSpec, prepared: str, data_flags: list[str]) -> tuple[SweepFolder, bool]:
         """The sweep with this spec, and whether it had to be created."""
         with self.lock():
             for sweep in self.sweeps():
                 if sweep.record.spec == spec:
-                    if sweep.record.prepared != prepared:  # the same rows from other files, perhaps with other ids
-                        sweep.record.prepared = prepared
-                        sweep.record.write(sweep.path / SWEEP_RECORD)
+                    record = sweep.record  # the same rows may come from other files, perhaps with other ids
+                    if (record.prepared, record.data_flags) != (prepared, data_flags):
+                        record.prepared, record.data_flags = prepared, data_flags
+                        record.write(sweep.path / SWEEP_RECORD)
                     return sweep, False
             digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()
             path = self.runs / "sweeps" / _folder_name(spec.setup, digest)
-            Sweep(key=uuid4().hex, spec=spec, prepared=prepared).write(path / SWEEP_RECORD)
+            Sweep(key=uuid4().hex, spec=spec, prepared=prepared, data_flags=data_flags).write(path / SWEEP_RECORD)
             return SweepFolder(path), True
+
+    def study_folder(self, study: str, setup: Setup) -> Path:
+        digest = hashlib.sha256(repr(setup.split).encode()).hexdigest()
+        return self.runs / "studies" / _safe_name(f"{study}-{setup.data.name}", digest)
+
+    def analyses(self) -> list[Analysis]:
+        return [Analysis.read(path) for path in sorted(self.runs.glob(f"studies/*/{ANALYSIS_RECORD}"))]
 
     def single_run(self, run: Run) -> RunFolder:
         return RunFolder(self.runs / "single" / _folder_name(run.setup, run.key))
@@ -158,4 +215,8 @@ class Workspace:
 
 
 def _folder_name(setup: Setup, digest: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", f"{setup.model}-{setup.data.name}")[:60] + f"-{digest[:8]}"
+    return _safe_name(f"{setup.model.rpartition(':')[2]}-{setup.data.name}", digest)
+
+
+def _safe_name(name: str, digest: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60] + f"-{digest[:8]}"

@@ -54,6 +54,17 @@ class Setup(Part):
     model_version: int
     data: DataInfo
     rules: Rules
+    code: dict[str, str] = Field(default_factory=dict)  # the hash of each plugin's source, by "KIND NAME"
+
+    @property
+    def split(self) -> tuple[str, ...]:
+        """Results can be compared only if this is equal."""
+        data = self.data
+        return data.scenario, data.protocol, data.name, data.fingerprint, "" if self.rules.hide_seen else "unhidden"
+
+    @property
+    def label(self) -> str:
+        return self.data.label + ("" if self.rules.hide_seen or self.data.scenario == "poi" else ", nothing hidden")
 
 
 class Epoch(Part):
@@ -78,7 +89,7 @@ class Scored(Part):
 
 
 class Run(Record):
-    """One training: a sweep's trial, a seed of a final, or a run on its own."""
+    """One training: a sweep's trial, a seed of a final, a point of a study, or a run on its own."""
 
     key: str  # unique everywhere; it finds the run's mirror in MLflow
     setup: Setup
@@ -92,6 +103,8 @@ class Run(Record):
     curve: list[Epoch] = Field(default_factory=list)
     scored: list[Scored] = Field(default_factory=list)  # the variants, once it is complete
     test: Metrics | None = None
+    change: str | None = None  # in a study: how it departs from the tuned run
+    peak_bytes: int | None = None  # of its GPU or, on a CPU, of a worker that ran nothing before it
 
     @property
     def finished(self) -> bool:
@@ -187,6 +200,7 @@ class Sweep(Record):
     key: str
     spec: SweepSpec
     prepared: str  # the name of the prepared dataset's folder
+    data_flags: list[str] = Field(default_factory=list)  # what asks for that dataset on a command line
 
 
 class Spread(Part):
@@ -214,10 +228,20 @@ class Final(Record):
     config: Settings
     watched: Settings = Field(default_factory=dict)
     seeds: list[int]
+    failed_seeds: list[int] = Field(default_factory=list)
+    diffusion: bool = False
+    at: float = 0.0  # Unix seconds
     converged: bool
+    candidates: list[int] = Field(default_factory=list)  # the trials that were re-run
     finalists: list[Finalist]
     validation: dict[str, Spread]
     test: dict[str, Spread]
+
+    @property
+    def best_seed(self) -> int:
+        """On validation. Its weights are the ones that recommend."""
+        scores = self.validation[self.setup.rules.metric].values
+        return self.seeds[scores.index(max(scores))]
 
 
 class Look(Record):
@@ -233,3 +257,9 @@ class Look(Record):
 def ranked(trials: Sequence[Run]) -> list[Run]:
     """The complete trials, best first. Equal scores keep the order of the trials."""
     return sorted((trial for trial in trials if trial.state == "complete"), key=lambda trial: -(trial.score or 0))
+
+
+def deciding_metric(setups: Sequence[Setup]) -> str:
+    """What chooses among sweeps: the metric that they all maximised, or else the default."""
+    metrics = {setup.rules.metric for setup in setups}
+    return metrics.pop() if len(metrics) == 1 else Rules().metric

@@ -1,0 +1,70 @@
+"""python -m harness.analyze"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.console import options as opt
+from harness.console.output import print_json, say
+from harness.console.running import FAILED, INTERRUPTED, run
+from harness.evaluation.names import metric_name
+from recommenders.errors import InputError
+from recommenders.names import match_name
+
+STUDY_HELP = "efficiency, schedule, steps, noise, missing, noisy, long-tail, beyond-accuracy, or all."
+
+
+def analyze(
+    studies: Annotated[list[str], Argument(metavar="STUDY...", help=STUDY_HELP)],
+    only: opt.SweepFlags,
+    ray: opt.RayFlags,
+    seeds: Annotated[int, Option(min=1, help="Seeds for each point.")] = 5,
+    metric: Annotated[str, Option(help="The test metric to show.")] = "recall@20",
+    values: Annotated[list[str] | None, Option(help="Schedules, steps, noises or percentages, with commas.")] = None,
+    data_dir: opt.UnusedDataDir = None,
+    workspace: opt.Workspace = Path(),
+    as_json: opt.Json = False,
+) -> None:
+    """Study tuned models on one split. Each study gives tables and a figure. Running it again continues it."""
+    from harness.console.progress import announcing
+    from harness.console.reports import print_tables
+    from harness.experiments.analysis import run_studies, subjects_of
+    from harness.experiments.selection import meant_models, usable_sweeps
+    from harness.experiments.studies import STUDIES, Question
+    from harness.reporting.layout import study_tables
+    from harness.search.cluster import Cluster
+    from harness.workspace.layout import Workspace
+
+    names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in opt.listed(studies)))
+    home, found, failures = Workspace(workspace), [], []
+    subjects = subjects_of(home, usable_sweeps(home, only.sweeps(home)), seeds)
+    tuned = [subject.trial.setup.model for subject in subjects]
+    if absent := [typed for typed in opt.listed(only.model) if not set(meant_models(typed, tuned)) & set(tuned)]:
+        raise InputError(f"{absent[0]} has not been tuned on {subjects[0].trial.setup.label}. Run harness.tune first.")
+    try:
+        with Cluster(ray.request()) as cluster:
+            question = Question(subjects, metric_name(metric), cluster.resources.hardware, opt.listed(values))
+            for outcome in run_studies(
+                home, list(STUDIES) if "all" in names else names, question, cluster, announcing()
+            ):
+                print_tables(study_tables(outcome.analysis), stderr=as_json)
+                say(
+                    f"The figure is {outcome.files[f'{outcome.analysis.study}.png']}, beside its PDF and tables.\n",
+                    as_json,
+                )
+                files = {name: str(path) for name, path in outcome.files.items()}
+                found.append(outcome.analysis.model_dump(exclude={"format"}) | {"files": files})
+                failures = outcome.failures
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from here.", stderr=True)
+        raise Exit(INTERRUPTED) from None
+    for failure in failures:
+        say(failure, stderr=True)
+    if as_json:
+        print_json({"studies": found, "failures": failures})
+    raise Exit(FAILED if failures else 0)
+
+
+if __name__ == "__main__":
+    run(analyze)

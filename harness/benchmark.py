@@ -1,0 +1,108 @@
+"""python -m harness.benchmark"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from harness.console import options as opt
+from harness.console.output import console, print_json, say, table
+from harness.console.running import FAILED, INTERRUPTED, run
+from recommenders.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.experiments.suites import CellOutcome
+
+
+def benchmark(
+    name: Annotated[str, Argument(metavar="SUITE", help="eval4direc, du2023, demo, or a YAML file.")],
+    ray: opt.RayFlags,
+    scenario: opt.Only = None,
+    model: opt.Only = None,
+    dataset: opt.Only = None,
+    trials: Annotated[int | None, Option(min=1, help="Trials for each model, instead of the suite's.")] = None,
+    seeds: Annotated[int | None, Option(min=1, help="Seeds for each final, instead of the suite's.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and list the cells.")] = False,
+    stars: opt.Stars = "users",
+    metric: opt.Metric = None,
+    max_epochs: opt.MaxEpochs = None,
+    patience: opt.Patience = None,
+    trial_time_limit: opt.TimeLimit = None,
+    data_dir: opt.DataDir = None,
+    workspace: opt.Workspace = Path(),
+    as_json: opt.Json = False,
+) -> None:
+    """Take models by datasets through tune, final and report, on an equal budget. Running it again continues it."""
+    changes, test = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, False), opt.star_test(stars)
+
+    from harness.console.progress import announcing
+    from harness.console.reports import print_report
+    from harness.experiments.suite_files import narrowed, read_suite
+    from harness.experiments.suites import check_suite, run_suite
+    from harness.reporting.documents import report_json, write_report
+    from harness.reporting.results import gather
+    from harness.search.cluster import Cluster
+    from harness.workspace.layout import Workspace
+
+    home, suite = Workspace(workspace), read_suite(name, data_dir, changes)
+    cells = narrowed(suite.cells, opt.listed(scenario), opt.listed(model), opt.listed(dataset))
+    suite, status = replace(suite, cells=cells, trials=trials or suite.trials, seeds=seeds or suite.seeds), 0
+    with Cluster(ray.request()) as cluster:
+        outcomes = check_suite(home, suite, trains_here=not cluster.shared)
+        _print_cells(outcomes, stderr=as_json)
+        if all(outcome.state == "skipped" for outcome in outcomes):
+            raise InputError("No cell of the suite can run.")
+        say(f"{suite.trials} trials and {suite.seeds} seeds for each cell; {cluster.resources}.", stderr=as_json)
+        try:
+            if not dry_run:
+                run_suite(home, suite, outcomes, cluster, announcing())
+        except KeyboardInterrupt:
+            say("Interrupted. The same command goes on from here.", stderr=True)
+            status = INTERRUPTED
+
+    content: dict[str, object] = {"cells": list(map(_cell_json, outcomes)), "report": None}
+    notes = [f"{outcome.cell} {outcome.state}: {outcome.reason}" for outcome in outcomes if outcome.reason]
+    sweeps = [outcome.sweep for outcome in outcomes if outcome.sweep and outcome.sweep.final_record.exists()]
+    if sweeps and not status:
+        results = gather(home, sweeps, test, notes=notes)
+        files = write_report(results, home.report)
+        print_report(results, stderr=as_json)
+        say(f"The report is {files['report.html']}, beside its Markdown, CSV and LaTeX.", stderr=as_json)
+        content["report"] = report_json(results) | {"files": {name: str(path) for name, path in files.items()}}
+    if as_json:
+        print_json(content)
+    raise Exit(status or FAILED * any(outcome.state == "failed" for outcome in outcomes))
+
+
+def _print_cells(outcomes: "list[CellOutcome]", stderr: bool) -> None:
+    runnable: dict[str, list[str]] = {}
+    skipped: dict[str, list[str]] = {}
+    for outcome in outcomes:
+        if outcome.reason or outcome.spec is None:
+            skipped.setdefault(outcome.reason or "", []).append(str(outcome.cell))
+        else:
+            runnable.setdefault(outcome.spec.setup.label, []).append(f"{outcome.spec.setup.model} ({outcome.trials})")
+    if runnable:
+        console(stderr).print(
+            table(None, ["data", "models (trials)"], ([data, ", ".join(models)] for data, models in runnable.items()))
+        )
+    for reason, cells in skipped.items():
+        say(f"Cannot run {', '.join(cells)}.\n    {reason}", stderr)
+
+
+def _cell_json(outcome: "CellOutcome") -> dict[str, object]:
+    request = outcome.cell.request
+    return {
+        "model": request.model,
+        "dataset": outcome.cell.dataset,
+        "scenario": outcome.spec.setup.data.scenario if outcome.spec else request.data.scenario,
+        "state": outcome.state,
+        "reason": outcome.reason,
+        "trials": outcome.trials,
+        "sweep": outcome.sweep and outcome.sweep.path.name,
+    }
+
+
+if __name__ == "__main__":
+    run(benchmark)

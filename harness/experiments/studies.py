@@ -1,0 +1,218 @@
+"""The studies: which runs each needs, and which figure it reads from them. docs/studies.md describes them."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Literal
+
+import numpy as np
+
+from harness.evaluation.lists import Lists
+from harness.experiments.subjects import Change, Subject
+from harness.reporting.tables import metric_title
+from harness.workspace.analyses import Panel
+from harness.workspace.layout import RunFolder
+from harness.workspace.records import Run, Settings
+from recommenders.diffusion.noise import NOISES
+from recommenders.diffusion.schedules import SHAPES
+from recommenders.errors import InputError
+
+STEPS = (2, 5, 10, 20, 50, 100)
+PERCENTAGES = (10, 20, 30, 40, 50)
+
+Measure = Callable[[Run, RunFolder], float | None]
+
+
+@dataclass(frozen=True)
+class Point:
+    change: Change
+    measure: Measure
+
+
+@dataclass(frozen=True)
+class Curve:
+    subject: Subject
+    points: Sequence[Point | None]
+    detail: str = ""
+    setting: str | None = None  # the one that varies along it, and may turn out to change nothing
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Design:
+    """A panel that has no series yet, and what will fill it."""
+
+    panel: Panel
+    curves: Sequence[Curve]
+
+
+@dataclass(frozen=True)
+class Question:
+    subjects: Sequence[Subject]
+    metric: str
+    hardware: str
+    values: Sequence[str] = field(default_factory=list)
+
+    def score(self, run: Run, folder: RunFolder) -> float | None:
+        return (run.test or {}).get(self.metric)
+
+    def panel(self, title: str, kind: Literal["lines", "points"], x_label: str, points: Sequence[object]) -> Panel:
+        y_label = f"Test {metric_title(self.metric)} (%)"
+        return Panel(title=title, kind=kind, x_label=x_label, y_label=y_label, points=list(map(str, points)), series=[])
+
+    def whole_numbers(self, default: Sequence[int], low: int, high: int) -> list[int]:
+        texts = [value.removesuffix("%").strip() for value in self.values]
+        if wrong := [text for text in texts if not (text.isdecimal() and low <= int(text) <= high)]:
+            raise InputError(f"For this study, --values takes whole numbers from {low} to {high:,}, not '{wrong[0]}'.")
+        return sorted({*map(int, texts)} or default)
+
+
+def efficiency(question: Question) -> Iterator[Design]:
+    def earlier_stages(run: Run, folder: RunFolder) -> float | None:
+        stages = {epoch.stage for epoch in run.curve if not epoch.final_stage}
+        return sum(statistics.median(e.seconds for e in run.curve if e.stage == stage) for stage in stages) or None
+
+    measures: dict[str, Measure] = {
+        "Training (s an epoch)": lambda run, _: run.median_seconds["epoch"],
+        "Inference (s in all)": lambda run, _: run.inference_seconds,
+        "Peak memory (GB)": lambda run, _: run.peak_bytes and run.peak_bytes / 1e9,
+    }
+    if any(not epoch.final_stage for subject in question.subjects for epoch in subject.trial.curve):
+        measures["Earlier stages (s an epoch)"] = earlier_stages
+    points = [Point(Change(timed_on=question.hardware), measure) for measure in measures.values()]
+    panel = Panel(
+        title=f"Efficiency ({question.hardware})", kind="measures", percent=False, points=list(measures), series=[]
+    )
+    yield Design(panel, [Curve(subject, points) for subject in question.subjects])
+
+
+def choices(setting: str, title: str, default: Sequence[str], question: Question) -> Iterator[Design]:
+    """The default values, and whichever a model was tuned with."""
+    tuned = [str(subject.config[setting]) for subject in question.subjects if setting in subject.config]
+    values = list(dict.fromkeys(question.values or [*default, *tuned]))
+    settings: list[Settings | None] = [{setting: value} for value in values]
+    curves = [_curve(subject, setting, settings, question.score) for subject in question.subjects]
+    _require_taken(curves, values)
+    yield Design(question.panel(title, "points", setting, values), curves)
+
+
+def steps(question: Question) -> Iterator[Design]:
+    counts = question.whole_numbers(STEPS, 2, 100_000)
+    reverse_counts = sorted({1, *counts})
+    training: list[Curve] = []
+    reverse: list[Curve] = []
+    for subject in question.subjects:
+        config, held = subject.config, {}
+        if "inference_steps" in config:
+            held = {"inference_steps": min(counts[0], int(str(config["inference_steps"] or config["steps"])))}
+        detail = f"{held['inference_steps']} inference steps" if held else ""
+        training.append(
+            _curve(subject, "steps", [{"steps": count, **held} for count in counts], question.score, detail)
+        )
+        starts = {config.get("steps"): Change()}
+        if held and (longest := training[-1].points[-1]) and counts[-1] > int(str(config["steps"])):
+            starts[counts[-1]] = longest.change
+        for total, start in starts.items():
+            settings: list[Settings | None] = [
+                {"inference_steps": count} if count <= int(str(total or 0)) else None for count in reverse_counts
+            ]
+            reverse.append(
+                _curve(subject, "inference_steps", settings, question.score, f"T = {total}" * bool(held), start)
+            )
+    yield Design(question.panel("Training steps", "lines", "training steps T", counts), training)
+    panel = question.panel("Inference steps", "lines", "inference steps", reverse_counts)
+    yield Design(panel, reverse)
+
+    def seconds(curve: Curve) -> Curve:
+        points = [point and Point(point.change, lambda run, _: run.inference_seconds) for point in curve.points]
+        return Curve(curve.subject, points, curve.detail)
+
+    costs = {"title": "Cost of inference", "y_label": "Seconds for all validation queries", "percent": False}
+    yield Design(panel.model_copy(update=costs), [seconds(curve) for curve in reverse if any(curve.points)])
+
+
+def damage(kind: Literal["missing", "noisy"], question: Question) -> Iterator[Design]:
+    percentages = question.whole_numbers(PERCENTAGES, 1, 99)
+    changes = [Change(), *(Change(damage=(kind, percentage / 100)) for percentage in percentages)]
+    question.subjects[0].data(changes[-1], 1)  # it refuses a share that this data cannot take
+    points = [Point(change, question.score) for change in changes]
+    x_label = f"training rows {'removed' if kind == 'missing' else 'added at random'} (%)"
+    panel = question.panel(f"{kind.capitalize()} data", "lines", x_label, [0, *percentages])
+    yield Design(panel, [Curve(subject, points) for subject in question.subjects])
+
+
+def long_tail(question: Question) -> Iterator[Design]:
+    panel = question.panel("Long tail", "lines", "fifths of the items by training count", ["head", 2, 3, 4, "tail"])
+    panel.y_label = "Test Recall@20 (%)"
+    yield _from_lists(question, panel, lambda lists, _: lists.recall_by_popularity())
+
+
+def beyond_accuracy(question: Question) -> Iterator[Design]:
+    names = ["Coverage", "Gini", "Novelty (bits)", "Popularity miscalibration"]
+    panel = Panel(title="Top-20 lists", kind="measures", percent=False, points=names, series=[])
+    yield _from_lists(
+        question, panel, lambda lists, _: [lists.coverage(), lists.gini(), lists.novelty(), lists.miscalibration()]
+    )
+    panel = question.panel(
+        "Accuracy by activity", "lines", "fifths of the users by training rows", ["most", 2, 3, 4, "fewest"]
+    )
+    yield _from_lists(
+        question, panel, lambda lists, folder: lists.by_activity(folder.queries()[question.metric].to_numpy())
+    )
+
+
+def _from_lists(question: Question, panel: Panel, figures: Callable[[Lists, RunFolder], list[float | None]]) -> Design:
+    """The final's own test lists answer these, so they need no further look."""
+
+    @cache
+    def of(folder: RunFolder) -> list[float | None]:
+        top = folder.queries()["top"].combine_chunks()
+        return figures(Lists(question.subjects[0].dataset, np.reshape(top.flatten(), (len(top), -1))), folder)
+
+    def figure(position: int, run: Run, folder: RunFolder) -> float | None:
+        return of(folder)[position]
+
+    points = [Point(Change(), partial(figure, position)) for position in range(len(panel.points))]
+    return Design(panel, [Curve(subject, points) for subject in question.subjects])
+
+
+def _curve(
+    subject: Subject,
+    setting: str,
+    settings: Sequence[Settings | None],
+    measure: Measure,
+    detail: str = "",
+    start: Change | None = None,
+) -> Curve:
+    if setting not in subject.config:
+        return Curve(subject, [None] * len(settings), note=f"has no setting {setting}")
+    points: list[Point | None] = []
+    note = None
+    for values in settings:
+        try:
+            points.append(None if values is None else Point(subject.with_settings(values, start), measure))
+        except InputError as error:
+            points.append(None)
+            note = note or f"refuses {setting}={(values or {})[setting]}. {str(error).rstrip('.')}"
+    return Curve(subject, points, detail, setting, note)
+
+
+def _require_taken(curves: Sequence[Curve], values: Sequence[str]) -> None:
+    able = [curve for curve in curves if curve.setting]
+    for position, value in enumerate(values):
+        if able and not any(curve.points[position] for curve in able):
+            raise InputError(f"No model takes '{value}': {able[0].subject.title} {able[0].note}.")
+
+
+STUDIES: dict[str, Callable[[Question], Iterator[Design]]] = {
+    "efficiency": efficiency,
+    "schedule": partial(choices, "schedule", "Noise schedule", list(SHAPES)),
+    "steps": steps,
+    "noise": partial(choices, "noise", "Noise distribution", list(NOISES)),
+    "missing": partial(damage, "missing"),
+    "noisy": partial(damage, "noisy"),
+    "long-tail": long_tail,
+    "beyond-accuracy": beyond_accuracy,
+}
+WITHOUT_VALUES = ("efficiency", "long-tail", "beyond-accuracy")

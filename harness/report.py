@@ -1,0 +1,50 @@
+"""python -m harness.report"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from harness.console import options as opt
+from harness.console.output import print_json, say
+from harness.console.running import run
+from harness.evaluation.names import metric_name
+from recommenders.names import match_name
+
+FORMATS = {"markdown": "report.md", "csv": "table.csv", "latex": "table.tex", "html": "report.html"}
+
+
+def report(
+    only: opt.SweepFlags,
+    metric: Annotated[list[str] | None, Option(help="The tables' columns. Repeat it for more.")] = None,
+    stars: opt.Stars = "users",
+    shown: Annotated[str, Option("--format", help=f"What to print: terminal, {', '.join(FORMATS)}.")] = "terminal",
+    output: Annotated[Path | None, Option(help="The folder for the files.", show_default="runs/report")] = None,
+    workspace: opt.Workspace = Path(),
+    as_json: opt.Json = False,
+) -> None:
+    """Compare the finals: tables, significance tests and budgets, as Markdown, CSV, LaTeX and one HTML page."""
+    shown, metrics = match_name(shown, ["terminal", *FORMATS], "format"), list(map(metric_name, opt.listed(metric)))
+
+    from harness.console.reports import print_report
+    from harness.reporting.documents import report_json, write_report
+    from harness.reporting.results import gather
+    from harness.workspace.layout import Workspace
+
+    home = Workspace(workspace)
+    results = gather(home, only.sweeps(home), opt.star_test(stars), metrics)
+    files = write_report(results, output or home.report)
+    if as_json:
+        print_json(report_json(results) | {"files": {name: str(path) for name, path in files.items()}})
+    elif shown == "terminal":
+        print_report(results)
+    else:
+        print(files[FORMATS[shown]].read_text("utf-8-sig"), end="")
+    say(
+        f"The report is {files['report.html']}, beside its Markdown, CSV and LaTeX.",
+        stderr=as_json or shown != "terminal",
+    )
+
+
+if __name__ == "__main__":
+    run(report)

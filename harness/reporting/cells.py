@@ -1,0 +1,106 @@
+"""One model's result on one split, with all that it took and all that regenerates it."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from harness.reporting.significance import Values, per_user
+from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.records import Final, Look, Spread
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Over every sweep of the model on the split."""
+
+    sweeps: int
+    trials: int
+    pruned: int
+    failed: int
+    seconds: float
+    looks: int
+
+    @classmethod
+    def of(cls, sweeps: Sequence[SweepFolder], looks: Sequence[Look]) -> "Budget":
+        trials = [trial for sweep in sweeps for trial in sweep.trials()]
+        states = [trial.state for trial in trials if trial.finished]
+        return cls(
+            sweeps=len(sweeps),
+            trials=len(states),
+            pruned=states.count("pruned"),
+            failed=states.count("failed"),
+            seconds=sum(trial.seconds for trial in trials),
+            looks=sum(any(sweep.shares_test_with(look) for sweep in sweeps) for look in looks),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """Its figures come from the per-query results of the seeds that have them."""
+
+    workspace: Workspace
+    sweep: SweepFolder
+    final: Final
+    budget: Budget
+
+    @property
+    def model(self) -> str:
+        return self.final.setup.model
+
+    @cached_property
+    def queries(self) -> dict[int, pa.Table]:
+        folders = {seed: self.sweep.seed(self.final.trial, seed) for seed in self.final.seeds}
+        return {
+            seed: folder.queries().drop_columns("top") for seed, folder in folders.items() if folder.per_query.exists()
+        }
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(self.queries)
+
+    @property
+    def deterministic(self) -> bool:
+        return len(self.final.seeds) == 1 and self.final.validation[self.final.setup.rules.metric].std == 0
+
+    @property
+    def command(self) -> str:
+        """From the workspace's folder, this trains and tests the first seed again."""
+        config = self.sweep.final_config.relative_to(self.workspace.root).as_posix()
+        flags = [
+            f"--model={self.model}",
+            *self.sweep.record.data_flags,
+            f"--config={config}",
+            f"--seed={self.seeds[0]}",
+        ]
+        return shlex.join(["python", "-m", "harness.train", *flags, "--test"])
+
+    def has(self, metric: str) -> bool:
+        return metric in self.final.test
+
+    def spread(self, metric: str) -> Spread:
+        return Spread.of(list(self.by_seed(metric).values()), self.deterministic)
+
+    def by_seed(self, metric: str) -> dict[int, float]:
+        return {seed: float(self._values(table, metric).mean()) for seed, table in self.queries.items()}
+
+    def by_user(self, metric: str) -> Values:
+        """Averaged over the seeds. Cells of one split have their users in the same order."""
+        tables = list(self.queries.values())
+        users = tables[0]["user"].combine_chunks().dictionary_encode().indices.to_numpy()
+        averaged = np.mean([self._values(table, metric) for table in tables], axis=0)
+        return per_user(averaged, users[self._rows(tables[0], metric)])
+
+    def _values(self, table: pa.Table, metric: str) -> Values:
+        name = metric if metric in table.column_names else metric.partition("/")[2]
+        values: Values = table[name].to_numpy()[self._rows(table, metric)]
+        return values
+
+    @staticmethod
+    def _rows(table: pa.Table, metric: str) -> np.typing.NDArray[np.bool_] | slice:
+        if metric in table.column_names:
+            return slice(None)
+        return np.asarray(table["revisit"].to_numpy() == metric.startswith("revisit/"))

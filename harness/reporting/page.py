@@ -1,0 +1,47 @@
+"""The report as one HTML page, which needs no other file and runs no script."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+
+from harness.reporting import layout
+from harness.reporting.cells import Cell
+from harness.reporting.charts import ranking_chart, rendered, study_chart
+from harness.reporting.results import Results
+from harness.reporting.verdicts import verdict
+
+
+def html_page(results: Results) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters["assignments"] = _assignments
+    compared = [split for split in results.splits if len(split.cells) > 1]
+    return templates.get_template("page.html").render(
+        results=results,
+        verdicts=[verdict(results, split) for split in results.splits],
+        tables=list(layout.result_tables(results)),
+        rankings=[(split.label, _embedded(rendered(ranking_chart(results, split), "png"))) for split in compared],
+        tests=list(layout.test_tables(results)),
+        budgets=layout.budget_table(results),
+        studies=[
+            (study, _embedded(rendered(study_chart(study), "png")), list(layout.study_tables(study)))
+            for study in results.studies
+        ],
+        search_pictures=_search_pictures,
+    )
+
+
+def _search_pictures(cell: Cell) -> dict[str, str]:
+    paths = (cell.sweep.figures / f"{name}.png" for name in ("history", "curves"))
+    return {path.stem: _embedded(path.read_bytes()) for path in paths if cell.sweep.record.spec.axes and path.exists()}
+
+
+def _embedded(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def _assignments(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
