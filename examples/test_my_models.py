@@ -1,0 +1,5 @@
+from harness.contract import Contract
+
+
+class TestTasteDiffusion(Contract):
+    models = ("my_models.py:TasteDiffusion",)
