@@ -1,20 +1,30 @@
 """What tests of several kinds share. All data made here is synthetic."""
 
 import csv
+import io
 import json
+import logging
 import os
+import runpy
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
 
+from harness.contract.trainings import demo as demo
+from harness.datasets.demo import generate
 from harness.datasets.loading import DataRequest, open_dataset
 from harness.workspace.files import sqlite_url
+from recommenders import plugins
 from recommenders.inputs import Histories
 
 CPU = torch.device("cpu")
@@ -25,11 +35,6 @@ GUARDED = os.pathsep.join(map(str, [ROOT / "tests/commands/guard", ROOT]))  # a 
 def prepare(dataset, **options):
     with tempfile.TemporaryDirectory() as folder:
         return open_dataset(DataRequest(str(dataset), **options), Path(folder)).dataset
-
-
-@cache
-def demo(scenario):
-    return prepare("demo", scenario=scenario)
 
 
 def histories(lists):
@@ -68,6 +73,16 @@ def write_split_folder(dataset, folder, test_items=None):
     return folder
 
 
+def own_project(folder, file="ratings.csv"):
+    """A researcher's folder: the examples, and the demo's rows as a CSV with ids of its own."""
+    shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
+    events = generate("cf").events
+    ids = ([f"{mark}{one:0>4}" for one in ids.to_pylist()] for mark, ids in (("0", events.users), ("é", events.items)))
+    rows = zip(*ids, events.ratings, events.order.astype(int), strict=True)
+    write_csv(folder / file, [("user", "item", "rating", "timestamp"), *rows])
+    return folder
+
+
 def command(name, *arguments):
     return [sys.executable, "-m", f"harness.{name}", *map(str, arguments)]
 
@@ -83,6 +98,28 @@ def run(name, *arguments, cwd, status=0, **changes):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def call(name, *arguments, cwd, status=0):
+    """Like ``run``, but in this process: it pays no imports, and uses the Ray session that is up."""
+    out, err, log = io.StringIO(), io.StringIO(), logging.getLogger("harness")
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err), ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        stack.callback(plugins.forget)
+        for attribute in ("handlers", "propagate"):
+            patch.setattr(log, attribute, getattr(log, attribute))
+        patch.chdir(cwd)
+        patch.delenv("HARNESS_DATA_DIR", raising=False)
+        patch.setattr(sys, "argv", [name, *map(str, arguments)])
+        plugins.forget()
+        with pytest.raises(SystemExit) as ended:
+            runpy.run_module(f"harness.{name}", run_name="__main__")
+    assert ended.value.code == status, out.getvalue() + err.getvalue()
+    return SimpleNamespace(stdout=out.getvalue(), stderr=err.getvalue())
+
+
+def call_json(name, *arguments, cwd, **options):
+    return json.loads(call(name, *arguments, "--json", cwd=cwd, **options).stdout)
 
 
 def run_json(name, *arguments, cwd, **options):

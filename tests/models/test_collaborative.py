@@ -5,13 +5,13 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from harness.contract import trainings as contract
 from harness.search.spaces import configure
 from recommenders.batches import Triples, UserRows
 from recommenders.diffusion.noise import gaussian
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.dense import time_code
 from tests.helpers import histories
-from tests.models import test_contract as contract
 from tests.models.small import build, everyone, gradient_reaches, rows, run_steps, scores, seeded, shake
 
 LOUD = {"steps": 4, "noise_scale": 10, "noise_max": 0.02}  # enough noise for a wrong coefficient to show

@@ -16,6 +16,7 @@ from recommenders.errors import InputError
 from recommenders.layers.dense import ddpm_time_code
 from recommenders.layers.graphs import draw_edges
 from recommenders.layers.modalities import nearest_items
+from recommenders.registry import MULTIMODAL_MODELS, model_class
 from tests.helpers import CPU, histories
 from tests.models.small import (
     build,
@@ -47,6 +48,13 @@ def test_every_modality_is_trained_however_many_there_are(name, modalities):
     tables = getattr(model, "network", model).features.tables
     assert not any(torch.equal(table, raw) for table, raw in zip(tables, data.features.values(), strict=True))
     assert scores(model).isfinite().all()
+
+
+@pytest.mark.parametrize("name", MULTIMODAL_MODELS)
+def test_no_multimodal_model_runs_without_features(name):
+    kind = model_class(name)
+    with pytest.raises(InputError, match="needs item features"):
+        kind.check(kind.config_class(), small_data(modalities=[]))
 
 
 def test_bm3s_loss_and_scores(float64):
