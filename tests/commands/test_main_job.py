@@ -17,20 +17,8 @@ import yaml
 from harness.workspace.layout import Workspace
 from tests.helpers import GUARDED, command, demo, environment, mlflow_runs, run, run_json, wait_for, write_split_folder
 
-TUNE = [
-    "--model",
-    "dimm",
-    "--dataset",
-    "demo",
-    "--max-epochs",
-    7,
-    "--set",
-    "hidden=16",
-    "--set",
-    "steps=3",
-    "--grace",
-    5,
-]
+SMALL = ["--set", "hidden=16", "--set", "steps=3"]
+TUNE = ["--model", "dimm", "--dataset", "demo", "--max-epochs", 7, "--grace", 5, *SMALL]
 
 
 @pytest.fixture(scope="module")
@@ -150,19 +138,12 @@ def test_mlflow_mirrors_everything(job):
     assert seed.data.metrics["test/recall_at_20"] == job.final["test"]["recall@20"]["values"][1]
     artifacts = {artifact.path for artifact in client.list_artifacts(parent.info.run_id)}
     pictures = {"history.png", "importances.png", "curves.png", "front.png"}
-    assert artifacts == {"best-config.yaml", "final-config.yaml", "final.json", *pictures}
+    assert artifacts == {"best-config.yaml", "final-config.yaml", "final.json", "winner", *pictures}
 
 
 def test_train_replays_a_trial_and_a_final(job, tmp_path):
-    same = [
-        "--model",
-        "diffmm",
-        "--dataset",
-        "demo",
-        "--no-tracking",
-        "--threads",
-        job.sweep.trials()[0].environment["threads"],
-    ]
+    threads = job.sweep.trials()[0].environment["threads"]
+    same = ["--model", "diffmm", "--dataset", "demo", "--no-tracking", "--threads", threads]
     assert run_json("train", *same, "--trial", 0, cwd=job.folder)["validation"] == job.tuned["trials"][0]["validation"]
     assert yaml.safe_load(job.sweep.final_config.read_text())["config"] == job.final["config"]
     replay = run_json("train", *same, "--config", job.sweep.final_config, "--seed", 2, "--test", cwd=tmp_path)
@@ -180,23 +161,10 @@ def test_catalog_lists_the_workspace(job):
 def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path):
     dataset = demo("multimodal")
     other_labels = (dataset.test.items + 1) % dataset.visible.item_count
-    one_at_a_time = ["--threads", joblib.cpu_count()]
+    one_at_a_time, budget = ["--threads", joblib.cpu_count()], ["--trials", 7, "--grace", 5]
     small = ["--max-epochs", 6, "--set", "denoiser_width=16", "--set", "steps=2", "--set", "batch_size=2048"]
     sweeps = [
-        run_json(
-            "tune",
-            "--model",
-            "diffmm",
-            "--dataset",
-            folder,
-            "--trials",
-            7,
-            "--grace",
-            5,
-            *small,
-            *one_at_a_time,
-            cwd=tmp_path,
-        )
+        run_json("tune", "--model", "diffmm", "--dataset", folder, *budget, *small, *one_at_a_time, cwd=tmp_path)
         for folder in (
             write_split_folder(dataset, tmp_path / "a"),
             write_split_folder(dataset, tmp_path / "b", other_labels),

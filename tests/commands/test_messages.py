@@ -17,7 +17,7 @@ from tests.core.scripted import Scripted, train
 from tests.datasets.samples import HEADER, ROWS
 from tests.helpers import demo, environment, mlflow_runs, run, run_json, write_csv
 
-COMMANDS = ["tune", "final", "train", "prepare", "catalog"]
+COMMANDS = ["tune", "final", "train", "prepare", "catalog", "benchmark", "report", "analyze", "recommend"]
 HEAVY = {"torch", "ray", "optuna", "mlflow", "pandas", "numpy", "pyarrow"}
 
 

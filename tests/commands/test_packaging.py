@@ -1,6 +1,6 @@
-"""The README's commands, and the wheel."""
+"""make demo, and the wheel in a clean environment."""
 
-import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -8,29 +8,51 @@ import zipfile
 import pytest
 
 from harness.workspace.layout import Workspace
-from tests.helpers import ROOT, environment
+from recommenders.scenarios import SCENARIOS
+from tests.helpers import ROOT, environment, own_project
 
 pytestmark = pytest.mark.slow
 
 
-def test_make_demo(tmp_path):
-    done = subprocess.run(
-        ["make", "demo", f"DEMO_WORKSPACE={tmp_path}"], cwd=ROOT, env=environment(), capture_output=True, text=True
-    )
+def succeed(*command, cwd):
+    clean = {name: value for name, value in environment().items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=clean, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("Test results on demo (multimodal, standard, synthetic") == 1
-    diffmm, popularity = (sweep.final() for sweep in Workspace(tmp_path).sweeps())
-    assert (diffmm.seeds, popularity.seeds) == ([1, 2, 3, 4, 5], [1])
-    assert diffmm.test["ndcg@20"].mean > 2 * popularity.test["ndcg@20"].mean
+    return done.stdout
 
 
-def test_the_wheel_holds_its_cards_and_spaces_without_shadowing_a_data_module(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(site := tmp_path / "site")
-    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"harness", "recommenders"}
-    (site / "harness/_declarations/data/yelp.yaml").unlink()  # shows that it is the wheel's copy that gets read
-    command = [sys.executable, "-m", "harness.catalog", "--json"]
-    listed = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment(PYTHONPATH=str(site))))
-    assert {card["name"] for card in listed["datasets"]} == {path.stem for path in ROOT.glob("data/*.yaml")} - {"yelp"}
-    assert listed["models"][0]["axes"]
+def test_make_demo_ends_with_a_report_of_all_five_scenarios(tmp_path):
+    printed = succeed("make", "demo", f"DEMO_WORKSPACE={tmp_path}", cwd=ROOT)
+    assert f"{tmp_path}/runs/report/report.html" in printed.splitlines()[-1]
+    page = (tmp_path / "runs/report/report.html").read_text("utf-8")
+    for scenario in SCENARIOS:
+        assert f"On demo (synthetic) [{scenario}, " in page
+    assert sorted(len(sweep.final().seeds) for sweep in Workspace(tmp_path).sweeps()) == [1] * 4 + [3] * 6
+
+
+def test_the_installed_wheel_does_the_main_job_beside_a_user_s_own_data_module(tmp_path):
+    succeed(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name.split("/")[0] for name in archive.namelist() if "-info" not in name} == {"harness", "recommenders"}
+    python = tmp_path / "venv/bin/python"
+    succeed(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    succeed(python, "-m", "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", wheel, cwd=tmp_path)
+
+    project = own_project(tmp_path / "project", "data/ratings.csv")
+    (project / "data.py").write_text("WIDTH = 24\n")
+    source = project / "my_models.py"
+    source.write_text(
+        source.read_text().replace("import torch\n", "import data, torch\n").replace("(64", "(data.WIDTH")
+    )
+    model, brief = "my_models.py:TasteDiffusion", ["--trials", "2", "--max-epochs", "2"]
+    for arguments in (
+        ["harness.tune", "--model", "diffmm", "--dataset", "demo", "--set", "steps=2", *brief],
+        ["harness.tune", "--model", model, "--dataset", "data/ratings.csv", "--space", "my_space.yaml", *brief],
+        ["harness.final", "--seeds", "2"],
+    ):
+        succeed(python, "-m", *arguments, cwd=project)
+    table = succeed(python, "-m", "harness.report", "--format", "latex", cwd=project)
+    assert ("\nDiffMM & " in table, "\nTasteDiffusion & " in table) == (True, True)
+    assert Workspace(project).sweeps()[1].trials()[0].config["hidden"] == 24
+    shutil.rmtree(tmp_path / "venv")  # pytest keeps its last folders, and this one takes gigabytes

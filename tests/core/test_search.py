@@ -53,7 +53,7 @@ def sweep_for(workspace, model="diffmm", rules=None, pruner="asha", **fixed):
 def plan_for(workspace, trials, **fixed):
     sweep = sweep_for(workspace, **fixed)
     study = Study(sweep.record.spec, sweep.study, grace=sweep.record.spec.grace)
-    return SweepPlan(recorder(workspace, sweep, "trial"), sweep.store(None), study, trials, None)
+    return SweepPlan(recorder(workspace, sweep, "trial"), sweep.store(None), None, study, trials, None)
 
 
 def play(plan, values, until=None, job=None):
@@ -167,7 +167,7 @@ def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace)
     plan = plan_for(workspace, 4)
     for score in (0.9, 0.8, 0.7, 0.1):
         play(plan, [score])
-    finals = FinalPlan(recorder(workspace, plan.sweep, "seed"), plan.store, top=3, seeds=2)
+    finals = FinalPlan(recorder(workspace, plan.sweep, "seed"), plan.store, None, top=3, seeds=2)
     for score in (0.8, 0.2, 0.6, 0.6, 0.9):
         play(finals, [score])
     finals.on_report(finals.next_job(), Report(failure="diverged"))

@@ -155,3 +155,12 @@ def test_an_objectives_l2_equals_a_penalty_written_in_the_loss():
 
     torch.testing.assert_close(descend(0, 0.7), descend(0.7, 0))
     assert not torch.allclose(descend(0, 0.7), descend(0, 0), atol=0.1)
+
+
+def test_denormal_numbers_are_flushed_in_an_epoch_and_nowhere_else():
+    def halved():
+        return float(torch.tensor(torch.finfo().tiny) / 2)
+
+    model = Scripted([0.5])
+    model.count = lambda: {"halved": halved()}
+    assert train(model, max_epochs=1)[0].figures["halved"] == 0 < halved()

@@ -1,0 +1,72 @@
+"""harness.api, from a process that has a Ray session of its own."""
+
+import os
+import runpy
+import signal
+import sys
+
+import pandas as pd
+import pytest
+import ray
+
+from harness import api
+from harness.workspace.layout import Workspace
+from recommenders import plugins
+from tests.helpers import call_json, own_project
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(own_project(tmp_path))
+    yield tmp_path
+    plugins.forget()
+
+
+def test_the_example_script_runs_and_leaves_the_caller_s_ray_alone(ray_session, project, monkeypatch, capsys):
+    kept, before = ray.put("mine"), (dict(os.environ), signal.getsignal(signal.SIGINT))
+    monkeypatch.setattr(sys, "argv", ["own_csv.py", "ratings.csv", "2", "3"])
+    runpy.run_path("own_csv.py", run_name="__main__")
+    printed = capsys.readouterr().out
+    assert (ray.get(kept), (dict(os.environ), signal.getsignal(signal.SIGINT))) == ("mine", before)
+
+    for result in api.final():
+        assert f"{result.model}: test NDCG@20 {result.test['ndcg@20'].mean():.2%}" in printed
+        (told,) = call_json("final", "--model", result.model, cwd=project)["results"]
+        assert result.test["ndcg@20"].to_dict() == dict(
+            zip(told["seeds"], told["test"]["ndcg@20"]["values"], strict=True)
+        )
+    swept = api.tune("ease", "ratings.csv", trials=2, stopping=api.Stopping(max_epochs=3))
+    assert (len(swept.trials), swept.score, swept.stop_reason) == (2, swept.trials["score"].max(), "trials")
+    winner = api.load("EASE")
+    pd.testing.assert_frame_equal(winner.recommend(k=3), pd.concat(winner.batches(k=3), ignore_index=True))
+    assert winner.recommend("00003", k=3)["rank"].tolist() == [1, 2, 3]
+
+
+def test_prepare_gives_the_file_s_own_rows(project):
+    data = api.prepare(project / "ratings.csv")
+    rows = pd.read_csv("ratings.csv", dtype={"user": str}).rename(columns={"timestamp": "time"})
+    parts = pd.concat([data.train, data.validation, data.test])
+    assert len(parts.merge(rows.astype({"time": float}), on=["user", "item", "time"])) == len(parts) > 5000
+
+
+def test_train_meets_test_only_when_asked(project):
+    options = {"settings": {"hidden": 16}, "stopping": api.Stopping(max_epochs=2), "tracking": False}
+    plain, tested = (api.train("multivae", "demo", test=test, **options) for test in (False, True))
+    assert (plain.test, plain.validation, plain.config["hidden"]) == (None, tested.validation, 16)
+    assert (plain.curve["epoch"].tolist(), plain.curve["ndcg@20"].max()) == ([1, 2], plain.validation["ndcg@20"])
+    assert (len(Workspace(project).looks()), tested.test["ndcg@20"] > 0) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        (lambda: api.tune("ease", "demo", trials=0), "trials takes a whole number"),
+        (lambda: api.tune(dict, "demo"), "by its name"),
+        (lambda: api.prepare(pd.DataFrame()), "Save a DataFrame first"),
+        (lambda: api.final(), "has no sweep"),
+        (lambda: api.load(mlflow_run="0"), "MLFLOW_TRACKING_URI is not set"),
+    ],
+)
+def test_wrong_input(wrong, message):
+    with pytest.raises(api.InputError, match=message):
+        wrong()

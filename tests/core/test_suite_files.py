@@ -1,0 +1,84 @@
+import re
+
+import pytest
+
+from harness.experiments.suite_files import MAX_BYTES, narrowed, read_suite
+from harness.experiments.suites import check_suite
+from harness.workspace.layout import Workspace
+from recommenders.errors import InputError
+from recommenders.registry import MODELS, model_class
+from recommenders.scenarios import SCENARIOS
+from tests.helpers import own_project
+
+
+def suite(folder, text, **changes):
+    (folder / "suite.yaml").write_text(text)
+    return read_suite(str(folder / "suite.yaml"), None, changes)
+
+
+def test_eval4direc_has_the_paper_s_fourteen_diffusion_models_on_three_datasets_each():
+    cells = read_suite("Eval4DiRec", None, {}).cells
+    diffusion = [cell.request.model for cell in cells if model_class(cell.request.model).uses_diffusion()]
+    assert len(set(diffusion)) == 14 == len(diffusion) / 3
+    assert set(MODELS) - {cell.request.model for cell in cells} == {"seq-diffrec"}
+
+
+@pytest.mark.parametrize("name", ["eval4direc", "du2023", "demo"])
+def test_each_shipped_cell_s_model_fits_its_scenario(name):
+    for cell in read_suite(name, None, {}).cells:
+        assert cell.request.data.scenario in model_class(cell.request.model).scenarios, cell
+
+
+def test_the_demo_covers_every_scenario():
+    assert {cell.request.data.scenario for cell in read_suite("demo", None, {}).cells} == set(SCENARIOS)
+
+
+def test_narrowing():
+    cells = read_suite("eval4direc", None, {}).cells
+    kept = narrowed(cells, ["CF"], ["EASE", "bpr_mf"], ["ML1M"])
+    assert list(map(str, kept)) == ["ease on ml-1m (cf)", "bpr-mf on ml-1m (cf)"]
+    with pytest.raises(InputError, match="No cell of the suite matches"):
+        narrowed(cells, ["poi"], ["ease"], [])
+
+
+def test_paths_start_from_the_file_and_flags_override_it(tmp_path):
+    text = (own_project(tmp_path) / "my_suite.yaml").read_text() + "patience: 7\nmax_epochs: 9\n"
+    own = suite(tmp_path, text, patience=2).cells[-1].request
+    assert (own.model, own.space) == (f"{tmp_path}/my_models.py:TasteDiffusion", tmp_path / "my_space.yaml")
+    assert (own.data.dataset, own.rules.patience, own.rules.max_epochs) == (str(tmp_path / "ratings.csv"), 2, 9)
+
+
+def test_models_that_share_one_scenario_run_in_it(tmp_path):
+    cells = suite(tmp_path, "datasets: demo\nmodels: [ease, SASRec]").cells
+    assert {cell.request.data.scenario for cell in cells} == {"sequential"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "suite.yaml"),
+        ("datasets: demo", "needs models and datasets"),
+        ("datasets: demo\nmodels: [eas]", "Did you mean 'ease'?"),
+        ("datasets: demo\nmodels: [ease, EASE]", "listed twice"),
+        ("datasets: demo\nmodels: ease\ntrails: 3", "trails"),
+        ("datasets: demo\nmodels: ease\ntrials: 0", "trials"),
+        ("datasets: demo\nmodels: ease\nmetric: auc", "Unknown metric"),
+        ("datasets: demo\nmodels: {model: ease, set: {lr: 1}}", "ease: set.lr"),
+        ("datasets: demo\nmodels: {model: ease, space: none.yaml}", "none.yaml"),
+        ("datasets: missing.csv\nmodels: ease", "missing.csv"),
+        ("models: !!python/object/apply:os.getcwd []", "Cannot read"),
+        pytest.param("#" * (MAX_BYTES + 1), "a suite can have", id="large"),
+    ],
+)
+def test_a_slip_is_refused_with_its_place(text, message, tmp_path):
+    with pytest.raises(InputError, match=re.escape(message)):
+        suite(tmp_path, text)
+
+
+def test_the_real_cells_that_cannot_run_say_why(data_dir, tmp_path):
+    whole = read_suite("eval4direc", data_dir, {})
+    cells = narrowed(whole.cells, ["cf"], ["ease"], ["yelp"]) + narrowed(whole.cells, [], ["bm3"], ["baby", "tiktok"])
+    yelp, tiktok, baby = check_suite(Workspace(tmp_path), type(whole)(cells, 3, 1, 1, "tpe"), trains_here=True)
+    assert (yelp.state, baby.state, tiktok.state, tiktok.trials) == ("skipped", "skipped", "waiting", 3)
+    assert "rating" in yelp.reason
+    assert "features" in baby.reason
