@@ -15,7 +15,7 @@ from harness.workspace.records import Rules, Setup
 from recommenders.errors import InputError
 from tests.core.scripted import Scripted, train
 from tests.datasets.samples import HEADER, ROWS
-from tests.helpers import demo, environment, mlflow_runs, run, run_json, write_csv
+from tests.helpers import call, call_json, demo, environment, mlflow_runs, run, write_csv
 
 COMMANDS = ["tune", "final", "train", "prepare", "catalog", "benchmark", "report", "analyze", "recommend"]
 HEAVY = {"torch", "ray", "optuna", "mlflow", "pandas", "numpy", "pyarrow"}
@@ -28,6 +28,10 @@ def without(modules, name, *arguments, cwd):
     return subprocess.run(
         [sys.executable, "-c", script, *arguments], cwd=cwd, env=environment(), capture_output=True, text=True
     )
+
+
+def started(folder):
+    return [path for path in folder.rglob("*") if path.name in ("sweeps", "mlflow.db")]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -56,37 +60,41 @@ def test_training_needs_neither_ray_nor_optuna_nor_mlflow(tmp_path):
         ("--model diffmm --dataset demo --gpus-per-trial 90", f"90 GPUs, and this machine has {device_count()}."),
         ("--model diffmm --dataset demo --sampler tpee", "Did you mean 'tpe'?"),
         ("--model diffmm --dataset demo --space none.yaml", "none.yaml: No such file"),
-        ("--model diffmm --dataset tiktok", "Cannot download"),
     ],
 )
 def test_bad_input_gives_one_message_and_status_2_before_anything_starts(arguments, message, tmp_path):
+    (line,) = call("tune", *arguments.split(), cwd=tmp_path, status=2).stderr.splitlines()
+    assert message in line
+    assert not started(tmp_path)
+
+
+def test_a_download_that_fails_gives_one_message_too(tmp_path):
     with socket.socket() as dead_end:  # a proxy on loopback that accepts nothing stands for "no network"
         dead_end.bind(("127.0.0.1", 0))
         proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
         offline = {"https_proxy": proxy, "HTTPS_PROXY": proxy, "no_proxy": "", "NO_PROXY": ""}
-        done = run("tune", *arguments.split(), cwd=tmp_path, status=2, **offline)
-    *before, last = done.stderr.splitlines()
-    assert message in last
-    assert [line for line in before if not line.startswith("Downloading")] == []
-    assert [path.name for path in tmp_path.rglob("*") if path.name in ("sweeps", "mlflow.db")] == []
+        done = run("tune", "--model", "diffmm", "--dataset", "tiktok", cwd=tmp_path, status=2, **offline)
+    (line,) = (line for line in done.stderr.splitlines() if not line.startswith("Downloading"))
+    assert "Cannot download" in line
+    assert not started(tmp_path)
 
 
 def test_a_dry_run_shows_the_plan_and_starts_nothing(tmp_path):
     (tmp_path / "space.yaml").write_text("extends: diffrec\naxes: {lr: [1e-5, 1e-4], sampler: [ddim, ancestral]}")
     arguments = ["--model", "diffrec", "--dataset", "demo", "--space", "space.yaml", "--set", "steps=5", "--dry-run"]
-    printed = " ".join(run("tune", *arguments, "--concurrency", 1, cwd=tmp_path).stdout.split())
+    printed = " ".join(call("tune", *arguments, "--concurrency", 1, cwd=tmp_path).stdout.split())
     for expected in ("lr 1e-05, 0.0001 by trials", "ddim after training", "Size: 72 trainings", "30, 1 at a time"):
         assert expected in printed
-    assert [path.name for path in tmp_path.rglob("*") if path.name in ("sweeps", "mlflow.db")] == []
+    assert not started(tmp_path)
 
 
 def test_final_without_a_sweep(tmp_path):
-    assert "has no sweep" in run("final", cwd=tmp_path, status=2).stderr
+    assert "has no sweep" in call("final", cwd=tmp_path, status=2).stderr
 
 
 def test_a_single_run_on_own_data_is_tracked(tmp_path):
     write_csv(tmp_path / "[bold]r.csv", [HEADER, *ROWS])
-    result = run_json("train", "--model", "popularity", "--dataset", "[bold]r.csv", cwd=tmp_path)
+    result = call_json("train", "--model", "popularity", "--dataset", "[bold]r.csv", cwd=tmp_path)
     assert (result["epochs"], result["best_epoch"], "test" in result) == (1, 1, False)
     assert set(result["seconds"]) == {"epoch", "validation"}
     (tracked,) = mlflow_runs(tmp_path)[1]
@@ -97,18 +105,12 @@ def test_prepare_says_when_counts_differ_from_the_published_ones(tmp_path):
     write_csv(tmp_path / "r.csv", [HEADER, *ROWS, ROWS[0]])
     published = "{standard: {where: '[red]the report', users: 8, items: 7, interactions: 57}}"
     (tmp_path / "shop.yaml").write_text(f"name: shop\nlayouts: [{{files: r.csv}}]\npublished: {published}")
-    printed = " ".join(run("prepare", "--dataset", "shop.yaml", cwd=tmp_path).stdout.split())
+    printed = " ".join(call("prepare", "--dataset", "shop.yaml", cwd=tmp_path).stdout.split())
     for expected in ("interactions 56 57", "Different from [red]the report: interactions.", "dropped: repeated pair 1"):
         assert expected in printed
-    found = run_json("prepare", "--dataset", "shop.yaml", cwd=tmp_path)
-    assert [found[key] for key in ("users", "items", "interactions", "train", "validation", "test")] == [
-        8,
-        7,
-        56,
-        40,
-        8,
-        8,
-    ]
+    found = call_json("prepare", "--dataset", "shop.yaml", cwd=tmp_path)
+    counts = {"users": 8, "items": 7, "interactions": 56, "train": 40, "validation": 8, "test": 8}
+    assert {key: found[key] for key in counts} == counts
     assert found["fingerprint"] in printed
 
 
