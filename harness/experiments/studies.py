@@ -149,7 +149,7 @@ def long_tail(question: Question) -> Iterator[Design]:
 
 
 def beyond_accuracy(question: Question) -> Iterator[Design]:
-    names = ["Coverage", "Gini", "Novelty (bits)", "Popularity miscalibration"]
+    names = ["Coverage", "Gini", "Novelty (bits)", "Miscalibration of popularity"]
     panel = Panel(title="Top-20 lists", kind="measures", percent=False, points=names, series=[])
     yield _from_lists(
         question, panel, lambda lists, _: [lists.coverage(), lists.gini(), lists.novelty(), lists.miscalibration()]

@@ -52,7 +52,7 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}, anchor
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=name)
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=name)
 def test_every_flag_exists(page, tmp_path):
     for command, *arguments in commands(page):
         call(command, *arguments, "--help", cwd=tmp_path)
@@ -60,7 +60,7 @@ def test_every_flag_exists(page, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=name)
+@pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=name)
 def test_a_page_s_commands_run_in_order(page, ray_session, tmp_path, monkeypatch):
     monkeypatch.chdir(own_project(tmp_path))
     for command, *arguments in runnable(page):

@@ -126,7 +126,9 @@ def test_the_loss_and_its_gradients_are_the_plain_forms(name):
         expected = F.cross_entropy(logits, batch.targets)
     found, weights = small.seeded(model.loss, batch), list(model.parameters())
     torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(torch.autograd.grad(found, weights), torch.autograd.grad(expected, weights))
+    # The fast form leaves out a bias of the keys, which a softmax ignores.
+    gradients = torch.autograd.grad(found, weights, materialize_grads=True)
+    torch.testing.assert_close(gradients, torch.autograd.grad(expected, weights))
 
 
 @pytest.mark.usefixtures("either_layout", "float64")
@@ -261,7 +263,7 @@ def test_empty_short_and_repeated_histories_work(name, settings, history):
     model = build(name, seen, history=history, **settings).train()
     for batch in model.examples(model.data, 1):
         model.loss(batch).backward()
-    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    assert all(weight.grad.isfinite().all() for weight in model.parameters() if weight.grad is not None)
     for each in (seen, [[]]):
         assert scored(model.eval(), asked(each)).isfinite().sum() == len(each) * ITEMS
 
