@@ -62,7 +62,7 @@ def test_every_flag_exists(page, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=name)
 def test_a_page_s_commands_run_in_order(page, ray_session, tmp_path, monkeypatch):
-    monkeypatch.chdir(own_project(tmp_path))
+    own_project(tmp_path)
     for command, *arguments in runnable(page):
         for flag, value in list(pairwise(arguments)):
             if flag == "--dataset" and not (tmp_path / value).exists():
@@ -71,6 +71,7 @@ def test_a_page_s_commands_run_in_order(page, ray_session, tmp_path, monkeypatch
                 (tmp_path / value).write_text(blocks(page, "yaml")[0])
         done = call(command, *arguments, *BRIEF.get(command, []), cwd=tmp_path)
         assert done.stdout + done.stderr
+    monkeypatch.chdir(own_project(tmp_path / "python"))
     for snippet in blocks(page, "python"):
         exec(snippet, {})
     plugins.forget()
