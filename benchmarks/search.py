@@ -6,6 +6,7 @@ No search gets the authors' settings as its first trial. Trials run one at a tim
 
 import itertools
 import json
+import math
 import statistics
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from harness.workspace.records import Space
 
 SEEDS = 20
 TRIALS = 30  # a sweep's default
+ALLOWED = 0.1  # of the exhaustive search's epochs; a search is followed no further than this, or its trials
 NEAR = 0.99  # of the grid's best score
 SEARCHES = {
     "default (TPE, ASHA)": {},
@@ -49,19 +51,22 @@ def replay(study: Study, curves: dict[str, list[float]]) -> Iterator[tuple[int, 
 
 def summarise(space: Space, curves: dict[str, list[float]], options: dict) -> str:
     total, top = sum(map(len, curves.values())), max(map(max, curves.values()))
-    costs, ends = [], []
+    costs, reached, ends = [], [], []
     for seed in range(SEEDS):
         steps = []
         for spent, best in replay(Study(space, seed=seed, **options), curves):
             steps.append((spent / total, best / top))
-            if len(steps) >= TRIALS and best >= NEAR * top:
+            if len(steps) >= TRIALS and spent > ALLOWED * total:
                 break
-        costs.append(next((share for share, quality in steps if quality >= NEAR), float("inf")))
+        in_time = [(share, quality) for share, quality in steps if share <= ALLOWED]
+        costs.append(next((share for share, quality in in_time if quality >= NEAR), math.inf))
+        reached.append(in_time[-1][1])
         ends.append(steps[TRIALS - 1])
     shares, qualities = zip(*ends, strict=True)
     cells = [
-        f"{statistics.median(costs):.1%}",
-        f"{sum(cost <= 0.1 for cost in costs)} of {SEEDS}",
+        f"{median:.1%}" if math.isfinite(median := statistics.median(costs)) else f"over {ALLOWED:.0%}",
+        f"{sum(map(math.isfinite, costs))} of {SEEDS}",
+        f"{statistics.fmean(reached):.2%} (worst {min(reached):.2%})",
         f"{statistics.fmean(shares):.1%}",
         f"{statistics.fmean(qualities):.2%}",
         f"{sum(quality >= NEAR for quality in qualities)} of {SEEDS}",
@@ -75,7 +80,9 @@ def main(path: Path, graces: list[int]) -> None:
     space, tops = Space(axes=grid, reference={}, reference_trial=False), [max(curve) for curve in curves.values()]
     near, epochs = sum(score >= NEAR * max(tops) for score in tops), sum(map(len, curves.values()))
     print(f"{len(curves)} configs, {epochs:,} epochs, best {max(tops):.2%}, {near} within 1% of it")
-    print(f"search | median epochs to 1% | seeds there in a tenth | {TRIALS} trials: epochs | score | seeds within 1%")
+    print(
+        f"search | median epochs to 1% | a tenth: seeds there | score | {TRIALS} trials: epochs | score | seeds there"
+    )
     for name, options in ({f"grace {grace}": {"grace": grace} for grace in graces} or SEARCHES).items():
         print(f"{name} | {summarise(space, curves, options)}", flush=True)
 
