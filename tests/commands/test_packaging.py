@@ -54,5 +54,6 @@ def test_the_installed_wheel_does_the_main_job_beside_a_user_s_own_data_module(t
         succeed(python, "-m", *arguments, cwd=project)
     table = succeed(python, "-m", "harness.report", "--format", "latex", cwd=project)
     assert ("\nDiffMM & " in table, "\nTasteDiffusion & " in table) == (True, True)
-    assert Workspace(project).sweeps()[1].trials()[0].config["hidden"] == 24
+    firsts = {trial.setup.model: trial for sweep in Workspace(project).sweeps() for trial in sweep.trials()[:1]}
+    assert firsts[model].config["hidden"] == 24
     shutil.rmtree(tmp_path / "venv")  # pytest keeps its last folders, and this one takes gigabytes
