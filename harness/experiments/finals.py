@@ -132,7 +132,8 @@ class Finals:
         write_config(runs[0], sweep.final_config)
         figures = {f"test_mean/{name}": spread.mean for name, spread in final.test.items()}
         figures |= {f"test_std/{name}": spread.std for name, spread in final.test.items() if spread.std is not None}
-        mirror.copy_sweep("complete", figures, {"final_trial": winner}, [sweep.final_record, sweep.final_config])
+        files = [*sweep.path.glob("*.yaml"), *sweep.figures.glob("*.png")]  # the sweep's too, which MLflow may lack
+        mirror.copy_sweep("complete", figures, {"final_trial": winner}, [sweep.final_record, *files])
         best = runs[seeds.index(final.best_seed)]
         mirror.copy_winner(best, sweep.seed(winner, best.seed), self.workspace.prepared / sweep.record.prepared)
         return final
