@@ -20,7 +20,7 @@ class SparseMatrix:
         self, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int], *, in_order: bool = False
     ) -> None:
         """``in_order`` promises that the entries come by row and then by column."""
-        order = slice(None) if in_order else torch.argsort(rows * shape[1] + columns)
+        order: slice | Tensor = slice(None) if in_order else torch.argsort(rows * shape[1] + columns)
         self.rows, self.columns, self.values = rows[order], columns[order], values[order]
         self.shape = shape
         self._offsets = torch.searchsorted(self.rows, torch.arange(shape[0], device=rows.device))
