@@ -22,7 +22,7 @@ def succeed(*command, cwd):
 
 
 def test_make_demo_ends_with_a_report_of_all_five_scenarios(tmp_path):
-    printed = succeed("make", "demo", f"DEMO_WORKSPACE={tmp_path}", cwd=ROOT)
+    printed = succeed("make", "--no-print-directory", "demo", f"DEMO_WORKSPACE={tmp_path}", cwd=ROOT)
     assert f"{tmp_path}/runs/report/report.html" in printed.splitlines()[-1]
     page = (tmp_path / "runs/report/report.html").read_text("utf-8")
     for scenario in SCENARIOS:
