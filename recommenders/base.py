@@ -1,6 +1,6 @@
 """The model interface."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
@@ -59,6 +59,10 @@ class Recommender(nn.Module, Generic[ConfigT]):
         who = f"With {data.user_count:,} users, {data.item_count:,} items and these settings, {cls.__name__}"
         require_memory(cls.memory_needed(config, data), data.device, who)
 
+    def examples(self, data: TrainingData, batch_size: int) -> Iterator[Any]:
+        """One pass of batches. Override it for batches that depend on the settings."""
+        return type(self).batches(data, batch_size)
+
     def loss(self, batch: Any) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} needs a loss, or stages of its own")
 
@@ -80,5 +84,5 @@ class Recommender(nn.Module, Generic[ConfigT]):
             raise TypeError(f"{type(self).__name__} needs a GradientConfig, or stages of its own")
         parameters = list(self.parameters())
         objective = Objective("train", self.loss, parameters, config.lr, config.weight_decay, l2=self.weight_penalty())
-        epoch = [Pass(type(self).batches, config.batch_size, [objective])]
+        epoch = [Pass(self.examples, config.batch_size, [objective])]
         return [Stage("train", epoch, OnValidation(config.check_every))]

@@ -1,4 +1,7 @@
-"""The kinds of batch that a model can ask for. Each function makes one shuffled pass over the training data."""
+"""The kinds of batch that a model can ask for. Each function makes one shuffled pass over the training data.
+
+Whatever needs a size from the device is worked out before the first batch, so that no step waits for it.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recommenders.inputs import TrainingData
+from recommenders.inputs import Histories, TrainingData
+from recommenders.layers.graphs import binary_rows
+from recommenders.layers.sparse import SparseMatrix
 
 BatchKind = Callable[[TrainingData, int], Iterator[Any]]
 
@@ -41,8 +46,18 @@ def shuffled_users(data: TrainingData, batch_size: int) -> Iterator[Tensor]:
 
 def user_rows(data: TrainingData, batch_size: int) -> Iterator[UserRows]:
     """Every user's row of the interaction matrix."""
-    for users in shuffled_users(data, batch_size):
-        yield UserRows(users, data.histories[users].dense(data.item_count))
+    order = torch.randperm(data.user_count, device=data.device)
+    blocks = binary_rows(data.histories[order], data.item_count).row_blocks(batch_size)
+    for users, rows in zip(torch.split(order, batch_size), blocks, strict=True):
+        yield UserRows(users, rows.dense())
+
+
+def sparse_rows(
+    data: TrainingData, batch_size: int, rows: Callable[[Histories, int], SparseMatrix] = binary_rows
+) -> Iterator[SparseMatrix]:
+    """Every user's row, as ``rows`` makes it from their history and the number of items."""
+    order = torch.randperm(data.user_count, device=data.device)
+    return rows(data.histories[order], data.item_count).row_blocks(batch_size)
 
 
 def pairs(data: TrainingData, batch_size: int) -> Iterator[Pairs]:

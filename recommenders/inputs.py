@@ -35,10 +35,10 @@ class Histories:
     def lengths(self) -> Tensor:
         return self.ends - self.starts
 
-    def pairs(self) -> tuple[Tensor, Tensor]:
-        """The row and the item of every event, row by row."""
+    def pairs(self, events: int | None = None) -> tuple[Tensor, Tensor]:
+        """The row and the item of every event, row by row. Their number, if known, saves a wait for the device."""
         lengths = self.lengths
-        rows = torch.repeat_interleave(lengths)
+        rows = torch.repeat_interleave(lengths, output_size=events)
         shift = self.ends - lengths.cumsum(0)
         return rows, self.items[torch.arange(len(rows), device=rows.device) + shift[rows]]
 
@@ -48,11 +48,10 @@ class Histories:
         keys = torch.unique(rows * width + items)
         return keys // width, keys % width
 
-    def dense(self, width: int, dtype: torch.dtype | None = None) -> Tensor:
+    def dense(self, width: int, dtype: torch.dtype | None = None, events: int | None = None) -> Tensor:
         """Binary rows, (rows, width). Meant for one batch, never for all users."""
         matrix = torch.zeros(len(self), width, dtype=dtype, device=self.items.device)
-        matrix[self.pairs()] = 1
-        return matrix
+        return matrix.index_put_(self.pairs(events), matrix.new_ones(()))
 
 
 @dataclass(frozen=True)

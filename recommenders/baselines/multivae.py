@@ -15,7 +15,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from recommenders.base import Recommender
-from recommenders.batches import shuffled_users
+from recommenders.batches import sparse_rows
 from recommenders.config import Dropout, GradientConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.dense import Affine
@@ -40,7 +40,7 @@ class MultiVAE(Recommender[MultiVAEConfig]):
 
     config_class = MultiVAEConfig
     scenarios = COLLABORATIVE
-    batches = shuffled_users
+    batches = sparse_rows
     small_settings: ClassVar = {"hidden": 64, "latent": 16, "batch_size": 100, "lr": 0.01, "anneal_updates": 10}
 
     def __init__(self, config: MultiVAEConfig, data: TrainingData) -> None:
@@ -65,15 +65,14 @@ class MultiVAE(Recommender[MultiVAEConfig]):
         hidden = torch.tanh(rows.with_values(unit) @ self.read.weight + self.read.bias)
         return self.to_posterior.forward(hidden).chunk(2, dim=1)
 
-    def loss(self, users: Tensor) -> Tensor:
-        rows = binary_rows(self.data.histories[users], self.data.item_count)
+    def loss(self, rows: SparseMatrix) -> Tensor:
         mean, log_variance = self.posterior(rows)
         logits = self.decoder(mean + torch.randn_like(mean) * torch.exp(log_variance / 2))
         likelihood = F.log_softmax(logits, dim=1)[rows.rows, rows.columns].sum()
         divergence = (log_variance.exp() + mean.square() - 1 - log_variance).sum() / 2
         beta = (self.updates / self.config.anneal_updates).clamp(max=self.config.kl_cap)
         self.updates.add_(1)
-        return (beta * divergence - likelihood) / len(users)
+        return (beta * divergence - likelihood) / rows.shape[0]
 
     def score(self, queries: Queries) -> Tensor:
         scores: Tensor = self.decoder(self.posterior(binary_rows(queries.histories, self.data.item_count))[0])

@@ -64,7 +64,8 @@ class PTUPCDR(CrossDomainRecommender[PTUPCDRConfig]):
         events = histories.ends[:, None] - 1 - torch.arange(self.longest, device=users.device)
         real = (events >= histories.starts[:, None])[:, :, None]
         vectors = self.source.items[histories.items[events.clamp(min=0)]]  # (users, history, width)
-        logits: Tensor = self.attention(vectors).masked_fill(~real, torch.finfo(vectors.dtype).min)
+        logits: Tensor = self.attention(vectors)
+        logits = logits.masked_fill(~real, torch.finfo(logits.dtype).min)
         return ((logits.softmax(1) * real).mT @ vectors)[:, 0]
 
     def transfer(self, users: Tensor) -> Tensor:

@@ -18,8 +18,9 @@ from torch import Tensor, nn
 
 from recommenders.config import Dropout
 from recommenders.inputs import Queries, TrainingData
+from recommenders.layers.dropout import Drop
 from recommenders.layers.packing import Packing
-from recommenders.layers.transformer import Drop, initialise, layer_norm, small_table
+from recommenders.layers.transformer import initialise, layer_norm, small_table
 from recommenders.sequential.base import SequenceConfig, SequenceRecommender
 from recommenders.sequential.batches import NextItems, Sequences, query_sequences, user_windows
 

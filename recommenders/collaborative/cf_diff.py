@@ -23,6 +23,7 @@ from recommenders.diffusion.encoded_chain import EncodedChain
 from recommenders.diffusion.process import Denoiser
 from recommenders.inputs import TrainingData
 from recommenders.layers.dense import time_code
+from recommenders.layers.dropout import attention, drop
 from recommenders.layers.graphs import binary_rows
 from recommenders.layers.mirror_mlp import TIME_WIDTH
 from recommenders.layers.sparse import SparseMatrix
@@ -55,6 +56,21 @@ class CFDiffConfig(RowDiffusionConfig):
     hop_weight: NonNegativeFloat = 1.0  # multiplies the variant's gains
 
 
+class CrossAttention(nn.Module):
+    """PyTorch's multi-head layer, with the cheaper dropout."""
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.layer = nn.MultiheadAttention(TOKEN_WIDTH, heads, batch_first=True)
+
+    def forward(self, queries: Tensor, tokens: Tensor) -> Tensor:
+        layer = self.layer
+        maps = zip((queries, tokens, tokens), layer.in_proj_weight.chunk(3), layer.in_proj_bias.chunk(3), strict=True)
+        query, key, value = (torch.unflatten(F.linear(*one), 2, (layer.num_heads, -1)).transpose(1, 2) for one in maps)
+        found = attention(query, key, value, None, DROPOUT * self.training)
+        return layer.out_proj.forward(found.transpose(1, 2).flatten(2))
+
+
 class CrossHopNetwork(nn.Module):
     def __init__(self, config: CFDiffConfig, item_count: int) -> None:
         super().__init__()
@@ -63,9 +79,7 @@ class CrossHopNetwork(nn.Module):
         self.time = nn.Linear(TIME_WIDTH, TIME_WIDTH)
         self.lift_row = nn.Linear(1, TOKEN_WIDTH)
         self.lift_hops = nn.ModuleList(nn.Linear(1, TOKEN_WIDTH) for _ in self.variant.gains)
-        self.attention = nn.ModuleList(
-            nn.MultiheadAttention(TOKEN_WIDTH, self.variant.heads, DROPOUT, batch_first=True) for _ in range(LAYERS)
-        )
+        self.attention = nn.ModuleList(CrossAttention(self.variant.heads) for _ in range(LAYERS))
         self.mix = nn.ModuleList(nn.Linear(TOKEN_WIDTH, TOKEN_WIDTH) for _ in range(LAYERS))
         self.lower = nn.Linear(TOKEN_WIDTH, 1)
         self.decode = nn.Linear(config.hidden + TIME_WIDTH, item_count)
@@ -76,7 +90,7 @@ class CrossHopNetwork(nn.Module):
     def core(self, hops: Sequence[Tensor], encoded: Tensor, timesteps: Tensor) -> Tensor:
         """From the encoded hops, and the row's encoding before its bias, to (batch, tokens)."""
         time = self.time(time_code(timesteps, TIME_WIDTH, encoded.dtype))
-        row = F.dropout(encoded + self.encode.bias, DROPOUT, self.training)
+        row = drop(encoded + self.encode.bias, DROPOUT, self.training)
         tokens = self.lift_row(torch.cat([row, time], dim=1)[..., None])  # (batch, tokens, 16)
         results = [
             share * self._attend(lift(torch.cat([hop, time], dim=1)[..., None]), tokens, self.hop_weight * gain)
@@ -87,12 +101,12 @@ class CrossHopNetwork(nn.Module):
         return torch.tanh(self.lower(sum(results[1:], results[0]))[..., 0])
 
     def _attend(self, hop: Tensor, tokens: Tensor, gain: float) -> Tensor:
-        for layer, (attention, mix) in enumerate(zip(self.attention, self.mix, strict=True)):
+        for layer, (cross, mix) in enumerate(zip(self.attention, self.mix, strict=True)):
             tokens = tokens.tanh() if layer else tokens
-            found, _ = attention(hop, tokens, tokens, need_weights=False)
+            found = cross(hop, tokens)
             found = F.normalize(found, dim=1) if self.variant.unit_length else found
-            tokens = tokens + gain * F.dropout(found, self.variant.dropout, self.training)
-            tokens = mix(F.dropout(tokens, DROPOUT, self.training))
+            tokens = tokens + gain * drop(found, self.variant.dropout, self.training)
+            tokens = mix(drop(tokens, DROPOUT, self.training))
         return tokens
 
 
@@ -100,6 +114,7 @@ class CFDiff(RowDiffusion[CFDiffConfig]):
     """DiffRec, with cross-attention from the user's multi-hop neighbourhood."""
 
     config_class = CFDiffConfig
+    version = 2
     small_settings: ClassVar = {"hidden": 22, "steps": 3, "batch_size": 50, "lr": 0.01}
 
     def __init__(self, config: CFDiffConfig, data: TrainingData) -> None:
@@ -112,7 +127,7 @@ class CFDiff(RowDiffusion[CFDiffConfig]):
     @classmethod
     def memory_needed(cls, config: CFDiffConfig, data: TrainingData) -> int:
         maps = LAYERS * (config.hops - 1) * VARIANTS[config.hops].heads * min(config.batch_size, data.user_count)
-        # PyTorch has no fused attention with dropout on a CPU. It keeps three float32 copies of each map.
+        # There is no fused attention with dropout on a CPU, so the backward pass needs three float32 copies of each map.
         attention = 12 * maps * (config.hidden + TIME_WIDTH) ** 2 if data.device.type == "cpu" else 0
         return autoencoder_bytes(data, config.hidden, config.batch_size) + attention
 

@@ -1,15 +1,14 @@
 """DiffRec's way to train and score, which its descendants keep while they change the network or the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, Self, TypeVar
 
 import numpy as np
-import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 from torch import Tensor, nn
 
 from recommenders.base import Recommender
-from recommenders.batches import shuffled_users
+from recommenders.batches import sparse_rows
 from recommenders.diffusion.config import LinearVarianceConfig
 from recommenders.diffusion.encoded_chain import EncodedChain
 from recommenders.diffusion.process import Denoiser, Prediction
@@ -19,6 +18,7 @@ from recommenders.diffusion.schedules import Schedule
 from recommenders.diffusion.timesteps import ImportanceSampler
 from recommenders.inputs import Histories, Queries, TrainingData
 from recommenders.layers.graphs import binary_rows
+from recommenders.layers.losses import row_errors
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import SCORING, Scorer
@@ -51,7 +51,6 @@ class RowDiffusion(Recommender[ConfigT]):
     """Denoises a user's whole row. The scores are the end of a reverse process that starts from that row."""
 
     scenarios = COLLABORATIVE
-    batches = shuffled_users
     affects: ClassVar = dict.fromkeys(["inference_steps", "sampler", "start_step"], SCORING)
 
     def __init__(self, config: ConfigT, data: TrainingData) -> None:
@@ -79,11 +78,13 @@ class RowDiffusion(Recommender[ConfigT]):
     def weight_penalty(self) -> float:
         return self.config.l2
 
-    def loss(self, users: Tensor) -> Tensor:
-        rows = self.rows(self.data.histories[users])
-        timesteps, importance = self.importance.draw(len(users))
+    def examples(self, data: TrainingData, batch_size: int) -> Iterator[SparseMatrix]:
+        return sparse_rows(data, batch_size, lambda histories, _: self.rows(histories))
+
+    def loss(self, rows: SparseMatrix) -> Tensor:
+        timesteps, importance = self.importance.draw(rows.shape[0])
         noisy, target = self.process.corrupt(rows.dense(), timesteps)
-        errors = F.mse_loss(self.denoiser(rows)(noisy, timesteps), target, reduction="none").mean(1)
+        errors = row_errors(self.denoiser(rows)(noisy, timesteps), target)
         losses = self.loss_weights[timesteps] * errors
         self.importance.record(timesteps, losses)
         return (importance * losses).mean()

@@ -20,7 +20,7 @@ def view_contrast(views: Tensor) -> Tensor:
 def cosine_contrasts(first: Tensor, second: Tensor, weights: Tensor, temperature: float) -> Tensor:
     """The weighted sum of that loss, on cosines, over separate problems. Each view is (problems, pairs, width)."""
     views = F.normalize(torch.cat([first, second], dim=1), dim=2) / math.sqrt(temperature)
-    return cast(Tensor, _Contrasts.apply(views, weights))  # type: ignore[no-untyped-call]
+    return cast(Tensor, _Contrasts.apply(views.to(weights.dtype), weights))  # type: ignore[no-untyped-call]
 
 
 class _Contrasts(torch.autograd.Function):
@@ -33,14 +33,14 @@ class _Contrasts(torch.autograd.Function):
         losses, gradient = -(views * partners).sum(2), partners.mul_(-2)
         size = max(1, (CPU_SIMILARITIES if views.is_cpu else SIMILARITIES) // count**2)
         for chunk, loss, slope in zip(*(torch.split(each, size) for each in (views, losses, gradient)), strict=True):
-            odds = (chunk @ chunk.mT).exp_()
+            odds = (chunk @ chunk.mT).to(views.dtype).exp_()
             odds.diagonal(dim1=1, dim2=2).zero_()
             totals = odds.sum(2)
             loss.add_(totals.log())
             shares = totals.reciprocal()
             slope.baddbmm_(odds.mul_(shares[:, :, None] + shares[:, None]), chunk)
         ctx.save_for_backward(gradient.mul_(weights[:, None, None] / count))
-        return weights @ losses.mean(1)
+        return (weights * losses.mean(1)).sum()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:

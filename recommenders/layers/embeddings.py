@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from recommenders.batches import Triples
 from recommenders.inputs import TrainingData
 from recommenders.layers.graphs import adjacency, layer_mean
-from recommenders.layers.losses import bpr
+from recommenders.layers.losses import penalised_bpr
 from recommenders.stages import Scorer
 
 
@@ -26,8 +26,9 @@ class GraphEmbeddings(nn.Module):
         """BPR, plus l2 / 2 times the squared norms of a triple's three rows of the table."""
         rows = batch.nodes(self.sizes[0])
         own = self.table.index_select(0, rows)
-        vectors = own if self.graph is None else self.nodes().index_select(0, rows)
-        return bpr(*vectors.chunk(3)) + own.square().sum() * (l2 / 2 / len(batch.users))
+        if self.graph is None:
+            return penalised_bpr(own, l2)
+        return penalised_bpr(self.nodes().index_select(0, rows), 0) + own.square().sum() * (l2 / 2 / len(batch.users))
 
     def scorer(self) -> Scorer:
         return inner_products(*self.nodes().split_with_sizes(self.sizes))

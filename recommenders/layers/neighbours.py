@@ -23,8 +23,9 @@ def blocks(count: int, width: int) -> Iterator[slice]:
 
 def product_blocks(left: SparseMatrix, right: SparseMatrix) -> Iterator[tuple[slice, Tensor]]:
     """The rows of ``left @ right``, dense."""
-    for rows in blocks(left.shape[0], max(right.shape)):
-        yield rows, (right.transposed @ left.row_block(rows).dense().T).T
+    width = max(right.shape)
+    for rows, block in zip(blocks(left.shape[0], width), left.row_blocks(rows_per_block(width)), strict=True):
+        yield rows, (right.transposed @ block.dense().T).T
 
 
 class Neighbours(nn.Module):

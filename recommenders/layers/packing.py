@@ -11,7 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-GROUP_BY_LENGTH = ("cpu",)  # elsewhere a kernel launch costs more than a grid's empty cells
+from recommenders.layers.hardware import waits_are_free
+
 SHORTEST_GROUP = 4
 
 # (sequences, width, ...) and which of those cells are real, (sequences, width) -> (sequences, width or 1, ...)
@@ -105,7 +106,7 @@ class Packing:
 
     def _groups(self) -> list[tuple[Tensor, int]]:
         """The sequences that share a grid, and its width. Lengths in a group are within a factor of two."""
-        if self.lengths.device.type not in GROUP_BY_LENGTH:
+        if not waits_are_free(self.lengths):
             return [(self._count(len(self)), self.longest)]
         sizes = self.lengths.clamp(min=SHORTEST_GROUP).log2().ceil()
         groups = [(sizes == size).nonzero()[:, 0] for size in torch.unique(sizes)]

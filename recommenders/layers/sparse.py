@@ -1,7 +1,9 @@
 """Products with a constant sparse matrix."""
 
+from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import Any, cast
 
 import torch
@@ -36,11 +38,14 @@ class SparseMatrix:
         vars(other).pop("transposed", None)
         return other
 
-    def row_block(self, rows: slice) -> "SparseMatrix":
-        entries = slice(*torch.searchsorted(self.rows, self.rows.new_tensor([rows.start, rows.stop])).tolist())
-        shape = (rows.stop - rows.start, self.shape[1])
-        shifted = self.rows[entries] - rows.start
-        return SparseMatrix(shifted, self.columns[entries], self.values[entries], shape, in_order=True)
+    def row_blocks(self, size: int) -> Iterator["SparseMatrix"]:
+        """``size`` rows at a time. Only the first block waits for the device."""
+        bounds = [*self._offsets[::size].tolist(), len(self.rows)]
+        for first, entries in zip(range(0, self.shape[0], size), starmap(slice, pairwise(bounds)), strict=True):
+            shape = (min(size, self.shape[0] - first), self.shape[1])
+            yield SparseMatrix(
+                self.rows[entries] - first, self.columns[entries], self.values[entries], shape, in_order=True
+            )
 
     def row_sums(self) -> Tensor:
         return self.values.new_zeros(self.shape[0]).index_add_(0, self.rows, self.values)
@@ -50,7 +55,7 @@ class SparseMatrix:
         return self.values.new_zeros(self.shape).index_put_((self.rows, self.columns), self.values)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        return cast(Tensor, _Product.apply(self, dense))  # type: ignore[no-untyped-call]
+        return cast(Tensor, _Product.apply(self, dense.to(self.values.dtype)))  # type: ignore[no-untyped-call]
 
 
 class _Product(torch.autograd.Function):

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recommenders.layers.dense import xavier_linear
+from recommenders.layers.dropout import Drop, attention
 from recommenders.layers.packing import Packing
 
 INITIAL_DEVIATION = 0.02
@@ -30,18 +30,6 @@ def small_table(rows: int, width: int, mean: float = 0.0) -> nn.Parameter:
     return nn.Parameter(torch.randn(rows, width) * INITIAL_DEVIATION + mean)
 
 
-class Drop(nn.Dropout):
-    """Dropout. On a CPU the draws are most of its cost, so each value gets 16 random bits, four from one draw."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        if self.training and self.p and values.is_cpu:
-            count, kept = values.numel(), math.ceil((1 - self.p) * 2**16)
-            words = values.new_empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-            draws = words.view(torch.int16)[:count].view(values.shape).to(values.dtype)
-            return values * draws.lt_(kept - 2**15).mul_(2**16 / kept)
-        return F.dropout(values, self.p, self.training)
-
-
 class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float, causal: bool = False) -> None:
         super().__init__()
@@ -60,8 +48,7 @@ class SelfAttention(nn.Module):
     def attend(self, query: Tensor, key: Tensor, value: Tensor, real: Tensor) -> Tensor:
         # Empty cells come after the real ones, so a causal mask hides them too. A last token has no future to hide.
         causal = self.causal and query.shape[2] > 1
-        mask = None if causal else real[:, None, None]
-        return F.scaled_dot_product_attention(query, key, value, mask, self.dropout * self.training, is_causal=causal)
+        return attention(query, key, value, None if causal else real, self.dropout * self.training, causal)
 
 
 class RelativeAttention(SelfAttention):

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recommenders.layers.dense import ddpm_time_code
+from recommenders.layers.dropout import Drop
 
 WIDTHS = (8, 16, 16, 16)
 BLOCKS = 2  # on each level going down; going up has one more
@@ -29,7 +30,7 @@ class Residual(nn.Module):
         super().__init__()
         self.first = nn.Sequential(_norm(inputs), nn.SiLU(), _convolution(inputs, outputs))
         self.time = nn.Linear(TIME_WIDTH, outputs)
-        self.second = nn.Sequential(_norm(outputs), nn.SiLU(), nn.Dropout(0.1), _convolution(outputs, outputs))
+        self.second = nn.Sequential(_norm(outputs), nn.SiLU(), Drop(0.1), _convolution(outputs, outputs))
         self.shortcut = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
 
     def forward(self, image: Tensor, time: Tensor) -> Tensor:

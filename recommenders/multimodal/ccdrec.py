@@ -9,8 +9,9 @@ the pruning and validation settings, and a hard negative that cannot be had give
 extension, each modality is one token and one graph, however many there are.
 """
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
@@ -58,6 +59,24 @@ class CCDRecConfig(LinearBetaConfig):
         """The pool of a zero-based epoch. The first has none, and one past the last stands for the final vectors."""
         ends = [self.first_pool_epochs + stretch * self.pool_epochs for stretch in range(3)] + [self.curriculum_end]
         return next((pool for pool, end in enumerate(ends) if epoch <= end), len(ends)) if epoch else None
+
+
+@dataclass(frozen=True)
+class CountedTriples(Triples):
+    items: Tensor  # the distinct positives and negatives
+    counts: Tensor  # of each
+    events: int  # in the users' histories
+
+    @classmethod
+    def of(cls, batch: Triples, data: TrainingData) -> Self:
+        items, counts = torch.unique(torch.cat([batch.positives, batch.negatives]), return_counts=True)
+        events = int(data.histories[batch.users].lengths.sum())
+        return cls(batch.users, batch.positives, batch.negatives, items, counts, events)
+
+
+def counted_triples(data: TrainingData, batch_size: int) -> Iterator[CountedTriples]:
+    """All are counted before the first step, since counting waits for the device."""
+    return iter([CountedTriples.of(batch, data) for batch in triples(data, batch_size)])
 
 
 class TokenAttention(nn.Module):
@@ -121,7 +140,11 @@ class CCDRec(Recommender[CCDRecConfig]):
     def stages(self) -> Sequence[Stage]:
         config = self.config
         objective = Objective("train", self.loss, list(self.parameters()), config.lr, config.weight_decay, l2=config.l2)
-        epoch: list[Pass | Step] = [Step(self.begin), Pass(triples, config.batch_size, [objective]), Step(self.refresh)]
+        epoch: list[Pass | Step] = [
+            Step(self.begin),
+            Pass(counted_triples, config.batch_size, [objective]),
+            Step(self.refresh),
+        ]
         return [Stage("train", epoch, OnValidation(config.check_every))]
 
     def item_graph(self) -> SparseMatrix:
@@ -157,30 +180,29 @@ class CCDRec(Recommender[CCDRecConfig]):
         users, items = nodes.split_with_sizes([len(self.users), len(self.items)])
         return users, items + context
 
-    def loss(self, batch: Triples) -> Tensor:
-        config = self.config
-        diffused, counts = torch.unique(torch.cat([batch.positives, batch.negatives]), return_counts=True)
+    def loss(self, batch: CountedTriples) -> Tensor:
+        config, diffused, counts = self.config, batch.items, batch.counts
         clean = self.items.index_select(0, diffused)
         timesteps = antithetic_timesteps(len(clean), config.steps, clean.device)
         estimate = self.denoiser.given(self.features(diffused))(self.process.corrupt(clean, timesteps)[0], timesteps)
         diffusion: Tensor = (counts * (estimate - clean).square().mean(1)).sum() / counts.sum()
 
         context = self.similar_items @ self.items
-        mixed = torch.lerp(context.index_select(0, diffused), estimate, config.denoised_share)
+        mixed = torch.lerp(context.index_select(0, diffused), estimate.to(context.dtype), config.denoised_share)
         users, items = self.propagate(self.training_graph, context.index_copy(0, diffused, mixed), context)
         chosen = torch.cat([batch.positives, batch.negatives, self.hard_negatives(batch, items.detach())])
         users, (positives, uniform, hard) = users.index_select(0, batch.users), items.index_select(0, chosen).chunk(3)
         ranking = torch.lerp(bpr(users, positives, uniform), bpr(users, positives, hard), config.hard_weight)
         return ranking + config.diffusion_weight * diffusion
 
-    def hard_negatives(self, batch: Triples, final_items: Tensor) -> Tensor:
+    def hard_negatives(self, batch: CountedTriples, final_items: Tensor) -> Tensor:
         """Of a random tenth of the items, one of the unseen tenth that are most like the positive in the pool."""
         count, device = self.data.item_count, self.data.device
         if self.pool is None or count < 100:
             return batch.negatives
         pool = self.pools[self.pool] if self.pool < len(self.pools) else final_items
         candidates = torch.randint(count, (count // 10,), device=device)
-        seen = self.data.histories[batch.users].dense(count, torch.bool)[:, candidates]
+        seen = self.data.histories[batch.users].dense(count, torch.bool, batch.events)[:, candidates]
         closest = (pool[batch.positives] @ pool[candidates].T).masked_fill_(seen, -torch.inf).topk(count // 100).indices
         picked = closest.gather(1, torch.randint(count // 100, (len(closest), 1), device=device))
         return torch.where(seen.gather(1, picked)[:, 0], batch.negatives, candidates[picked[:, 0]])

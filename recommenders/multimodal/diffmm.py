@@ -26,9 +26,10 @@ from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers.embeddings import inner_products, xavier_table
 from recommenders.layers.graphs import binary_rows, layer_sum, looped_adjacency, thinned
-from recommenders.layers.losses import bpr, info_nce
+from recommenders.layers.losses import bpr, info_nce, row_errors
 from recommenders.layers.mirror_mlp import MirrorMLP
 from recommenders.layers.modalities import require_features
+from recommenders.layers.norms import unit_rows
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, Step
 
@@ -78,18 +79,18 @@ class GraphRecommender(nn.Module):
         return [project(features) for project, features in zip(self.projections, self.features, strict=True)]
 
     def unit_features(self) -> list[Tensor]:
-        return [F.normalize(features) for features in self.projected_features()]
+        return [unit_rows(features) for features in self.projected_features()]
 
     def main_view(self, unit_features: Sequence[Tensor], modality_graphs: Sequence[SparseMatrix]) -> Tensor:
         shares = self.modality_logits.softmax(0)
         # The shares sum to one and propagation is linear, so the features can be mixed first and propagated once.
-        mixed = torch.tensordot(shares, torch.stack(list(unit_features)), dims=1)
+        mixed = torch.tensordot(shares, torch.stack(list(unit_features)).to(shares.dtype), dims=1)
         first = self.graph @ torch.cat([self.users, mixed])
         nodes = first + self.graph @ torch.cat([first[: len(self.users)], self.items])
         identities = torch.cat([self.users, self.items])
         for share, graph in zip(self.config.graph_weight * shares, modality_graphs, strict=True):
-            nodes = nodes + share * (graph @ identities)
-        return layer_sum(self.graph, nodes, self.config.layers) + self.config.residual_weight * F.normalize(nodes)
+            nodes = nodes.addcmul(graph @ identities, share)
+        return layer_sum(self.graph, nodes, self.config.layers).add(unit_rows(nodes), alpha=self.config.residual_weight)
 
     def modality_view(self, unit_features: Tensor, modality_graph: SparseMatrix) -> Tensor:
         return layer_sum(self.graph, modality_graph @ torch.cat([self.users, unit_features]), self.config.layers)
@@ -114,7 +115,7 @@ class GraphRecommender(nn.Module):
         return loss
 
     def _unit_sides(self, nodes: Tensor) -> Sequence[Tensor]:
-        return F.normalize(nodes).split_with_sizes(self.sizes)
+        return unit_rows(nodes).split_with_sizes(self.sizes)
 
 
 class DiffMM(Recommender[DiffMMConfig]):
@@ -170,7 +171,7 @@ class DiffMM(Recommender[DiffMMConfig]):
         timesteps = self.process.uniform_timesteps(len(batch.users))
         noisy, target = self.process.corrupt(batch.rows, timesteps)
         estimate = self.denoisers[modality].forward(noisy, timesteps)
-        errors = F.mse_loss(estimate, target, reduction="none").mean(1)
+        errors = row_errors(estimate, target)
         injection = F.mse_loss(estimate @ self.item_signals[modality], self.user_signals[batch.users])
         return (self.process.snr_weight[timesteps] * errors).mean() + self.config.injection_weight * injection
 

@@ -25,6 +25,7 @@ from recommenders.diffusion.timesteps import antithetic_timesteps
 from recommenders.inputs import TrainingData
 from recommenders.layers.bootstrap import Bootstrap, BootstrapConfig
 from recommenders.layers.dense import xavier_linear
+from recommenders.layers.dropout import Drop
 from recommenders.layers.graphs import adjacency, draw_edges
 from recommenders.layers.modalities import ItemFeatures, require_features
 from recommenders.layers.unet import SIDE, UNet
@@ -58,8 +59,8 @@ class MCDRec(Recommender[MCDRecConfig]):
         self.process = config.process()
         self.unet = UNet(channels)
         self.fusion = nn.Sequential(
-            *(xavier_linear(channels * width, 2 * width), nn.ReLU(), nn.Dropout(0.1)),
-            *(xavier_linear(2 * width, width), nn.ReLU(), nn.Dropout(0.1)),
+            *(xavier_linear(channels * width, 2 * width), nn.ReLU(), Drop(0.1)),
+            *(xavier_linear(2 * width, width), nn.ReLU(), Drop(0.1)),
             xavier_linear(width, width),
         )
         self.denoised = nn.Buffer(self.network.items.detach().clone())
@@ -92,7 +93,7 @@ class MCDRec(Recommender[MCDRecConfig]):
         return self.unet.forward(images, timesteps).flatten(1)
 
     def fuse(self, denoised: Tensor, features: Sequence[Tensor]) -> Tensor:
-        mixed = torch.lerp(self.network.items, denoised, self.config.denoised_share)
+        mixed = torch.lerp(self.network.items, denoised.to(self.denoised.dtype), self.config.denoised_share)
         fused: Tensor = self.fusion(torch.cat([mixed, *features], dim=1))
         return fused
 

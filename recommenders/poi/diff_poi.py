@@ -25,11 +25,11 @@ from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.samplers import sample
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.dense import xavier
+from recommenders.layers.dropout import Drop
 from recommenders.layers.geography import kilometres, link_count, nearby_graph
 from recommenders.layers.losses import catalogue_loss
 from recommenders.layers.packing import Packing
 from recommenders.layers.segments import segment_minimum, segment_softmax, segment_sum
-from recommenders.layers.transformer import Drop
 from recommenders.memory import TRAINED_WEIGHT_BYTES
 from recommenders.poi.base import CheckInConfig, CheckInRecommender, largest_batch, venue_places
 from recommenders.poi.batches import CheckIns, NextVisits, query_check_ins

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
@@ -55,9 +55,6 @@ class SequenceRecommender(Recommender[ConfigT]):
         weights = config.hidden * (data.item_count + config.history + 12 * config.layers * config.hidden)
         activations = batch_tokens(config, data) * config.layers * config.hidden * KEPT_VECTORS
         return weights * TRAINED_WEIGHT_BYTES + 4 * activations
-
-    def examples(self, data: TrainingData, batch_size: int) -> Iterator[Any]:
-        raise NotImplementedError
 
     def states(self, queries: Queries) -> Tensor:
         """A vector for each query, whose history is already cut to ``history`` events."""

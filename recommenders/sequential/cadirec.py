@@ -24,10 +24,11 @@ from recommenders.diffusion.schedules import Schedule, Shape
 from recommenders.diffusion.sequence_schedules import DiffusionLMSteps, diffusion_lm
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.contrast import view_contrast
+from recommenders.layers.dropout import Drop
 from recommenders.layers.losses import pair_loss
 from recommenders.layers.packing import Packing
 from recommenders.layers.step_embedding import StepEmbedding
-from recommenders.layers.transformer import Drop, PostNormBlock, RelativeAttention, Transformer, layer_norm, small_table
+from recommenders.layers.transformer import PostNormBlock, RelativeAttention, Transformer, layer_norm, small_table
 from recommenders.sequential.base import SequenceRecommender
 from recommenders.sequential.batches import NextItems, user_windows
 from recommenders.sequential.encoder import EncoderConfig, ItemEncoder

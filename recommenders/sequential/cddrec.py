@@ -21,9 +21,10 @@ from recommenders.diffusion.samplers import reverse_steps
 from recommenders.diffusion.schedules import Schedule, Shape, linear_beta
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.contrast import cosine_contrasts
+from recommenders.layers.dropout import Drop
 from recommenders.layers.losses import pair_loss
 from recommenders.layers.packing import Packing
-from recommenders.layers.transformer import Drop, SelfAttention, initialise, small_table
+from recommenders.layers.transformer import SelfAttention, initialise, small_table
 from recommenders.sequential.augmentation import Augmentation, View, augmented
 from recommenders.sequential.base import KEPT_VECTORS, SequenceRecommender, batch_tokens
 from recommenders.sequential.batches import NextItems, query_sequences, user_windows

@@ -22,10 +22,11 @@ from recommenders.diffusion.samplers import SamplerName, sample
 from recommenders.diffusion.schedules import Schedule, Shape
 from recommenders.diffusion.sequence_schedules import truncated_linear
 from recommenders.inputs import Queries, TrainingData
+from recommenders.layers.dropout import Drop
 from recommenders.layers.losses import catalogue_loss
 from recommenders.layers.packing import Packing
 from recommenders.layers.step_embedding import StepEmbedding
-from recommenders.layers.transformer import Drop, PreNormBlock, SelfAttention, Transformer, layer_norm
+from recommenders.layers.transformer import PreNormBlock, SelfAttention, Transformer, layer_norm
 from recommenders.sequential.base import SequenceConfig, SequenceRecommender
 from recommenders.sequential.batches import Prefixes, prefix_count, prefixes, query_sequences
 from recommenders.stages import SCORING, Objective

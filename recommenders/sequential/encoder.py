@@ -4,8 +4,9 @@ from torch import Tensor, nn
 
 from recommenders.config import Dropout
 from recommenders.inputs import Histories
+from recommenders.layers.dropout import Drop
 from recommenders.layers.packing import Packing
-from recommenders.layers.transformer import Drop, PostNormBlock, SelfAttention, Transformer, layer_norm, small_table
+from recommenders.layers.transformer import PostNormBlock, SelfAttention, Transformer, layer_norm, small_table
 from recommenders.sequential.base import SequenceConfig
 from recommenders.sequential.batches import Sequences, query_sequences
 

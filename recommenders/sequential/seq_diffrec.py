@@ -7,7 +7,6 @@ The authors released no code, and the details and defaults here are this project
 them. It is unrelated to the collaborative DiffRec.
 """
 
-import math
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, Literal
@@ -25,12 +24,17 @@ from recommenders.diffusion.schedules import Schedule, Shape
 from recommenders.diffusion.sequence_schedules import DiffusionLMSteps, diffusion_lm
 from recommenders.diffusion.timesteps import ImportanceSampler
 from recommenders.inputs import Queries, TrainingData
+from recommenders.layers.losses import weighted_catalogue_loss, with_bias
 from recommenders.layers.packing import Packing
 from recommenders.layers.step_embedding import interleaved_codes
-from recommenders.layers.transformer import PostNormBlock, SelfAttention, Transformer
+from recommenders.layers.transformer import PostNormBlock, SelfAttention, Transformer, layer_norm, small_table
 from recommenders.sequential.base import SequenceConfig, SequenceRecommender, pieces
 from recommenders.sequential.batches import Prefixes, prefixes, query_sequences
 from recommenders.stages import SCORING
+
+POSITION_DEVIATION = 0.2
+STEP_CODE_SIZE = 0.05  # at full size, the codes of a thousand steps drown the items in most coordinates
+PASS_THROUGH = 2.0  # the multiple of the identity that attention's value and output maps start with
 
 
 class SeqDiffRecConfig(SequenceConfig, DiffusionConfig):
@@ -41,7 +45,7 @@ class SeqDiffRecConfig(SequenceConfig, DiffusionConfig):
     inference_steps: PositiveInt | None = 1
     sampler: SamplerName = "ancestral"
     draws: PositiveInt = 10
-    item_scale: PositiveFloat = 0.2
+    item_scale: PositiveFloat = 1.5
 
     def authors_schedule(self) -> Schedule:
         return diffusion_lm(self.steps)
@@ -51,12 +55,13 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
     """Diffusion of a sequence's last slot (a reconstruction: the authors released no code)."""
 
     config_class = SeqDiffRecConfig
+    version = 2
     small_settings: ClassVar = {
         "hidden": 16,
         "layers": 1,
         "history": 2,
         "steps": 2,
-        "item_scale": 1,
+        "item_scale": 5,
         "draws": 2,
         "lr": 0.02,
     }
@@ -65,14 +70,17 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
     def __init__(self, config: SeqDiffRecConfig, data: TrainingData) -> None:
         super().__init__(config, data)
         width = config.hidden
-        # As in Vaswani et al., tables are stored at the size that suits the tied head, and scaled on the way in.
-        self.scale = config.item_scale * math.sqrt(width)
-        self.table = nn.Parameter(torch.randn(data.item_count + 1, width) / math.sqrt(width))
-        self.positions = nn.Parameter(torch.randn(config.history + 1, width) / math.sqrt(width))
+        self.table = small_table(data.item_count + 1, width)
+        self.positions = nn.Parameter(torch.randn(config.history + 1, width) * POSITION_DEVIATION)
         self.item_bias = nn.Parameter(torch.zeros(data.item_count))
-        self.step_codes = nn.Buffer(interleaved_codes(config.steps, width), persistent=False)
-        attentions = (SelfAttention(width, config.heads, config.dropout) for _ in range(config.layers))
+        self.step_codes = nn.Buffer(STEP_CODE_SIZE * interleaved_codes(config.steps, width), persistent=False)
+        self.entry = layer_norm(width)
+        attentions = [SelfAttention(width, config.heads, config.dropout) for _ in range(config.layers)]
         self.transformer = Transformer(PostNormBlock(each, 4 * width, config.dropout) for each in attentions)
+        # The last slot holds noise, so only attention can bring it the history. It starts by passing on the mean.
+        for each in attentions:
+            for weight in (each.project.weight[-width:], each.output.weight):
+                weight.detach().diagonal().add_(PASS_THROUGH)
         self.process = config.process()
         self.timesteps = ImportanceSampler(config.steps)
         self.query_noise = QueryNoise(config.noise)
@@ -81,15 +89,13 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
         return prefixes(data, batch_size, self.config.history, with_target=True)
 
     def vectors(self, items: Tensor) -> Tensor:
-        return self.scale * self.table.index_select(0, items)
+        return self.config.item_scale * self.table.index_select(0, items)
 
     def denoise(self, slots: Tensor, packing: Packing, noisy: Tensor, timesteps: Tensor) -> Tensor:
         """The clean estimate, with ``noisy`` in place of each sequence's last slot."""
-        tokens = slots.index_copy(0, packing.last, noisy).add(
-            self.positions.index_select(0, packing.ages), alpha=self.scale
-        )
+        tokens = slots.index_copy(0, packing.last, noisy) + self.positions.index_select(0, packing.ages)
         tokens = tokens + self.step_codes.index_select(0, packing.spread(timesteps))
-        return self.transformer.forward(tokens, packing, last_only=True)
+        return self.transformer.forward(self.entry(tokens), packing, last_only=True)
 
     def loss(self, batch: Prefixes) -> Tensor:
         packing, exact = batch.packing, self.vectors(batch.items)
@@ -98,10 +104,11 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
         noisy, clean = self.process.corrupt(slots.index_select(0, packing.last), timesteps)
         estimate = self.denoise(slots, packing, noisy, timesteps)
         clean = torch.where(timesteps[:, None] == 0, exact.index_select(0, packing.last), clean)
-        rounding = F.cross_entropy(self.logits(estimate), batch.targets, reduction="none")
-        losses = (estimate - clean).square().mean(1) + rounding
-        self.timesteps.record(timesteps, losses)
-        return (weights * losses).mean()
+        errors, shares = (estimate - clean).square().mean(1), weights / len(packing)
+        head = with_bias(estimate, self.table[:-1], self.item_bias)
+        rounding, each_rounding = weighted_catalogue_loss(*head, batch.targets, shares)
+        self.timesteps.record(timesteps, errors + each_rounding)
+        return (shares * errors).sum() + rounding
 
     def states(self, queries: Queries) -> Tensor:
         draws, width = self.config.draws, self.config.hidden

@@ -1,10 +1,10 @@
 import pytest
 
-from recommenders.layers import packing
+from recommenders.layers import hardware
 
 
 @pytest.fixture(params=["by length", "one grid"])
 def either_layout(request, monkeypatch):
     """One grid is what an accelerator uses."""
     if request.param == "one grid":
-        monkeypatch.setattr(packing, "GROUP_BY_LENGTH", ())
+        monkeypatch.setattr(hardware, "HOSTS", ())

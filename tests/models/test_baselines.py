@@ -9,6 +9,7 @@ from recommenders.batches import Triples
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers import neighbours
+from recommenders.layers.graphs import binary_rows
 from tests.helpers import histories
 from tests.models.small import build, mean_of_layers, rows, run_steps, scores, seeded
 
@@ -92,7 +93,9 @@ def test_multivae_anneals_its_kl_term_up_to_the_cap():
     divergence = torch.distributions.kl_divergence(posterior, torch.distributions.Normal(0, 1)).sum(1)
     for beta in (0, 0.25, 0.3, 0.3):
         expected = (beta * divergence - (matrix * logits.log_softmax(1)).sum(1)).mean()
-        assert_close(seeded(model.loss, torch.arange(len(matrix))), expected, rtol=1e-6, atol=0)
+        assert_close(
+            seeded(model.loss, binary_rows(model.data.histories, matrix.shape[1])), expected, rtol=1e-6, atol=0
+        )
     assert_close(scores(model), model.decoder(mean))
 
 

@@ -62,7 +62,7 @@ def test_diffrecs_loss(float64, prediction):
         else:
             losses.append(F.mse_loss((state - (1 - now) ** 0.5 * output) / now**0.5, row) / 2)
     expected = (torch.stack(losses) / (4 * chances[timesteps])).mean()
-    assert_close(seeded(model.loss, torch.arange(len(clean))), expected)
+    assert_close(seeded(model.loss, model.rows(model.data.histories)), expected)
     assert model.importance.seen.sum() == 40 + len(clean)
 
 
@@ -106,9 +106,9 @@ def test_cf_diff_attends_from_the_hop_to_the_row_over_its_own_number_of_tokens()
     model = build("cf-diff", steps=2, inference_steps=1)
     calls, row_tokens = calls_of(model.network.attention[0]), calls_of(model.network.lift_row)
     scores(model)
-    (queries, keys, values), _ = calls[0]
+    (queries, keys), _ = calls[0]
     assert queries.shape == keys.shape == (model.data.user_count, 660, 16)
-    assert keys is values is row_tokens[0][1]
+    assert keys is row_tokens[0][1]
 
 
 def test_each_step_of_codigem_adds_a_whole_network():

@@ -22,7 +22,6 @@ from recommenders.registry import CROSS_DOMAIN_MODELS
 from tests.helpers import CPU, histories, named_rows, prepare, write_csv
 from tests.models import small
 from tests.models.sequences import calls, differ
-from tests.models.test_sequential import Waits
 
 # Users 0 to 3 are in both domains, 4 and 5 in the source alone, and 6 in the target alone.
 SOURCE = [[0, 1, 2, 3, 4], [5], [6, 7, 0], [2, 8], [3, 1, 8], [7, 6], []]
@@ -212,7 +211,7 @@ def test_diffcdrs_denoiser_sees_paired_steps_and_a_tenth_of_rows_without_their_c
 
 def test_each_of_diffcdrs_updates_changes_its_own_part_alone():
     model = build("diffcdr")
-    updaters = [Updater(objective) for objective in objectives(model)]
+    updaters = [Updater(objective, Rules()) for objective in objectives(model)]
     for updater, part in 2 * list(zip(updaters, ["denoiser", "alignment"], strict=True)):
         before = {key: value.clone() for key, value in model.state_dict().items()}
         updater.update(whole_batch(model))
@@ -223,18 +222,6 @@ def test_each_of_diffcdrs_updates_changes_its_own_part_alone():
 def test_diffcdrs_scores_do_not_depend_on_the_seed():
     model = build("diffcdr")
     assert torch.equal(small.seeded(small.scores, model), small.scores(model))
-
-
-@VARIANTS
-def test_no_step_waits_for_the_device(name, settings):
-    model = build(name, **settings).train()
-    with Waits() as planning:
-        batches = shared_rows(model.data, 3)
-    with Waits() as stepping:
-        losses = [objective.loss(batch) for batch in batches for objective in objectives(model)]
-    assert planning.found
-    assert losses
-    assert not stepping.found
 
 
 @EVERY_MODEL

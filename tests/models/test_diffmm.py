@@ -115,7 +115,7 @@ def test_each_phase_moves_its_own_weights_only(part, moved):
     model = small_model(weight_decay=0.1)
     before = {name: weight.clone() for name, weight in model.named_parameters()}
     (stage,) = model.stages()
-    StageRunner(model, replace(stage, epoch=[stage.epoch[part]])).run_epoch(lambda _: stream(CPU, 0))
+    StageRunner(model, replace(stage, epoch=[stage.epoch[part]]), Rules()).run_epoch(lambda _: stream(CPU, 0))
     changed = {name for name, weight in model.named_parameters() if not torch.equal(weight, before[name])}
     assert changed == {name for name in before if name.startswith(moved)}
 

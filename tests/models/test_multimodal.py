@@ -10,12 +10,14 @@ from torch.testing import assert_close
 from harness.search.spaces import configure
 from harness.training.epochs import StageRunner
 from harness.training.seeds import stream
-from recommenders.batches import Pairs, Triples, triples
+from harness.workspace.records import Rules
+from recommenders.batches import Pairs, Triples
 from recommenders.diffusion.samplers import trajectory
 from recommenders.errors import InputError
 from recommenders.layers.dense import ddpm_time_code
 from recommenders.layers.graphs import draw_edges
 from recommenders.layers.modalities import nearest_items
+from recommenders.multimodal.ccdrec import CountedTriples, counted_triples
 from recommenders.registry import MULTIMODAL_MODELS, model_class
 from tests.helpers import CPU, histories
 from tests.models.small import (
@@ -44,7 +46,7 @@ def changes_scores(model, *parts):
 def test_every_modality_is_trained_however_many_there_are(name, modalities):
     data = small_data(modalities=modalities)
     model = build(name, data)
-    StageRunner(model, model.stages()[0]).run_epoch(lambda part: stream(CPU, part))
+    StageRunner(model, model.stages()[0], Rules()).run_epoch(lambda part: stream(CPU, part))
     tables = getattr(model, "network", model).features.tables
     assert not any(torch.equal(table, raw) for table, raw in zip(tables, data.features.values(), strict=True))
     assert scores(model).isfinite().all()
@@ -172,7 +174,7 @@ def test_ccdrecs_pools_follow_the_curriculum():
 def test_ccdrecs_hard_negatives_are_unseen_and_close_to_the_positive():
     model = run_steps(run_steps(build("ccdrec", small_data(users=100, items=400), hidden=8, steps=2)))
     shake(model.pools)
-    batch, pool = seeded(next, triples(model.data, 1000)), model.pools[0]
+    batch, pool = seeded(next, counted_triples(model.data, 1000)), model.pools[0]
     hard = seeded(model.hard_negatives, batch, None)
     assert not rows(model)[batch.users, hard].any()
     closer = (pool[batch.positives] * (pool[hard] - pool[batch.negatives])).sum(1) > 0
@@ -184,13 +186,13 @@ def test_ccdrec_falls_back_on_the_uniform_negative(items):
     data = replace(small_data(users=2, items=items), histories=histories([list(range(items - 1)), [0]]))
     model = run_steps(run_steps(build("ccdrec", data, hidden=8, steps=2)))
     batch = Triples(torch.zeros(30, dtype=torch.long), torch.arange(30), torch.full((30,), items - 1))
-    assert torch.equal(seeded(model.hard_negatives, batch, None), batch.negatives)
+    assert torch.equal(seeded(model.hard_negatives, CountedTriples.of(batch, data), None), batch.negatives)
 
 
 @pytest.mark.parametrize("weight", [0, 0.5])
 def test_ccdrecs_pools_and_denoised_items_act_through_their_weights(weight):
     model = build("ccdrec", small_data(users=30, items=200), steps=2, hard_weight=weight, denoised_share=weight)
-    batch = seeded(next, triples(run_steps(run_steps(model)).data, 50))
+    batch = seeded(next, counted_triples(run_steps(run_steps(model)).data, 50))
     before = seeded(model.loss, batch)
     assert changes_scores(model, model.pools) == bool(weight)
     assert (seeded(model.loss, batch) != before) == bool(weight)

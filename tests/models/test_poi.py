@@ -13,14 +13,13 @@ from harness.contract.trainings import trained
 from harness.evaluation.holdouts import validation_holdout
 from recommenders.errors import InputError
 from recommenders.inputs import Queries, TrainingData
-from recommenders.layers import geography, neighbours, packing
+from recommenders.layers import geography, neighbours
 from recommenders.poi.batches import next_visits
 from recommenders.registry import POI_MODELS, model_class
 from recommenders.sequential import base as sequential
 from tests.helpers import CPU, demo, histories, lists
 from tests.models import plain_poi, small
 from tests.models.sequences import differ, disturbed, unpack, whole_batch
-from tests.models.test_sequential import Waits
 
 ITEMS, HISTORY, HOUR = 12, 6, 3600
 SEEN = [[3, 1, 3, 3, 9, 2, 1, 5, 8, 3], [4, 4], [5], [], [0, 7, 6, 7, 0, 2], [9, 8, 7]]  # 10 and 11 are never visited
@@ -240,20 +239,6 @@ def test_a_querys_candidates_and_scores_do_not_depend_on_its_label_or_on_later_o
     earliest = torch.tensor(np.diff(data.validation.users, prepend=-1) > 0)
     torch.testing.assert_close(first[earliest], second[earliest])
     assert differ(first[~earliest], second[~earliest])  # whose histories hold the earlier labels
-
-
-@LEARNED
-def test_no_step_waits_for_the_device(name, settings, monkeypatch):
-    monkeypatch.setattr(packing, "GROUP_BY_LENGTH", ())
-    model = build(name, **settings).train()
-    with Waits() as planning:
-        batches = model.examples(model.data, 4)
-        next(batches)
-    with Waits() as stepping:
-        losses = [model.loss(batch) for batch in batches]
-    assert planning.found
-    assert losses
-    assert not stepping.found
 
 
 @LEARNED

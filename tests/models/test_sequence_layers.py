@@ -8,12 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from harness.training.seeds import stream
 from recommenders.diffusion.sequence_schedules import diffusion_lm, scaled_linear
-from recommenders.layers import contrast
+from recommenders.layers import contrast, dropout
+from recommenders.layers.dropout import Drop
 from recommenders.layers.losses import catalogue_loss
 from recommenders.layers.packing import Packing
 from recommenders.layers.step_embedding import interleaved_codes
-from recommenders.layers.transformer import Drop, PostNormBlock, RelativeAttention, SelfAttention, Transformer
+from recommenders.layers.transformer import PostNormBlock, RelativeAttention, SelfAttention, Transformer
+from tests.helpers import CPU
 from tests.models.sequences import disturbed
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -76,6 +79,23 @@ def test_dropout_keeps_the_mean():
     dropped = Drop(0.3)(torch.ones(100_001))
     assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.7], rel=1e-4)
     assert float(dropped.mean()) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_with_dropout_is_pytorch_s_in_pieces_and_in_the_mean(causal, monkeypatch):
+    monkeypatch.setattr(dropout, "CPU_ATTENTION_WEIGHTS", 100)
+    parts = [torch.randn(5, 2, 4, 3, requires_grad=True) for _ in range(3)]
+    real = None if causal else torch.arange(4) < torch.tensor([1, 4, 2, 3, 4])[:, None]
+    expected = dropout.attention(*parts, real, 0, causal)
+    assert_same_with_gradients(dropout.attention(*parts, real, 1e-9, causal), expected, parts)
+    draws = torch.stack([seeded_as(seed, dropout.attention, *parts, real, 0.3, causal) for seed in range(300)])
+    assert not torch.allclose(draws[0], expected, atol=0.2)
+    torch.testing.assert_close(draws.mean(0), expected, atol=0.4, rtol=0)
+
+
+def seeded_as(seed, function, *arguments):
+    with stream(CPU, seed), torch.no_grad():
+        return function(*arguments)
 
 
 def test_the_catalogue_loss_is_cross_entropy():

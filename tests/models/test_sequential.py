@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
 
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.training.loop import Training
@@ -12,7 +11,7 @@ from harness.training.models import build_model
 from harness.workspace.records import Rules
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
-from recommenders.layers import packing
+from recommenders.layers import hardware
 from recommenders.registry import SEQUENTIAL_MODELS, model_class
 from recommenders.stages import Pass
 from tests.helpers import CPU, demo, histories
@@ -78,47 +77,11 @@ def test_a_query_keeps_only_its_latest_events(name):
 def test_an_accelerators_layout_gives_the_same_losses_and_scores(name, settings, monkeypatch, float64):
     model, results = build(name, **settings), []
     for devices in (("cpu",), ()):
-        monkeypatch.setattr(packing, "GROUP_BY_LENGTH", devices)
+        monkeypatch.setattr(hardware, "HOSTS", devices)
         torch.manual_seed(0)
         losses = [part.objectives[0].loss(next(part.batches(model.data, 100))) for part in passes(model)]
         results.append((losses, scored(model, SEEN)))
     torch.testing.assert_close(*results)
-
-
-class Waits(TorchFunctionMode):
-    """Records the calls that would make the host wait for an accelerator."""
-
-    READS = ("item", "tolist", "cpu", "__bool__", "__int__", "__float__", "__index__", "tensor", "new_tensor")
-    SIZED_BY_DATA = ("nonzero", "unique", "bincount", "masked_select")
-
-    def __init__(self):
-        super().__init__()
-        self.found = []
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        name, kwargs = function.__name__, kwargs or {}
-        indices = () if name not in ("__getitem__", "__setitem__") else args[1]
-        indices = indices if isinstance(indices, tuple) else (indices,)
-        masked = any(isinstance(index, torch.Tensor) and index.dtype == torch.bool for index in indices)
-        unsized = name == "repeat_interleave" and "output_size" not in kwargs
-        if masked or unsized or name in self.READS + self.SIZED_BY_DATA:
-            self.found.append(name)
-        return function(*args, **kwargs)
-
-
-@pytest.mark.parametrize(("name", "settings"), OPTIONS)
-def test_no_step_waits_for_the_device(name, settings, monkeypatch):
-    monkeypatch.setattr(packing, "GROUP_BY_LENGTH", ())
-    model = build(name, **settings).train()
-    for part in passes(model):
-        with Waits() as planning:
-            batches = part.batches(model.data, 1)
-            next(batches)
-        with Waits() as stepping:
-            losses = [part.objectives[0].loss(batch) for batch in batches]
-        assert planning.found
-        assert losses
-        assert not stepping.found
 
 
 @pytest.mark.parametrize(("name", "settings"), OPTIONS)

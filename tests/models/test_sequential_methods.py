@@ -301,7 +301,7 @@ class TestCDDRec:
 class TestSeqDiffRec:
     def test_the_step_alters_only_the_last_slot(self):
         model = build("seq-diffrec", steps=100)
-        batch, made = whole_batch(model), calls(model.transformer)
+        batch, made = whole_batch(model), calls(model.entry)
         for step in (10, 90):
             model.timesteps.draw = lambda count, step=step: (torch.full((count,), step), torch.ones(count))
             seeded(model.loss, batch)
@@ -346,7 +346,7 @@ class TestTDiffRec:
         config = DiffRecConfig(**model.config.model_dump(include=set(DiffRecConfig.model_fields)))
         plain = build_model(DiffRec, config, model.data, 0)
         plain.load_state_dict(model.state_dict())
-        assert torch.equal(*(seeded(each.train().loss, torch.arange(len(SEEN))) for each in (model, plain)))
+        assert torch.equal(*(seeded(each.train().loss, each.rows(each.data.histories)) for each in (model, plain)))
         assert torch.equal(scored(model.eval(), SEEN), scored(plain.eval(), SEEN))
 
     def test_order_matters_and_time_gaps_do_not(self):

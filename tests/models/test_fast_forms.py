@@ -1,0 +1,71 @@
+"""Each hand-written gradient, and each cheaper layer, against the plain form."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from recommenders.collaborative.cf_diff import CrossAttention
+from recommenders.layers import hardware
+from recommenders.layers.graphs import binary_rows
+from recommenders.layers.losses import bpr, info_nce, penalised_bpr, row_errors, weighted_catalogue_loss, with_bias
+from recommenders.layers.norms import unit_rows
+from tests.helpers import histories
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+
+def leaves(*shapes):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(shape, generator=generator, requires_grad=True) for shape in shapes]
+
+
+def assert_same(fast, plain, inputs):
+    assert_close(fast, plain)
+    assert_close(*(torch.autograd.grad(one.sin().sum(), inputs) for one in (fast, plain)))
+
+
+def test_unit_rows_with_a_row_of_zeros():
+    (rows,) = leaves((6, 4))
+    rows.data[2] = 0
+    assert_same(unit_rows(rows), F.normalize(rows), [rows])
+
+
+def test_penalised_bpr():
+    (vectors,) = leaves((15, 4))
+    assert_same(penalised_bpr(vectors, 0.3), bpr(*vectors.chunk(3)) + 0.15 * vectors.square().sum() / 5, [vectors])
+
+
+def test_row_errors():
+    estimate, target = leaves((5, 7), (5, 7))
+    assert_same(row_errors(estimate, target), (estimate - target).square().mean(1), [estimate])
+
+
+def test_the_weighted_catalogue_loss_with_a_bias():
+    *inputs, weights = leaves((150, 4), (9, 4), (9,), (150,))
+    targets, weights = torch.arange(150) % 9, weights.detach()
+    total, each = weighted_catalogue_loss(*with_bias(*inputs), targets, weights)
+    plain = F.cross_entropy(F.linear(*inputs), targets, reduction="none")
+    assert_close(each, plain)
+    assert_same(total, weights @ plain, inputs)
+
+
+@pytest.mark.parametrize("hosts", [("cpu",), ()])
+def test_info_nce_with_repeated_rows(hosts, monkeypatch):
+    monkeypatch.setattr(hardware, "HOSTS", hosts)
+    anchors, candidates = inputs = leaves((6, 4), (6, 4))
+    rows = torch.tensor([3, 0, 3, 5])
+    assert_same(info_nce(*inputs, rows, 0.5), F.cross_entropy(anchors[rows] @ candidates.T / 0.5, rows), inputs)
+
+
+def test_cf_diff_s_attention():
+    queries, tokens = inputs = leaves((3, 5, 16), (3, 5, 16))
+    cross = CrossAttention(heads=4).eval()
+    torch.nn.init.normal_(cross.layer.in_proj_bias)
+    assert_same(cross(queries, tokens), cross.layer(queries, tokens, tokens)[0], inputs)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 9])
+def test_row_blocks_with_empty_rows(size):
+    matrix = binary_rows(histories([[], [2, 0, 2], [], [1], []]), 3)
+    assert_close([block.dense() for block in matrix.row_blocks(size)], list(matrix.dense().split(size)))
