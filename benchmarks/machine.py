@@ -1,11 +1,16 @@
 """Measurements that the benchmarks share."""
 
+import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -29,15 +34,20 @@ def measure(command: str, *arguments: object, cwd: Path) -> Measured:
     return Measured(output, time.perf_counter() - started, peak_bytes / 1e9)
 
 
-def product_rate() -> float:
-    """GFLOP/s of a float32 product of 1024 x 6710 by 6710 x 1000, on one thread."""
+def in_own_process(function: Callable[..., Any], *arguments: object) -> Any:
+    """So that its peak memory is its own, on top of the libraries that are already loaded."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def product_rate(device: Any = "cpu") -> float:
+    """GFLOP/s of a float32 product of 1024 x 6710 by 6710 x 1000: the median of five."""
     import torch
 
-    torch.set_num_threads(1)
-    left, right = torch.randn(1024, 6710), torch.randn(6710, 1000)
+    left, right = torch.randn(1024, 6710, device=device), torch.randn(6710, 1000, device=device)
     timings = []
-    for _ in range(8):
+    for _ in range(5):
         started = time.perf_counter()
-        torch.mm(left, right)
+        float(torch.mm(left, right)[0, 0])
         timings.append(time.perf_counter() - started)
-    return 2 * 1024 * 6710 * 1000 / min(timings) / 1e9
+    return 2 * 1024 * 6710 * 1000 / statistics.median(timings) / 1e9

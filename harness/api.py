@@ -165,6 +165,8 @@ def train(
     seed: int = 0,
     test: bool = False,
     stopping: Stopping | None = None,
+    precision: str = "float32",
+    compile: bool = False,
     device: str = "auto",
     threads: int | None = None,
     tracking: bool = True,
@@ -172,9 +174,8 @@ def train(
 ) -> Trained:
     """One training in this process. ``test`` goes into the ledger."""
     home = _open(workspace, threads=threads)
-    request = TrainRequest(
-        _name(model), _data_request(data), seed, settings or {}, _rules(stopping), test=test, tracking=tracking
-    )
+    rules = _rules(stopping, precision, compile)
+    request = TrainRequest(_name(model), _data_request(data), seed, settings or {}, rules, test=test, tracking=tracking)
     with using_threads(threads):
         run, _ = train_once(home, request, choose_device(device), lambda run: None)
     epochs = [
@@ -203,6 +204,8 @@ def tune(
     grace: int = GRACE_EPOCHS,
     time_budget: str | None = None,
     stopping: Stopping | None = None,
+    precision: str = "float32",
+    compile: bool = False,
     machine: Machine | None = None,
     workspace: Place = ".",
 ) -> Swept:
@@ -213,7 +216,7 @@ def tune(
 
     home, budget = _open(workspace, trials=trials, grace=grace), seconds(time_budget)
     sampler, pruner = match_name(sampler, SAMPLERS, "sampler"), match_name(pruner, PRUNERS, "pruner")
-    rules, own = Rules.model_validate(_rules(stopping)), None if space is None else Path(space)
+    rules, own = Rules.model_validate(_rules(stopping, precision, compile)), None if space is None else Path(space)
     request = SweepRequest(_name(model), _data_request(data), rules, settings or {}, own, pruner, grace)
     with Cluster(_resources(machine)) as cluster:
         definition = define_sweep(home, request, trains_here=not cluster.shared)
@@ -319,10 +322,10 @@ def _data_request(data: Data | Place) -> DataRequest:
     )
 
 
-def _rules(stopping: Stopping | None) -> dict[str, object]:
+def _rules(stopping: Stopping | None, precision: str, compile: bool) -> dict[str, object]:
     given = stopping or Stopping()
     _require_counts(max_epochs=given.max_epochs, patience=given.patience)
-    return rule_changes(**vars(given))
+    return rule_changes(**vars(given), precision=precision, compile=compile)
 
 
 def _resources(machine: Machine | None) -> ResourceRequest:

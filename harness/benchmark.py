@@ -29,12 +29,15 @@ def benchmark(
     max_epochs: opt.MaxEpochs = None,
     patience: opt.Patience = None,
     trial_time_limit: opt.TimeLimit = None,
+    precision: opt.Precision = None,
+    compile: opt.Compile = False,
     data_dir: opt.DataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Take models by datasets through tune, final and report, on an equal budget. Running it again continues it."""
-    changes, test = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, False), opt.star_test(stars)
+    changes = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, precision=precision, compile=compile)
+    test = opt.star_test(stars)
 
     from harness.console.progress import announcing
     from harness.console.reports import print_report

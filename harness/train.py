@@ -27,13 +27,16 @@ def train(
     patience: opt.Patience = None,
     time_limit: opt.TimeLimit = None,
     keep_seen: opt.KeepSeen = False,
+    precision: opt.Precision = None,
+    compile: opt.Compile = False,
     workspace: opt.Workspace = Path(),
     device: opt.Device = "auto",
     threads: opt.Threads = None,
     as_json: opt.Json = False,
 ) -> None:
     """Train one model once, in this process, at its authors' settings unless told otherwise."""
-    changes, settings = opt.rule_changes(metric, max_epochs, patience, time_limit, keep_seen), opt.settings(overrides)
+    changes = opt.rule_changes(metric, max_epochs, patience, time_limit, keep_seen, precision, compile)
+    settings = opt.settings(overrides)
 
     import torch
 

@@ -38,11 +38,13 @@ def tune(
     patience: opt.Patience = None,
     trial_time_limit: opt.TimeLimit = None,
     keep_seen: opt.KeepSeen = False,
+    precision: opt.Precision = None,
+    compile: opt.Compile = False,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
-    changes = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, keep_seen)
+    changes = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, keep_seen, precision, compile)
     model, settings, budget = model_name(model), opt.settings(fixed), seconds(time_budget)
     sampler, pruner = match_name(sampler, SAMPLERS, "sampler"), match_name(pruner, PRUNERS, "pruner")
 

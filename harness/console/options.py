@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from typer import Option
 
@@ -60,6 +60,11 @@ KeepSeen = Annotated[bool, Option("--keep-seen", help="Rank a user's earlier ite
 Workspace = Annotated[Path, Option(help="The folder that holds runs/ and mlflow.db.", rich_help_panel=MACHINE)]
 Device = Annotated[str, Option(help="auto, cpu or cuda.", rich_help_panel=MACHINE)]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads for each run.", rich_help_panel=MACHINE)]
+Precision = Annotated[
+    str | None,
+    Option(help="Of training's products: float32, or the approximate tf32 or bf16.", rich_help_panel=MACHINE),
+]
+Compile = Annotated[bool, Option("--compile", help="Train through torch.compile.", rich_help_panel=MACHINE)]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.", rich_help_panel=MACHINE)]
 
 
@@ -144,10 +149,17 @@ def settings(assignments: list[str] | None) -> dict[str, object]:
 
 
 def rule_changes(
-    metric: str | None, max_epochs: int | None, patience: int | None, time_limit: str | None, keep_seen: bool
+    metric: str | None = None,
+    max_epochs: int | None = None,
+    patience: int | None = None,
+    time_limit: str | None = None,
+    keep_seen: bool = False,
+    precision: str | None = None,
+    compile: bool = False,
 ) -> dict[str, object]:
-    """The stopping rules that were given on the command line."""
+    """The rules that were given on the command line."""
     from harness.evaluation.names import metric_name
+    from harness.workspace import records
 
     given = {
         "metric": metric and metric_name(metric),
@@ -155,5 +167,7 @@ def rule_changes(
         "patience": patience,
         "time_limit": seconds(time_limit),
         "hide_seen": False if keep_seen else None,
+        "precision": precision and match_name(precision, get_args(records.Precision), "precision"),
+        "compile": compile or None,
     }
     return {name: value for name, value in given.items() if value is not None}

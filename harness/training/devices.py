@@ -1,13 +1,20 @@
 """Chooses where to compute."""
 
+import ctypes
+import platform
 import resource
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 from recommenders.errors import InputError
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+KEPT_BLOCK_BYTES = 2**26
+KEPT_BYTES = 2**31 - 1
 
 
 def choose_device(requested: str) -> torch.device:
@@ -34,6 +41,18 @@ def peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have this process reuse what it frees.
+
+    glibc hands large blocks back to the kernel, so that every step would fault its activations in again, page by page.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, KEPT_BLOCK_BYTES)
+        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 @contextmanager

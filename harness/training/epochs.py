@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from harness.evaluation.ranking import DivergedError
-from harness.training.devices import without_denormals
+from harness.training.devices import keep_freed_memory, without_denormals
+from harness.training.precision import forward_in, products_in
+from harness.workspace.records import Rules
 from recommenders.base import Recommender
 from recommenders.stages import Objective, Pass, Stage, Step
 
@@ -17,8 +19,10 @@ from recommenders.stages import Objective, Pass, Stage, Step
 class Updater:
     """One objective, with its AdamW."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, rules: Rules) -> None:
         self.objective = objective
+        loss = torch.compile(objective.loss) if rules.compile else objective.loss
+        self.loss = forward_in(rules.precision, objective.parameters[0].device, loss)
         self.updates = 0
         self.optimiser = torch.optim.AdamW(
             objective.parameters, lr=objective.lr, weight_decay=objective.weight_decay, fused=True
@@ -26,7 +30,7 @@ class Updater:
 
     def update(self, batch: object) -> Tensor:
         objective = self.objective
-        loss = objective.loss(batch)
+        loss = self.loss(batch)
         # Naming the inputs keeps this loss from leaving gradients on another objective's parameters.
         torch.autograd.backward(loss, inputs=[weight for weight in objective.parameters if weight.requires_grad])
         if objective.l2:
@@ -44,11 +48,13 @@ class Updater:
 
 
 class StageRunner:
-    def __init__(self, model: Recommender[Any], stage: Stage) -> None:
+    def __init__(self, model: Recommender[Any], stage: Stage, rules: Rules) -> None:
+        keep_freed_memory()
         self.model = model
+        self.rules = rules
         self.stage = stage
         objectives = [objective for part in stage.epoch if isinstance(part, Pass) for objective in part.objectives]
-        self.updaters = {objective.name: Updater(objective) for objective in objectives}
+        self.updaters = {objective.name: Updater(objective, rules) for objective in objectives}
         if len(self.updaters) < len(objectives):
             raise ValueError(f"two objectives of the stage '{stage.name}' have the same name")
 
@@ -66,9 +72,10 @@ class StageRunner:
 
     def _run_pass(self, part: Pass) -> dict[str, float]:
         losses: dict[str, list[Tensor]] = {objective.name: [] for objective in part.objectives}
-        for batch in part.batches(self.model.data, part.batch_size):
-            for name, history in losses.items():
-                history.append(self.updaters[name].update(batch))
+        with products_in(self.rules.precision):
+            for batch in part.batches(self.model.data, part.batch_size):
+                for name, history in losses.items():
+                    history.append(self.updaters[name].update(batch))
         return {f"{name}_loss": float(torch.stack(history).mean()) for name, history in losses.items()}
 
     def state_dict(self) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class Training:
         self.progress = Progress()
         self.curve: list[Epoch] = []
         self._best: dict[str, Tensor] = {}
-        self._runner = StageRunner(model, self.stages[0])
+        self._runner = StageRunner(model, self.stages[0], rules)
 
     @property
     def done(self) -> bool:
@@ -106,7 +106,7 @@ class Training:
         if self.done:
             self._runner.updaters.clear()  # frees the optimisers' memory
         else:
-            self._runner = StageRunner(self.model, self.stages[self.progress.stage])
+            self._runner = StageRunner(self.model, self.stages[self.progress.stage], self.rules)
 
     def save_checkpoint(self, path: Path) -> None:
         """Everything needed to go on exactly as if there had been no break."""
@@ -123,7 +123,7 @@ class Training:
         self.progress = Progress(**state["progress"])
         self.model.load_state_dict(state["model"])
         self._best = state["best"]
-        self._runner = StageRunner(self.model, self.stages[self.progress.stage])
+        self._runner = StageRunner(self.model, self.stages[self.progress.stage], self.rules)
         self._runner.load_state_dict(state["optimisers"])
 
     def save_stage(self, position: int, path: Path) -> None:

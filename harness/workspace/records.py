@@ -10,6 +10,7 @@ from harness.workspace.files import Part, Record
 from recommenders.scenarios import Scenario
 
 Protocol = Literal["eval4direc", "standard"]
+Precision = Literal["float32", "tf32", "bf16"]
 Metrics = dict[str, float]
 Settings = dict[str, JsonValue]
 State = Literal["running", "interrupted", "complete", "pruned", "failed"]
@@ -38,13 +39,15 @@ class DataInfo(Part):
 
 
 class Rules(Part):
-    """How a run is judged, and when it stops."""
+    """How a run is judged, when it stops, and the arithmetic of its training."""
 
     metric: str = "ndcg@20"
     max_epochs: PositiveInt = 1000
     patience: PositiveInt = 20
     time_limit: PositiveFloat | None = None  # seconds
     hide_seen: bool = True
+    precision: Precision = "float32"
+    compile: bool = False
 
 
 class Setup(Part):

@@ -148,7 +148,7 @@ def test_an_objectives_l2_equals_a_penalty_written_in_the_loss():
         def loss(_):
             return (weight - 3).square().sum() + in_loss * weight.square().sum()
 
-        updater = Updater(Objective("fit", loss, [weight], lr=0.1, l2=declared))
+        updater = Updater(Objective("fit", loss, [weight], lr=0.1, l2=declared), Rules())
         for _ in range(30):
             updater.update(None)
         return weight.detach()

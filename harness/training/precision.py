@@ -1,0 +1,29 @@
+"""The precision of training's matrix products. Weights, optimisers and scoring stay in float32."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from harness.workspace.records import Precision
+
+Loss = Callable[[Any], Tensor]
+
+
+def forward_in(precision: Precision, device: torch.device, loss: Loss) -> Loss:
+    """bf16 covers the forward pass, and the backward pass then follows its types."""
+    return cast(Loss, torch.autocast(device.type, torch.bfloat16)(loss)) if precision == "bf16" else loss
+
+
+@contextmanager
+def products_in(precision: Precision) -> Iterator[None]:
+    """TF32 on a GPU if it was asked for, and otherwise not: left alone, cuDNN's convolutions would use it."""
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.allow_tf32, cudnn.allow_tf32
+    matmul.allow_tf32 = cudnn.allow_tf32 = precision != "float32"
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32 = before
