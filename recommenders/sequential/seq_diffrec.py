@@ -7,6 +7,7 @@ The authors released no code, and the details and defaults here are this project
 them. It is unrelated to the collaborative DiffRec.
 """
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, Literal
@@ -25,6 +26,7 @@ from recommenders.diffusion.sequence_schedules import DiffusionLMSteps, diffusio
 from recommenders.diffusion.timesteps import ImportanceSampler
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.losses import weighted_catalogue_loss, with_bias
+from recommenders.layers.norms import unit_rows
 from recommenders.layers.packing import Packing
 from recommenders.layers.step_embedding import interleaved_codes
 from recommenders.layers.transformer import PostNormBlock, SelfAttention, Transformer, layer_norm, small_table
@@ -45,7 +47,7 @@ class SeqDiffRecConfig(SequenceConfig, DiffusionConfig):
     inference_steps: PositiveInt | None = 1
     sampler: SamplerName = "ancestral"
     draws: PositiveInt = 10
-    item_scale: PositiveFloat = 1.5
+    item_scale: PositiveFloat = 0.2
 
     def authors_schedule(self) -> Schedule:
         return diffusion_lm(self.steps)
@@ -61,7 +63,7 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
         "layers": 1,
         "history": 2,
         "steps": 2,
-        "item_scale": 5,
+        "item_scale": 1,
         "draws": 2,
         "lr": 0.02,
     }
@@ -89,7 +91,8 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
         return prefixes(data, batch_size, self.config.history, with_target=True)
 
     def vectors(self, items: Tensor) -> Tensor:
-        return self.config.item_scale * self.table.index_select(0, items)
+        """Their length is fixed. Left free, it grows until the target can be read through the noise."""
+        return self.config.item_scale * math.sqrt(self.config.hidden) * unit_rows(self.table.index_select(0, items))
 
     def denoise(self, slots: Tensor, packing: Packing, noisy: Tensor, timesteps: Tensor) -> Tensor:
         """The clean estimate, with ``noisy`` in place of each sequence's last slot."""
