@@ -23,7 +23,7 @@ ui: install
 	cd "$(DEMO_WORKSPACE)" && PATH="$(BIN):$$PATH" mlflow ui
 
 test: install
-	"$(BIN)/pytest" -m "not slow"
+	"$(BIN)/pytest" -m "not slow" --numprocesses 2 --dist loadfile
 
 test-slow: install
 	"$(BIN)/pytest" -m slow

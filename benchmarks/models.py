@@ -83,5 +83,4 @@ def main(
 if __name__ == "__main__":
     logging.disable()
     torch.set_num_threads(1)
-    torch.optim.AdamW([torch.zeros(1)])  # its imports take seconds, so every process inherits them
     typer.run(main)

@@ -40,10 +40,10 @@ def benchmark(
     test = opt.star_test(stars)
 
     from harness.console.progress import announcing
-    from harness.console.reports import print_report
+    from harness.console.reports import files_json, print_files, print_report
     from harness.experiments.suite_files import narrowed, read_suite
     from harness.experiments.suites import check_suite, run_suite
-    from harness.reporting.documents import report_json, write_report
+    from harness.reporting.documents import write_report
     from harness.reporting.results import gather
     from harness.search.cluster import Cluster
     from harness.workspace.layout import Workspace
@@ -71,8 +71,8 @@ def benchmark(
         results = gather(home, sweeps, test, notes=notes)
         files = write_report(results, home.report)
         print_report(results, stderr=as_json)
-        say(f"The report is {files['report.html']}, beside its Markdown, CSV and LaTeX.", stderr=as_json)
-        content["report"] = report_json(results) | {"files": {name: str(path) for name, path in files.items()}}
+        print_files(files, stderr=as_json)
+        content["report"] = files_json(results, files)
     if as_json:
         print_json(content)
     raise Exit(status or FAILED * any(outcome.state == "failed" for outcome in outcomes))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from harness.console import options as opt
-from harness.console.output import print_json, say
+from harness.console.output import print_json
 from harness.console.running import run
 from harness.evaluation.names import metric_name
 from recommenders.names import match_name
@@ -26,8 +26,8 @@ def report(
     """Compare the finals: tables, significance tests and budgets, as Markdown, CSV, LaTeX and one HTML page."""
     shown, metrics = match_name(shown, ["terminal", *FORMATS], "format"), list(map(metric_name, opt.listed(metric)))
 
-    from harness.console.reports import print_report
-    from harness.reporting.documents import report_json, write_report
+    from harness.console.reports import files_json, print_files, print_report
+    from harness.reporting.documents import write_report
     from harness.reporting.results import gather
     from harness.workspace.layout import Workspace
 
@@ -35,15 +35,12 @@ def report(
     results = gather(home, only.sweeps(home), opt.star_test(stars), metrics)
     files = write_report(results, output or home.report)
     if as_json:
-        print_json(report_json(results) | {"files": {name: str(path) for name, path in files.items()}})
+        print_json(files_json(results, files))
     elif shown == "terminal":
         print_report(results)
     else:
         print(files[FORMATS[shown]].read_text("utf-8-sig"), end="")
-    say(
-        f"The report is {files['report.html']}, beside its Markdown, CSV and LaTeX.",
-        stderr=as_json or shown != "terminal",
-    )
+    print_files(files, stderr=as_json or shown != "terminal")
 
 
 if __name__ == "__main__":

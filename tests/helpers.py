@@ -106,6 +106,7 @@ def call(name, *arguments, cwd, status=0):
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err), ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         stack.callback(plugins.forget)
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
         for attribute in ("handlers", "propagate"):
             patch.setattr(log, attribute, getattr(log, attribute))
         patch.chdir(cwd)

@@ -1,6 +1,7 @@
 """Prints the tables of reports and studies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from rich import box
 from rich.table import Table as RichTable
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from harness.console.output import console, say
 from harness.reporting import layout
+from harness.reporting.documents import report_json
 from harness.reporting.results import Results
 from harness.reporting.tables import Entry, Table
 from harness.reporting.verdicts import verdict
@@ -21,6 +23,14 @@ def print_report(results: Results, stderr: bool = False) -> None:
     print_tables([*layout.result_tables(results, columns), *details], stderr)
     for sentence in [verdict(results, split) for split in results.splits] + results.notes:
         say(sentence, stderr)
+
+
+def files_json(results: Results, files: Mapping[str, Path]) -> dict[str, object]:
+    return report_json(results) | {"files": {name: str(path) for name, path in files.items()}}
+
+
+def print_files(files: Mapping[str, Path], stderr: bool) -> None:
+    say(f"The report is {files['report.html']}, beside its Markdown, CSV and LaTeX.", stderr)
 
 
 def print_tables(tables: Iterable[Table], stderr: bool = False) -> None:

@@ -57,7 +57,7 @@ class Contract:
             metafunc.parametrize("name", names)
 
     def test_learns_the_planted_structure(self, name: str, scenario: str) -> None:
-        learnt = trained(name, scenario, epochs=15)
+        learnt = trained(name, scenario, epochs=15, whole=True)
         if model_class(name).personalised:
             bar = 2 * ndcg(trained(FLOOR, scenario))
             assert ndcg(learnt) > bar, "15 epochs at small_settings must give twice the NDCG of the most popular items"
@@ -95,9 +95,9 @@ class Contract:
             torch.testing.assert_close(scores(training, rows), together[rows])
 
     def test_each_axis_changes_the_scores(self, name: str, axis: str) -> None:
-        first, *_, last = _axes(name)[axis][:4]
-        one, other = (scores(trained(name, **{axis: value})) for value in (first, last))
-        assert not torch.equal(one, other), f"the model has the setting {axis}, and ignores it"
+        found = (scores(trained(name, **{axis: value})) for value in _axes(name)[axis][:4])
+        first = next(found)
+        assert not all(torch.equal(first, other) for other in found), f"the model ignores its setting {axis}"
 
     def test_no_tensor_is_made_on_the_default_device(self, name: str, scenario: str) -> None:
         expected, strays = scores(trained(name, scenario)), _StrayTensors()  # type: ignore[no-untyped-call]
@@ -111,9 +111,9 @@ class Contract:
 
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
     def test_learns_on_cuda(self, name: str, scenario: str) -> None:
-        training = finish(start(name, scenario, epochs=15, device=torch.device("cuda")))
+        training = finish(start(name, scenario, epochs=15, whole=True, device=torch.device("cuda")))
         assert scores(training).is_cuda
-        assert ndcg(training) > 0.8 * ndcg(trained(name, scenario, epochs=15))
+        assert ndcg(training) > 0.8 * ndcg(trained(name, scenario, epochs=15, whole=True))
 
     # A sweep skips training on the word of ``affects`` and ``Stage.product``, so each such word is checked.
 

@@ -1,7 +1,9 @@
 """Short trainings of a model at its small settings, on the demo data."""
 
 import tempfile
+from dataclasses import replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -16,9 +18,10 @@ from harness.training.models import build_model, evaluate_model
 from harness.workspace.records import Metrics, Rules
 from recommenders.errors import InputError
 from recommenders.registry import model_class
-from recommenders.stages import SCORING
+from recommenders.stages import SCORING, Pass, Stage
 
 CPU = torch.device("cpu")
+FEW_BATCHES = 3
 
 
 @cache
@@ -32,15 +35,25 @@ def start(
     scenario: str | None = None,
     *,
     epochs: int = 2,
+    whole: bool = False,
     seed: int = 0,
     device: torch.device = CPU,
     **settings: Any,
 ) -> Training:
+    """Unless it is ``whole``, each pass ends after a few batches: enough for all but the question of learning."""
     kind = model_class(name)
     data = demo(scenario or kind.scenarios[0]).visible
     config = kind.config_class.from_layers(kind.small_settings, settings)
     model = build_model(kind, config, training_data(data, device), seed)
-    return Training(model, validation_holdout(data, True, device), Rules(max_epochs=epochs, patience=5), seed)
+    stages = model.stages() if whole else [_shortened(stage) for stage in model.stages()]
+    return Training(model, validation_holdout(data, True, device), Rules(max_epochs=epochs, patience=5), seed, stages)
+
+
+def _shortened(stage: Stage) -> Stage:
+    def few(part: Pass) -> Pass:
+        return replace(part, batches=lambda data, size: islice(part.batches(data, size), FEW_BATCHES))
+
+    return replace(stage, epoch=[few(part) if isinstance(part, Pass) else part for part in stage.epoch])
 
 
 def finish(training: Training) -> Training:

@@ -89,6 +89,7 @@ def _facts(results: Results, cell: Cell) -> dict[str, object]:
     final = cell.final
     seeds = {"seeds": cell.seeds, "seeds_wanted": results.seeds_wanted(cell), "converged": final.converged}
     source = {"sweep": cell.sweep.path.name, "trial": final.trial, "config": final.config, "command": cell.command}
+    source |= final.setup.rules.model_dump(include={"precision", "compile"})
     return {"model": cell.model, "diffusion": final.diffusion, **seeds, **asdict(cell.budget), **source}
 
 

@@ -149,6 +149,8 @@ def config_table(results: Results) -> Table:
         for cell in split.cells:
             final = cell.final
             chosen = ", ".join(f"{axis}={setting(final.config[axis])}" for axis in cell.sweep.record.spec.axes)
+            precision = final.setup.rules.precision
+            chosen += "" if precision == "float32" else f" (trained in {precision})"
             where = [
                 f"{cell.sweep.path.name}:{final.trial}",
                 ", ".join(map(str, cell.seeds)),

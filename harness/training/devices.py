@@ -51,8 +51,8 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, KEPT_BLOCK_BYTES)
-        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
+        if mallopt(M_MMAP_THRESHOLD, KEPT_BLOCK_BYTES):  # older versions refuse so large a value
+            mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 @contextmanager

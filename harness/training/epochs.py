@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from harness.evaluation.ranking import DivergedError
+from harness.training.adamw import AdamW
 from harness.training.devices import keep_freed_memory, without_denormals
 from harness.training.precision import forward_in, products_in
 from harness.workspace.records import Rules
@@ -24,9 +25,7 @@ class Updater:
         loss = torch.compile(objective.loss) if rules.compile else objective.loss
         self.loss = forward_in(rules.precision, objective.parameters[0].device, loss)
         self.updates = 0
-        self.optimiser = torch.optim.AdamW(
-            objective.parameters, lr=objective.lr, weight_decay=objective.weight_decay, fused=True
-        )
+        self.optimiser = AdamW(objective.parameters, objective.weight_decay)
 
     def update(self, batch: object) -> Tensor:
         objective = self.objective
@@ -39,10 +38,7 @@ class Updater:
                     weight.grad.add_(weight.detach(), alpha=2 * objective.l2)
         if objective.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(objective.parameters, objective.clip_norm)
-        if objective.lr_factor is not None:
-            self.optimiser.param_groups[0]["lr"] = objective.lr * objective.lr_factor(self.updates)
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        self.optimiser.step(objective.lr * (objective.lr_factor(self.updates) if objective.lr_factor else 1))
         self.updates += 1
         return loss.detach()
 
@@ -63,7 +59,8 @@ class StageRunner:
         figures: dict[str, float] = {}
         for position, part in enumerate(self.stage.epoch):
             self.model.train(isinstance(part, Pass))
-            with stream(position), without_denormals(), torch.set_grad_enabled(isinstance(part, Pass)):
+            gradients = torch.set_grad_enabled(isinstance(part, Pass))
+            with gradients, stream(position), without_denormals(), products_in(self.rules.precision):
                 figures |= (part.run() or {}) if isinstance(part, Step) else self._run_pass(part)
             for name, value in figures.items():
                 if not math.isfinite(value):
@@ -72,16 +69,15 @@ class StageRunner:
 
     def _run_pass(self, part: Pass) -> dict[str, float]:
         losses: dict[str, list[Tensor]] = {objective.name: [] for objective in part.objectives}
-        with products_in(self.rules.precision):
-            for batch in part.batches(self.model.data, part.batch_size):
-                for name, history in losses.items():
-                    history.append(self.updaters[name].update(batch))
+        for batch in part.batches(self.model.data, part.batch_size):
+            for name, history in losses.items():
+                history.append(self.updaters[name].update(batch))
         return {f"{name}_loss": float(torch.stack(history).mean()) for name, history in losses.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: (updater.updates, updater.optimiser.state_dict()) for name, updater in self.updaters.items()}
+        return {name: (updater.updates, updater.optimiser.state) for name, updater in self.updaters.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, updater in self.updaters.items():
             updater.updates, optimiser_state = state[name]
-            updater.optimiser.load_state_dict(optimiser_state)
+            updater.optimiser.load(optimiser_state)

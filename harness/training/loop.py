@@ -1,6 +1,7 @@
 """The training loop. Its caller advances it an epoch at a time, and so can report, prune or save in between."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -16,21 +17,23 @@ from harness.training.seeds import stream
 from harness.training.stopping import Progress
 from harness.workspace.files import replacing, require_format
 from harness.workspace.records import Epoch, Metrics, Rules
-from recommenders.stages import OnLoss, OnValidation
+from recommenders.stages import OnLoss, OnValidation, Stage
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 STAGE_FORMAT = 1
 
 
 class Training:
     """Trains a model through its stages. When it is done, the model holds the weights of its best check."""
 
-    def __init__(self, model: Model, validation: Holdout, rules: Rules, seed: int) -> None:
+    def __init__(
+        self, model: Model, validation: Holdout, rules: Rules, seed: int, stages: Sequence[Stage] = ()
+    ) -> None:
         self.model = model
         self.validation = validation
         self.rules = rules
         self.seed = seed
-        self.stages = model.stages()
+        self.stages = stages or model.stages()
         if isinstance(self.stages[-1].stop, OnLoss):
             raise ValueError("the last stage is judged on validation, so it cannot stop on its training loss")
         self.progress = Progress()

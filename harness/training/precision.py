@@ -20,10 +20,10 @@ def forward_in(precision: Precision, device: torch.device, loss: Loss) -> Loss:
 @contextmanager
 def products_in(precision: Precision) -> Iterator[None]:
     """TF32 on a GPU if it was asked for, and otherwise not: left alone, cuDNN's convolutions would use it."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = matmul.allow_tf32, cudnn.allow_tf32
-    matmul.allow_tf32 = cudnn.allow_tf32 = precision != "float32"
+    matmul, convolution = torch.backends.cuda.matmul, cast(Any, torch.backends.cudnn).conv
+    before = matmul.fp32_precision, convolution.fp32_precision
+    matmul.fp32_precision = convolution.fp32_precision = "ieee" if precision == "float32" else "tf32"
     try:
         yield
     finally:
-        matmul.allow_tf32, cudnn.allow_tf32 = before
+        matmul.fp32_precision, convolution.fp32_precision = before

@@ -127,7 +127,7 @@ class CFDiff(RowDiffusion[CFDiffConfig]):
     @classmethod
     def memory_needed(cls, config: CFDiffConfig, data: TrainingData) -> int:
         maps = LAYERS * (config.hops - 1) * VARIANTS[config.hops].heads * min(config.batch_size, data.user_count)
-        # There is no fused attention with dropout on a CPU, so the backward pass needs three float32 copies of each map.
+        # A CPU has no fused attention with dropout, so the backward pass needs three float32 copies of each map.
         attention = 12 * maps * (config.hidden + TIME_WIDTH) ** 2 if data.device.type == "cpu" else 0
         return autoencoder_bytes(data, config.hidden, config.batch_size) + attention
 

@@ -8,16 +8,25 @@ import sys
 from contextlib import suppress
 from types import SimpleNamespace
 
-import joblib
 import psutil
 import pyarrow.parquet as pq
 import pytest
 import yaml
 
 from harness.workspace.layout import Workspace
-from tests.helpers import GUARDED, command, demo, environment, mlflow_runs, run, run_json, wait_for, write_split_folder
+from tests.helpers import (
+    GUARDED,
+    call,
+    call_json,
+    command,
+    demo,
+    environment,
+    mlflow_runs,
+    wait_for,
+    write_split_folder,
+)
 
-SMALL = ["--set", "hidden=16", "--set", "steps=3"]
+SMALL = ["--set", "hidden=16", "--set", "steps=3", "--set", "denoiser_width=32"]
 TUNE = ["--model", "dimm", "--dataset", "demo", "--max-epochs", 7, "--grace", 5, *SMALL]
 
 
@@ -44,7 +53,7 @@ def job(tmp_path_factory):
     assert tuning.returncode == 0, (folder / "err").read_text()
     seen.tuned = json.loads((folder / "out").read_text())
     seen.looks_after_tuning = Workspace(folder).looks()
-    (seen.final,) = run_json("final", "--seeds", 3, "--top", 2, cwd=folder)["results"]
+    (seen.final,) = call_json("final", "--seeds", 3, "--top", 2, cwd=folder)["results"]
     (seen.sweep,) = Workspace(folder).sweeps()
     return seen
 
@@ -110,8 +119,8 @@ def test_the_reported_figures_follow_from_the_per_query_results(job):
 
 
 def test_running_both_again_redoes_nothing(job):
-    assert run_json("tune", *TUNE, "--trials", 5, cwd=job.folder) == job.tuned
-    printed = run("final", "--seeds", 3, "--top", 2, cwd=job.folder).stdout
+    assert call_json("tune", *TUNE, "--trials", 5, cwd=job.folder) == job.tuned
+    printed = call("final", "--seeds", 3, "--top", 2, cwd=job.folder).stdout
     recall = job.final["test"]["recall@20"]
     assert f"{100 * recall['mean']:.2f} ± {100 * recall['std']:.2f}" in printed
     assert "synthetic" in printed
@@ -144,27 +153,27 @@ def test_mlflow_mirrors_everything(job):
 def test_train_replays_a_trial_and_a_final(job, tmp_path):
     threads = job.sweep.trials()[0].environment["threads"]
     same = ["--model", "diffmm", "--dataset", "demo", "--no-tracking", "--threads", threads]
-    assert run_json("train", *same, "--trial", 0, cwd=job.folder)["validation"] == job.tuned["trials"][0]["validation"]
+    assert call_json("train", *same, "--trial", 0, cwd=job.folder)["validation"] == job.tuned["trials"][0]["validation"]
     assert yaml.safe_load(job.sweep.final_config.read_text())["config"] == job.final["config"]
-    replay = run_json("train", *same, "--config", job.sweep.final_config, "--seed", 2, "--test", cwd=tmp_path)
+    replay = call_json("train", *same, "--config", job.sweep.final_config, "--seed", 2, "--test", cwd=tmp_path)
     assert replay["test"] == {name: spread["values"][1] for name, spread in job.final["test"].items()}
     assert (len(Workspace(tmp_path).looks()), (tmp_path / "mlflow.db").exists()) == (1, False)
 
 
 def test_catalog_lists_the_workspace(job):
-    listed = run_json("catalog", cwd=job.folder)
+    listed = call_json("catalog", cwd=job.folder)
     (sweep,) = listed["sweeps"]
     assert (sweep["trials"], sweep["best"], sweep["test_looks"]) == (5, job.tuned["best"]["score"], 3)
     assert {"diffmm", "tiktok"} <= {entry["name"] for entry in listed["models"] + listed["datasets"]}
 
 
-def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path):
+def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path, ray_session):
     dataset = demo("multimodal")
     other_labels = (dataset.test.items + 1) % dataset.visible.item_count
-    one_at_a_time, budget = ["--threads", joblib.cpu_count()], ["--trials", 7, "--grace", 5]
+    one_at_a_time, budget = ["--threads", 1, "--concurrency", 1], ["--trials", 7, "--grace", 5]
     small = ["--max-epochs", 6, "--set", "denoiser_width=16", "--set", "steps=2", "--set", "batch_size=2048"]
     sweeps = [
-        run_json("tune", "--model", "diffmm", "--dataset", folder, *budget, *small, *one_at_a_time, cwd=tmp_path)
+        call_json("tune", "--model", "diffmm", "--dataset", folder, *budget, *small, *one_at_a_time, cwd=tmp_path)
         for folder in (
             write_split_folder(dataset, tmp_path / "a"),
             write_split_folder(dataset, tmp_path / "b", other_labels),
@@ -174,6 +183,6 @@ def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path):
     for trial in (trial for sweep in sweeps for trial in (*sweep["trials"], sweep["best"])):
         del trial["inference_seconds"]
     assert (sweeps[0]["trials"], sweeps[0]["best"]) == (sweeps[1]["trials"], sweeps[1]["best"])
-    first, second = run_json("final", "--seeds", 2, "--top", 2, cwd=tmp_path)["results"]
+    first, second = call_json("final", "--seeds", 2, "--top", 2, *one_at_a_time, cwd=tmp_path)["results"]
     assert (first["finalists"], first["config"]) == (second["finalists"], second["config"])
     assert first["test"]["recall@20"]["mean"] > 2 * second["test"]["recall@20"]["mean"]

@@ -8,7 +8,7 @@ import pytest
 from joblib import cpu_count
 from torch.cuda import device_count
 
-from harness.console import options
+from harness import durations
 from harness.console.progress import seconds_left
 from harness.experiments.setups import new_run
 from harness.workspace.records import Rules, Setup
@@ -116,13 +116,13 @@ def test_prepare_says_when_counts_differ_from_the_published_ones(tmp_path):
 
 @pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("20m", 1200), ("1.5H", 5400), ("1h 30min", 5400)])
 def test_durations(text, seconds):
-    assert options.seconds(text) == seconds
+    assert durations.seconds(text) == seconds
 
 
 @pytest.mark.parametrize("text", ["20", "-5m", "0s", "5ms", "soon"])
 def test_unclear_durations_are_refused(text):
     with pytest.raises(InputError, match="not a duration"):
-        options.seconds(text)
+        durations.seconds(text)
 
 
 def test_the_time_left():

@@ -7,7 +7,7 @@ import pytest
 
 from harness.workspace.layout import Workspace
 from tests.commands.driving import numbers, replay, runs
-from tests.helpers import mlflow_runs, run_json
+from tests.helpers import call_json, mlflow_runs
 
 SPACE = """
 axes:
@@ -22,13 +22,13 @@ presets:
 
 
 @pytest.fixture(scope="module")
-def job(tmp_path_factory):
+def job(tmp_path_factory, ray_session):
     folder = tmp_path_factory.mktemp("reuse")
     (folder / "space.yaml").write_text(SPACE)
     machine = ["--concurrency", 2, "--cpus-per-trial", 0.5]
     sweep = ["--model", "ddrm", "--dataset", "demo", "--space", "space.yaml", "--sampler", "grid", "--pruner", "none"]
-    tuned = run_json("tune", *sweep, "--max-epochs", 10, *machine, cwd=folder)
-    (final,) = run_json("final", "--seeds", 2, *machine, cwd=folder)["results"]
+    tuned = call_json("tune", *sweep, "--max-epochs", 10, *machine, cwd=folder)
+    (final,) = call_json("final", "--seeds", 2, *machine, cwd=folder)["results"]
     return SimpleNamespace(folder=folder, tuned=tuned, final=final, trials=list(runs(folder).values()))
 
 

@@ -81,8 +81,8 @@ def test_a_model_that_cannot_load_says_why(name, source, message, project):
 
 @pytest.mark.parametrize(("kind", "name"), [("schedule", "quadratic"), ("noise", "laplace"), ("sampler", "renoise")])
 def test_own_parts_change_a_built_in_model(kind, name):
-    own = trained("diffrec", epochs=5, **{kind: f"my_parts.py:{name}"})
-    assert not torch.equal(scores(own), scores(trained("diffrec", epochs=5)))
+    own = trained("diffrec", epochs=5, whole=True, **{kind: f"my_parts.py:{name}"})
+    assert not torch.equal(scores(own), scores(trained("diffrec", epochs=5, whole=True)))
     assert ndcg(own) > ndcg(trained("popularity"))
 
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -155,6 +157,23 @@ def test_an_objectives_l2_equals_a_penalty_written_in_the_loss():
 
     torch.testing.assert_close(descend(0, 0.7), descend(0.7, 0))
     assert not torch.allclose(descend(0, 0.7), descend(0, 0), atol=0.1)
+
+
+def test_the_updates_are_those_of_pytorch_s_optimiser_when_a_gradient_comes_and_goes():
+    ours, theirs = ([nn.Parameter(torch.tensor([1.0, -2.0]) * n) for n in (1, 2)] for _ in range(2))
+
+    def loss(weights, step):
+        return sum((weight - 3).square().sum() for weight in weights[: 1 + step % 2])
+
+    objective = Objective("fit", partial(loss, ours), ours, lr=0.1, weight_decay=0.2, lr_factor=lambda n: 1 / (n + 1))
+    updater, optimiser = Updater(objective, Rules()), torch.optim.AdamW(theirs, weight_decay=0.2)
+    for step in range(9):
+        updater.update(step)
+        optimiser.param_groups[0]["lr"] = 0.1 / (step + 1)
+        optimiser.zero_grad()
+        loss(theirs, step).backward()
+        optimiser.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_denormal_numbers_are_flushed_in_an_epoch_and_nowhere_else():

@@ -177,7 +177,7 @@ def test_the_fisher_loss_is_the_error_in_the_noise_at_one_time_below_the_last(fl
 
 
 def test_diff_poi_learns_with_the_reverse_sde():
-    curve = trained("diff-poi", epochs=10, sampler="reverse-sde", inference_steps=4).curve
+    curve = trained("diff-poi", epochs=10, whole=True, sampler="reverse-sde", inference_steps=4).curve
     assert curve[-1].validation["ndcg@20"] > 2 * trained("popularity", "poi").curve[-1].validation["ndcg@20"]
 
 
