@@ -1,8 +1,8 @@
 """Every model's cost on real data, at its authors' settings: python benchmarks/models.py [MODEL ...]"""
 
 import logging
-import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,7 @@ import torch
 import typer
 from costs import epoch_cost, validation_cost
 from machine import in_own_process, product_rate
+from profiles import epoch_profile
 
 from harness.console import options as opt
 from harness.datasets.loading import DataRequest, open_dataset
@@ -35,26 +36,30 @@ def prepare(request: DataRequest, folder: Path) -> None:
 
 
 def measure(
-    name: str, request: DataRequest, folder: Path, settings: dict[str, object], rules: Rules, place: str, budget: float
-) -> None:
+    name: str, request: DataRequest, folder: Path, settings: dict[str, object], rules: Rules, place: str,
+    budget: float, operations: int,
+) -> None:  # fmt: skip
     device, data = choose_device(place), open_dataset(request, folder).dataset.visible
     config = configure(name, request.dataset, settings)
-    model = build_model(model_class(name), config, training_data(data, device), seed=0)
+    build = partial(build_model, model_class(name), config, training_data(data, device), seed=0)
+    model, first_rate = build(), product_rate(device)
     costs = {stage.name: epoch_cost(model, stage, rules, budget) for stage in model.stages()}
+    rate = (first_rate + product_rate(device)) / 2
     validation = validation_cost(model, validation_holdout(data, True, device), budget)
-    peak, rate = peak_bytes(device) / 1e9, product_rate(device)
-    for position, (stage, cost) in enumerate(costs.items(), start=1):
-        last, products = position == len(costs), cost.by_operation.pop("products", 0)
-        others = cost.by_operation.most_common(int(os.environ.get("OPERATIONS", 1)))
+    peak, model = peak_bytes(device) / 1e9, build()  # a stage may not be repeatable
+    for position, stage in enumerate(model.stages(), start=1):
+        cost, found = costs[stage.name], epoch_profile(model, stage, rules)
+        last, products = position == len(costs), found.by_operation.pop("products", 0)
+        others = found.by_operation.most_common(operations)
         cells = [
-            f"`{name}`" + (f" {stage}" if len(costs) > 1 else ""),
+            f"`{name}`" + (f" {stage.name}" if len(costs) > 1 else ""),
             request.dataset,
             f"{'~' * cost.scaled}{cost.seconds:.3g}",
-            f"{'~' * validation.scaled}{validation.seconds:.2g}" * last,
+            f"{'~' * validation.scaled}{validation.seconds:.3g}" * last,
             f"{peak:.1f}" * last,
-            f"{products / cost.seconds:.0%}",
-            f"{cost.gigaflops / cost.seconds / rate:.0%} of {rate:.0f}",
-            ", ".join(f"`{operation}` {seconds / cost.seconds:.0%}" for operation, seconds in others),
+            f"{products / found.seconds:.0%}",
+            f"{found.gigaflops / cost.seconds / rate:.0%} of {rate:.0f}",
+            ", ".join(f"`{operation}` {seconds / found.seconds:.0%}" for operation, seconds in others),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -67,6 +72,7 @@ def main(
     precision: opt.Precision = None,
     compiled: opt.Compile = False,
     budget: Annotated[float, typer.Option(help="Seconds of each pass to time.")] = 3,
+    operations: Annotated[int, typer.Option(help="How many of the other costs to list.")] = 1,
     data_dir: opt.DataDir = None,
     device: opt.Device = "cpu",
 ) -> None:
@@ -77,7 +83,7 @@ def main(
             scenario, folder = model_class(name).scenarios[0], Path(temporary)
             request = DataRequest(dataset or DATASETS[scenario], data_dir, scenario, protocol)
             in_own_process(prepare, request, folder)
-            in_own_process(measure, name, request, folder, opt.settings(overrides), rules, device, budget)
+            in_own_process(measure, name, request, folder, opt.settings(overrides), rules, device, budget, operations)
 
 
 if __name__ == "__main__":
