@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
@@ -12,9 +11,11 @@ from recommenders.batches import Pairs
 from recommenders.config import Dropout, GradientConfig
 from recommenders.inputs import TrainingData
 from recommenders.layers.dense import xavier_linear
+from recommenders.layers.dropout import drop
 from recommenders.layers.embeddings import inner_products, xavier_table
 from recommenders.layers.graphs import adjacency, layer_mean
 from recommenders.layers.modalities import ItemFeatures
+from recommenders.layers.norms import unit_rows
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.stages import Scorer
 
@@ -64,8 +65,7 @@ class Bootstrap(nn.Module):
         return loss + config.l2 * norms / len(items)
 
     def _target(self, rows: Tensor, places: Tensor) -> Tensor:
-        kept = torch.rand_like(rows).ge_(self.config.dropout)
-        return rows.detach() * kept[places]  # a cosine ignores dropout's rescaling
+        return rows.detach() * drop(torch.ones_like(rows), self.config.dropout, True).index_select(0, places)
 
     def scorer(self, first_items: Tensor) -> Scorer:
         return inner_products(*map(self.predictor, self.propagate(self.graph, first_items)))
@@ -77,4 +77,4 @@ def _places(ids: Tensor) -> Tensor:
 
 
 def _distance(first: Tensor, second: Tensor) -> Tensor:
-    return 1 - F.cosine_similarity(first, second).mean()
+    return 1 - (unit_rows(first) * unit_rows(second)).sum() / len(first)

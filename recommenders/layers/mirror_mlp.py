@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from recommenders.diffusion.encoded_chain import EncodedChain
 from recommenders.diffusion.samplers import ReverseStep
 from recommenders.layers.dense import Affine, time_code, xavier
+from recommenders.layers.dropout import drop
 
 TIME_WIDTH = 10
 
@@ -36,11 +37,7 @@ class MirrorMLP(nn.Module):
         self.decode = Affine(hidden[-1], size)
 
     def forward(self, noisy: Tensor, timesteps: Tensor, condition: Tensor | None = None) -> Tensor:
-        if self.training and self.dropout:
-            # A mask from uniform draws costs a quarter of F.dropout's on a CPU.
-            encoded = torch.rand_like(noisy).ge_(self.dropout).mul_(noisy) @ self.encode / (1 - self.dropout)
-        else:
-            encoded = noisy @ self.encode
+        encoded = drop(noisy, self.dropout, self.training) @ self.encode
         return self.decode.forward(self.core(encoded, timesteps, condition))
 
     def core(self, encoded: Tensor, timesteps: Tensor, condition: Tensor | None = None) -> Tensor:

@@ -5,6 +5,8 @@ from itertools import combinations
 import torch
 import torch.nn.functional as F
 
+from recommenders.layers.dropout import drop
+
 
 def norm(interactions):
     users, items = interactions.shape
@@ -36,7 +38,7 @@ def denoising_loss(model, modality, rows):
     alpha_bar = torch.tensor(model.config.alpha_bars())
     timesteps = torch.randint(len(alpha_bar), (len(rows),))
     noisy = alpha_bar[timesteps, None].sqrt() * rows + (1 - alpha_bar[timesteps, None]).sqrt() * torch.randn_like(rows)
-    estimate = denoise(model.denoisers[modality], noisy * (torch.rand_like(rows) >= 0.5) / 0.5, timesteps)
+    estimate = denoise(model.denoisers[modality], drop(noisy, 0.5, True), timesteps)
     snr = alpha_bar / (1 - alpha_bar)
     weight = torch.where(timesteps == 0, 1.0, snr[timesteps - 1] - snr[timesteps])
     injection = (estimate @ features(model, modality).detach() - rows @ model.recommender.items.detach()) ** 2
