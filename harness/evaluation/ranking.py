@@ -62,12 +62,14 @@ def visible_scores(score: Scorer, queries: Queries, hidden: Histories | None, wi
 @torch.no_grad()
 def evaluate(score: Scorer, holdout: Holdout, batch_size: int | None = None, metric: str | None = None) -> Evaluation:
     """Every built-in metric, and ``metric`` if that is a user's own."""
-    width, hidden, tops, hits = holdout.item_count, holdout.hidden, [], []
+    width, hidden, shape = holdout.item_count, holdout.hidden, (len(holdout.queries), max(CUTOFFS))
+    # Made first, since small results kept between the batches' scores would fragment the heap by gigabytes.
+    tops, hits = holdout.queries.users.new_empty(shape), holdout.queries.users.new_empty(shape, dtype=torch.bool)
     for batch in batches(len(holdout.queries), width, batch_size):
         scores = visible_scores(score, holdout.queries[batch], None if hidden is None else hidden[batch], width)
-        tops.append(top := top_items(scores, max(CUTOFFS)))
-        hits.append(holdout.relevant[batch].dense(width, torch.bool).gather(1, top.clamp(min=0)) & (top >= 0))
-    ranking = Ranking(torch.cat(tops), torch.cat(hits), holdout.relevant.lengths)
+        tops[batch] = top = top_items(scores, max(CUTOFFS))
+        hits[batch] = holdout.relevant[batch].dense(width, torch.bool).gather(1, top.clamp(min=0)) & (top >= 0)
+    ranking = Ranking(tops, hits, holdout.relevant.lengths)
     per_query = per_query_metrics(ranking.hits, ranking.relevant_counts)
     if metric and metric not in per_query:
         per_query[metric] = own_metric(metric, ranking)

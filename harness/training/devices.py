@@ -48,6 +48,7 @@ def keep_freed_memory() -> None:
     """Have this process reuse what it frees.
 
     glibc hands large blocks back to the kernel, so that every step would fault its activations in again, page by page.
+    A long loop should then keep no small tensor from each round: it would pin the large blocks around it.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

@@ -68,11 +68,12 @@ class StageRunner:
         return figures
 
     def _run_pass(self, part: Pass) -> dict[str, float]:
-        losses: dict[str, list[Tensor]] = {objective.name: [] for objective in part.objectives}
+        totals: dict[str, Tensor | float] = {objective.name: 0.0 for objective in part.objectives}
+        count = 0
         for batch in part.batches(self.model.data, part.batch_size):
-            for name, history in losses.items():
-                history.append(self.updaters[name].update(batch))
-        return {f"{name}_loss": float(torch.stack(history).mean()) for name, history in losses.items()}
+            totals = {name: total + self.updaters[name].update(batch).double() for name, total in totals.items()}
+            count += 1
+        return {f"{name}_loss": float(total) / count for name, total in totals.items()}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: (updater.updates, updater.optimiser.state) for name, updater in self.updaters.items()}

@@ -34,12 +34,12 @@ class ItemFeatures(nn.Module):
 def nearest_items(features: Tensor, count: int) -> Tensor:
     """Each item's most similar items by cosine, itself first. An item whose features are all zero has only itself."""
     unit, own = F.normalize(features), torch.arange(len(features), device=features.device)
-    nearest = []
+    nearest = own.new_empty(len(unit), min(count, len(unit)))
     for items in blocks(len(unit), len(unit)):
         cosines = unit[items] @ unit.T
         cosines.diagonal(items.start).fill_(2)
-        nearest.append(top_items(cosines, min(count, len(unit))))
-    return torch.where(features.any(1, keepdim=True), torch.cat(nearest), own[:, None])
+        nearest[items] = top_items(cosines, nearest.shape[1])
+    return torch.where(features.any(1, keepdim=True), nearest, own[:, None])
 
 
 def require_features(data: TrainingData, model: str) -> None:
