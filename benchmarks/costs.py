@@ -53,6 +53,10 @@ def batches_of(model: Model, part: Pass) -> Iterator[Any]:
     return iter(part.batches(model.data, part.batch_size))
 
 
+def batch_count(model: Model, part: Pass) -> int:
+    return sum(1 for _ in batches_of(model, part))
+
+
 def over(part: Pass, batches: Iterable[Any]) -> Pass:
     return replace(part, batches=lambda *_: iter(batches))
 
@@ -71,7 +75,7 @@ def _pass_cost(model: Model, part: Pass, run: Timer, budget: float) -> Cost:
             if time.perf_counter() - moments[0] > budget:
                 return
 
-    count = sum(1 for _ in batches_of(model, part))
+    count = batch_count(model, part)
     run(over(part, islice(until_spent([]), WARMING_BATCHES)))
     moments: list[float] = []
     started = now()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import torch
-from costs import Timer, batches_of, over, part_timer
+from costs import Timer, batch_count, batches_of, over, part_timer
 from torch.profiler import profile
 
 from harness.training.models import Model
@@ -51,5 +51,5 @@ def epoch_profile(model: Model, stage: Stage, rules: Rules) -> Profile:
             continue
         first = list(islice(batches_of(model, part), BATCHES))
         first = first[:1] if run(over(part, first[:1])) > SLOW_BATCH_SECONDS else first
-        found.record(run, over(part, first), sum(1 for _ in batches_of(model, part)) / len(first))
+        found.record(run, over(part, first), batch_count(model, part) / len(first))
     return found
