@@ -29,6 +29,9 @@ class ModelConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     pluggable: ClassVar[tuple[plugins.Kind, ...]] = ()  # the settings that also take the name of a user's function
+    # For a setting that was added after a release, and whose default changes results: the value at which the model
+    # behaves as it did before. A stored config that lacks the setting is read with this value instead of the default.
+    earlier_values: ClassVar[Mapping[str, object]] = {}
 
     @field_validator("*", mode="wrap")
     @classmethod
@@ -61,6 +64,11 @@ class ModelConfig(BaseModel):
             return cls.model_validate(settings)
         except ValidationError as error:
             raise InputError(f"Invalid setting: {describe(error)}.") from None
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, object], *layers: Mapping[str, object]) -> Self:
+        """The config of a record, which may be older than some of the settings, overridden by each layer in turn."""
+        return cls.from_layers(cls.earlier_values, stored, *layers)
 
 
 class GradientConfig(ModelConfig):

@@ -14,7 +14,7 @@ from recommenders.registry import model_class
 
 def untrained_model(run: Run, config: Settings, data: SearchData, device: torch.device) -> Model:
     kind = model_class(run.setup.model)
-    return build_model(kind, kind.config_class.from_layers(config), training_data(data, device), run.seed)
+    return build_model(kind, kind.config_class.from_stored(config), training_data(data, device), run.seed)
 
 
 def trained_model(run: Run, config: Settings, weights: Path, data: SearchData, device: torch.device) -> Model:
