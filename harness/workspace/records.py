@@ -14,9 +14,12 @@ Precision = Literal["float32", "tf32", "bf16"]
 Metrics = dict[str, float]
 Settings = dict[str, JsonValue]
 State = Literal["running", "interrupted", "complete", "pruned", "failed"]
+Leak = Literal["future", "twins"]
 Stop = Literal["patience", "schedule", "max-epochs", "time-limit"]
 
 SAVE_SECONDS = 2.0  # the least time between two writes of a run in progress, whose record grows with every epoch
+
+LEAK_LABELS: dict[Leak, str] = {"future": "trained on later events", "twins": "twin items kept"}
 
 
 class DataInfo(Part):
@@ -27,6 +30,7 @@ class DataInfo(Part):
     modalities: list[str] = Field(default_factory=list)
     missing_modalities: list[str] = Field(default_factory=list)
     synthetic: bool = False
+    leaks: list[Leak] | None = None  # the ways in which training sees held-out rows; None if nobody has looked
 
     @property
     def label(self) -> str:
@@ -35,6 +39,7 @@ class DataInfo(Part):
             details.append(" + ".join(self.modalities))
         if self.missing_modalities:
             details.append("no " + " or ".join(self.missing_modalities))
+        details += [LEAK_LABELS[leak] for leak in self.leaks or []]
         return f"{self.name} ({', '.join(details)})"
 
 
