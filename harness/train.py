@@ -40,7 +40,7 @@ def train(
 
     import torch
 
-    from harness.evaluation.ranking import DivergedError
+    from harness.evaluation.ranking import CollapsedError, DivergedError
     from harness.experiments.single import TrainRequest, train_once
     from harness.training.devices import choose_device
     from harness.workspace.layout import Workspace
@@ -53,7 +53,8 @@ def train(
     try:
         result, folder = train_once(Workspace(workspace), request, choose_device(device), _print_epoch)
     except DivergedError as error:
-        say(f"Training diverged: {error}. A smaller lr may help.", stderr=True)
+        advice = "" if isinstance(error, CollapsedError) else " It has diverged, and a smaller lr may help."
+        say(f"Training failed: {error}.{advice}", stderr=True)
         raise typer.Exit(FAILED) from None
 
     best_epoch = result.best.number if result.best else None

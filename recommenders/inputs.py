@@ -42,6 +42,14 @@ class Histories:
         shift = self.ends - lengths.cumsum(0)
         return rows, self.items[torch.arange(len(rows), device=rows.device) + shift[rows]]
 
+    def copied(self) -> Self:
+        """The same rows in tensors of their own, which hold no event outside these rows."""
+        lengths = self.lengths
+        ends = lengths.cumsum(0)
+        shifts = torch.repeat_interleave(self.ends - ends, lengths)
+        events = torch.arange(len(shifts), device=shifts.device) + shifts
+        return type(self)(ends - lengths, ends, self.items[events], None if self.times is None else self.times[events])
+
     def distinct_pairs(self, width: int) -> tuple[Tensor, Tensor]:
         """Each row's items once, sorted by row and then by item."""
         rows, items = self.pairs()

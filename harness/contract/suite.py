@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness.contract.trainings import another_value, finish, leaves_alone, ndcg, scores, start, trained
+from harness.contract.trainings import another_value, finish, followed_by, leaves_alone, ndcg, scores, start, trained
 from harness.search.spaces import built_in_space
 from harness.training.models import load_weights, save_weights
 from harness.training.sharing import settings_behind
@@ -93,6 +93,14 @@ class Contract:
         together = scores(training)
         for rows in (torch.tensor([7]), torch.tensor([30, 2, 2, 11]), torch.arange(len(together)).flip(0)):
             torch.testing.assert_close(scores(training, rows), together[rows])
+
+    def test_later_events_change_no_score(self, name: str, scenario: str) -> None:
+        training = trained(name, scenario)
+        queries = training.validation.queries[:50]
+        with torch.no_grad():
+            score = training.model.eval().scorer()
+            first, second = (score(followed_by(queries, item)) for item in (0, 1))
+        assert torch.equal(first, second), "read a history only between its start and its end"
 
     def test_each_axis_changes_the_scores(self, name: str, axis: str) -> None:
         found = (scores(trained(name, **{axis: value})) for value in _axes(name)[axis][:4])

@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from harness.datasets.dataset import Dataset
 from harness.datasets.loading import DataRequest, open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
+from harness.evaluation.ranking import evaluate
 from harness.training.loop import Training
-from harness.training.models import build_model, evaluate_model
+from harness.training.models import build_model
 from harness.workspace.records import Metrics, Rules
 from recommenders.errors import InputError
+from recommenders.inputs import Histories, Queries
 from recommenders.registry import model_class
 from recommenders.stages import SCORING, Pass, Stage
 
@@ -77,8 +80,21 @@ def scores(training: Training, rows: Tensor | slice = slice(None)) -> Tensor:
         return training.model.eval().scorer()(training.validation.queries[rows])
 
 
+def followed_by(queries: Queries, item: int) -> Queries:
+    """The same queries, but the tensors of their histories hold a later event with this item after each one's end."""
+    histories = queries.histories
+    times = None if histories.times is None else F.pad(histories.times, (0, 1))
+    longer = Histories(histories.starts, histories.ends + 1, F.pad(histories.items, (0, 1)), times).copied()
+    ends = longer.ends - 1
+    longer.items[ends] = item
+    if longer.times is not None:
+        longer.times[ends] = longer.times.max() + 86_400 * (1 + item)
+    return replace(queries, histories=replace(longer, ends=ends))
+
+
 def ndcg(training: Training) -> float:
-    return evaluate_model(training.model, training.validation, training.seed).means["ndcg@20"]
+    with torch.no_grad():
+        return evaluate(training.model.eval().scorer(), training.validation).means["ndcg@20"]
 
 
 def another_value(name: str, setting: str) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Turns a dataset's rows into tensors: training data for a model, and held-out queries for the evaluator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,13 +13,29 @@ from recommenders.inputs import Domain, Histories, Queries, TrainingData
 
 @dataclass(frozen=True)
 class Holdout:
-    """Queries, with the answers that the model never sees. Every query has a relevant item, and none twice."""
+    """Queries, with the answers that the model never sees. Every query has a relevant item, and none twice.
+
+    Give a model its queries through ``batches``. Where a user has several, the answer to one is in the history of the
+    next, so ``queries`` as a whole holds labels.
+    """
 
     item_count: int
     queries: Queries
     relevant: Histories
     hidden: Histories | None
     revisits: Tensor | None = None  # for check-ins: whether the answer is in the query's history
+    turns: Tensor | None = None  # where users have several queries: 0 for a user's first, 1 for the next, and so on
+
+    def batches(self, size: int) -> Iterator[tuple[Tensor | slice, Queries]]:
+        """Which queries are in each batch, and those queries. Neither it nor an earlier batch holds their answers."""
+        if self.turns is None:
+            for start in range(0, len(self.queries), size):
+                yield slice(start, start + size), self.queries[start : start + size]
+            return
+        for turn in torch.split(self.turns.argsort(stable=True), self.turns.bincount().tolist()):
+            for rows in torch.split(turn, size):
+                queries = self.queries[rows]
+                yield rows, replace(queries, histories=queries.histories.copied())
 
 
 def training_data(data: SearchData, device: torch.device) -> TrainingData:
@@ -53,10 +69,11 @@ def _holdout(data: SearchData, earlier: list[Rows], held: Rows, hide_seen: bool,
         users, _ = answers.pairs()
         index = torch.arange(len(users), device=device)
         events = _histories([*earlier, held], data.user_count, device)
-        places = events.starts[users] + seen.lengths[users] + index - answers.starts[users]
+        turns = index - answers.starts[users]
+        places = events.starts[users] + seen.lengths[users] + turns
         queries = Queries(users, replace(events[users], ends=places), answers.times)
         revisits = _repeats(events, data.item_count)[places]
-        return Holdout(data.item_count, queries, Histories(index, index + 1, answers.items), None, revisits)
+        return Holdout(data.item_count, queries, Histories(index, index + 1, answers.items), None, revisits, turns)
     users = answers.lengths.nonzero()[:, 0]
     queries = Queries(users, _known(data, seen)[users])
     return Holdout(data.item_count, queries, answers[users], seen[users] if hide_seen else None)

@@ -1,8 +1,8 @@
 """Ranks the whole catalogue for held-out queries."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,7 +18,14 @@ BATCH_SCORES = 2**23  # scores held at once
 
 
 class DivergedError(ArithmeticError):
-    """A loss or a score is NaN or infinite."""
+    """Training has gone wrong, as when a loss or a score is NaN or infinite."""
+
+
+class CollapsedError(DivergedError):
+    """A model gives every item the same score, so that its lists are drawn by lot."""
+
+    def __init__(self, message: str = "the scores have collapsed: all items have the same score") -> None:
+        super().__init__(message)
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Evaluation:
     top: Tensor  # (queries, 20), best first; -1 where fewer items can be shown
     per_query: dict[str, Tensor]
     revisits: Tensor | None
+    all_scores_equal: bool  # for every query, before anything was hidden
 
     @property
     def means(self) -> dict[str, float]:
@@ -41,22 +49,30 @@ class Evaluation:
         }
 
 
-def batches(count: int, width: int, size: int | None = None) -> Iterator[slice]:
-    size = size or max(1, BATCH_SCORES // width)
-    return (slice(start, start + size) for start in range(0, count, size))
+class Ranked(NamedTuple):
+    top: Tensor  # (queries, count), best first; -1 where fewer items can be shown
+    scores: Tensor  # of those items
+    all_scores_equal: bool
 
 
-def visible_scores(score: Scorer, queries: Queries, hidden: Histories | None, width: int) -> Tensor:
-    """The model's scores, with minus infinity for what is hidden."""
+def queries_per_batch(item_count: int) -> int:
+    return max(1, BATCH_SCORES // item_count)
+
+
+def rank(score: Scorer, queries: Queries, hidden: Histories | None, item_count: int, count: int) -> Ranked:
+    """Score one batch of queries, and list the ``count`` best of each one's items that are not ``hidden``."""
     scores = score(queries)
-    if scores.shape != (len(queries), width):
-        raise ValueError(f"scores have the shape {tuple(scores.shape)}, not {(len(queries), width)}")
+    if scores.shape != (len(queries), item_count):
+        raise ValueError(f"scores have the shape {tuple(scores.shape)}, not {(len(queries), item_count)}")
     if not torch.stack(torch.aminmax(scores)).isfinite().all():
         raise DivergedError("the model gave a score that is not finite")
+    all_equal = all(bool((rows == rows[:, :1]).all()) for rows in (scores[:1], scores))  # one row mostly settles it
     if hidden is not None:
         scores = scores.clone(memory_format=torch.contiguous_format)  # the model may still own the original
         scores[hidden.pairs()] = -math.inf
-    return scores
+    # Each query breaks ties in an order of its own, which is the same for every model and seed.
+    top = top_items(scores, count, queries.users + (queries.histories.lengths << 32))
+    return Ranked(top, scores.gather(1, top.clamp(min=0)), all_equal)
 
 
 @torch.no_grad()
@@ -65,14 +81,15 @@ def evaluate(score: Scorer, holdout: Holdout, batch_size: int | None = None, met
     width, hidden, shape = holdout.item_count, holdout.hidden, (len(holdout.queries), max(CUTOFFS))
     # Made first, since small results kept between the batches' scores would fragment the heap by gigabytes.
     tops, hits = holdout.queries.users.new_empty(shape), holdout.queries.users.new_empty(shape, dtype=torch.bool)
-    for batch in batches(len(holdout.queries), width, batch_size):
-        scores = visible_scores(score, holdout.queries[batch], None if hidden is None else hidden[batch], width)
-        tops[batch] = top = top_items(scores, max(CUTOFFS))
-        hits[batch] = holdout.relevant[batch].dense(width, torch.bool).gather(1, top.clamp(min=0)) & (top >= 0)
+    all_equal = True
+    for rows, queries in holdout.batches(batch_size or queries_per_batch(width)):
+        top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, max(CUTOFFS))
+        tops[rows], all_equal = top, all_equal and equal
+        hits[rows] = holdout.relevant[rows].dense(width, torch.bool).gather(1, top.clamp(min=0)) & (top >= 0)
     ranking = Ranking(tops, hits, holdout.relevant.lengths)
     per_query = per_query_metrics(ranking.hits, ranking.relevant_counts)
     if metric and metric not in per_query:
         per_query[metric] = own_metric(metric, ranking)
     revisits = None if holdout.revisits is None else holdout.revisits.cpu()
     on_cpu = {name: values.cpu() for name, values in per_query.items()}
-    return Evaluation(holdout.queries.users.cpu(), ranking.items.cpu(), on_cpu, revisits)
+    return Evaluation(holdout.queries.users.cpu(), ranking.items.cpu(), on_cpu, revisits, all_equal)

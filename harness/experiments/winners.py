@@ -12,14 +12,13 @@ import torch
 from harness.datasets.dataset import Dataset
 from harness.datasets.store import reopen
 from harness.evaluation.holdouts import next_queries
-from harness.evaluation.ranking import batches, visible_scores
+from harness.evaluation.ranking import queries_per_batch, rank
 from harness.experiments.selection import by_model, usable_sweeps
 from harness.experiments.setups import changed_code
 from harness.training.runs import trained_model
 from harness.training.seeds import stream
 from harness.workspace.layout import RunFolder, SweepFolder, Workspace, best_final
 from recommenders.errors import InputError
-from recommenders.layers.top import top_items
 
 SCHEMA = pa.schema({"user": pa.string(), "rank": pa.int64(), "item": pa.string(), "score": pa.float32()})
 
@@ -60,21 +59,14 @@ class Winner:
         data, ids, device = self.dataset.visible, self.dataset.ids, self.model.data.device
         parts = [data.train, data.validation, *([] if as_tested else [self.dataset.test])]
         queries, hidden = next_queries(data, parts, self.run.setup.rules.hide_seen, device)
-        for batch in batches(len(users), data.item_count):
-            rows = users[batch].to(device)
+        for batch in torch.split(users, queries_per_batch(data.item_count)):
+            rows = batch.to(device)
             with stream(device, self.run.seed, "score"), torch.no_grad():
-                scores = visible_scores(
-                    self.scorer, queries[rows], None if hidden is None else hidden[rows], data.item_count
-                )
-            top = top_items(scores, k)
-            values, items = scores.gather(1, top.clamp(min=0)).float().cpu().numpy(), top.cpu().numpy()
-            row, rank = np.nonzero(items >= 0)
-            columns = [
-                ids.users.take(users[batch].numpy()[row]),
-                rank + 1,
-                ids.items.take(items[row, rank]),
-                values[row, rank],
-            ]
+                ranked = rank(self.scorer, queries[rows], None if hidden is None else hidden[rows], data.item_count, k)
+            scores, items = ranked.scores.float().cpu().numpy(), ranked.top.cpu().numpy()
+            row, place = np.nonzero(items >= 0)
+            listed = ids.items.take(items[row, place])
+            columns = [ids.users.take(batch.numpy()[row]), place + 1, listed, scores[row, place]]
             yield pa.record_batch(columns, names=SCHEMA.names).cast(SCHEMA)
 
 

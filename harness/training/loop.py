@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from harness.evaluation.holdouts import Holdout
+from harness.evaluation.ranking import CollapsedError
 from harness.training.epochs import StageRunner
 from harness.training.models import Model, evaluate_model
 from harness.training.seeds import stream
@@ -69,6 +70,8 @@ class Training:
         validation, validation_seconds = self._check() if due else (None, None)
         if due:  # an epoch without a check must not end the stage, or its work would go unjudged
             stop = progress.stop(stage, self.rules)
+        if stop and due and validation is None and not self._best:
+            raise CollapsedError  # there is no better check to go back to
         if stop:
             self._end_stage()
         epoch = Epoch(
@@ -85,14 +88,20 @@ class Training:
         self.curve.append(epoch)
         return epoch
 
-    def _check(self) -> tuple[Metrics, float]:
+    def _check(self) -> tuple[Metrics | None, float]:
+        """Validate. A check at which the scores have collapsed has no metrics, and counts as no improvement."""
         started = time.perf_counter()
         rule = self._runner.stage.stop
         scorer = rule.scorer if isinstance(rule, OnValidation) else None
-        metrics = evaluate_model(self.model, self.validation, self.seed, scorer, self.rules.metric).means
+        try:
+            metrics = evaluate_model(self.model, self.validation, self.seed, scorer, self.rules.metric).means
+        except CollapsedError:
+            metrics = None
         seconds = time.perf_counter() - started
         self.progress.seconds += seconds
-        if isinstance(rule, OnValidation):
+        if metrics is None:
+            self.progress.misses += 1
+        elif isinstance(rule, OnValidation):
             self._judge(metrics[self.rules.metric])
         return metrics, seconds
 

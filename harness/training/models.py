@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_model, save_model
 
 from harness.evaluation.holdouts import Holdout
-from harness.evaluation.ranking import Evaluation, evaluate
+from harness.evaluation.ranking import CollapsedError, Evaluation, evaluate
 from harness.training.seeds import stream
 from harness.workspace.files import replacing, require_format
 from recommenders.base import Recommender
@@ -29,9 +29,17 @@ def build_model(kind: type[Model], config: ModelConfig, data: TrainingData, seed
 def evaluate_model(
     model: Model, holdout: Holdout, seed: int, scorer: Callable[[], Scorer] | None = None, metric: str | None = None
 ) -> Evaluation:
+    """Rank for the holdout's queries, with ``scorer`` if given and otherwise with the model's own.
+
+    Raises CollapsedError if all scores are equal, unless the model has neither settings nor weights. Such a model is
+    constant by design, and serves to show what chance scores.
+    """
     model.eval()
     with stream(model.data.device, seed, "score"), torch.no_grad():
-        return evaluate((scorer or model.scorer)(), holdout, metric=metric)
+        evaluation = evaluate((scorer or model.scorer)(), holdout, metric=metric)
+    if evaluation.all_scores_equal and (dict(model.config) or model.state_dict()):
+        raise CollapsedError
+    return evaluation
 
 
 def save_weights(model: Model, path: Path) -> None:

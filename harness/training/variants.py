@@ -2,16 +2,24 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from harness.evaluation.holdouts import Holdout
-from harness.evaluation.ranking import DivergedError
+from harness.evaluation.ranking import CollapsedError, DivergedError
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, evaluate_model
 from harness.workspace.records import Scored, Settings
 
 
 def score_variants(training: Training, variants: Sequence[Settings]) -> list[Scored]:
-    return [_score(training, variant) for variant in variants]
+    """Leaves out a variant under which the scores collapse, and raises CollapsedError if they do under all."""
+    scored = []
+    for variant in variants:
+        with suppress(CollapsedError):
+            scored.append(_score(training, variant))
+    if variants and not scored:
+        raise CollapsedError
+    return scored
 
 
 def _score(training: Training, variant: Settings) -> Scored:
@@ -27,5 +35,5 @@ def timed_validation(model: Model, variant: Settings, holdout: Holdout, seed: in
     try:
         validation = evaluate_model(model, holdout, seed, metric=metric).means
     except DivergedError as error:
-        raise DivergedError(f"with {variant}, {error}") from None
+        raise type(error)(f"with {variant}, {error}") from None
     return Scored(settings=variant, validation=validation, seconds=time.perf_counter() - started)

@@ -38,7 +38,7 @@ def nearest_items(features: Tensor, count: int) -> Tensor:
     for items in blocks(len(unit), len(unit)):
         cosines = unit[items] @ unit.T
         cosines.diagonal(items.start).fill_(2)
-        nearest[items] = top_items(cosines, nearest.shape[1])
+        nearest[items] = top_items(cosines, nearest.shape[1], own[items])
     return torch.where(features.any(1, keepdim=True), nearest, own[:, None])
 
 

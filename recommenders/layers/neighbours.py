@@ -29,7 +29,7 @@ def product_blocks(left: SparseMatrix, right: SparseMatrix) -> Iterator[tuple[sl
 
 
 class Neighbours(nn.Module):
-    """A square matrix that keeps the largest entries of each row. Equal ones go to the lower column."""
+    """A square matrix that keeps the largest entries of each row. Equal ones are chosen by lot."""
 
     def __init__(self, size: int, count: int) -> None:
         super().__init__()
@@ -41,7 +41,8 @@ class Neighbours(nn.Module):
         return 80 * size * min(count, size)  # the buffers, and a sparse matrix while it is sorted
 
     def keep(self, rows: slice, block: Tensor) -> None:
-        columns = self.columns[rows] = top_items(block, self.columns.shape[1])
+        numbers = torch.arange(rows.start, rows.stop, device=block.device)
+        columns = self.columns[rows] = top_items(block, self.columns.shape[1], numbers)
         self.values[rows] = block.gather(1, columns)
 
     def matrix(self) -> SparseMatrix:

@@ -17,7 +17,10 @@ HOLDOUT = Holdout(30, Queries(torch.arange(10), DATA.histories), histories([[29]
 
 
 class Scripted(Recommender):
-    """After epoch e it ranks the answer first for a share curve[e - 1] of ten queries, and misses the others."""
+    """After epoch e it ranks the answer first for a share curve[e - 1] of ten queries, and misses the others.
+
+    Where the curve has None, its scores collapse.
+    """
 
     def __init__(self, curve, stops=None):
         super().__init__(ModelConfig(), DATA)
@@ -31,8 +34,10 @@ class Scripted(Recommender):
         self.epoch += 1
 
     def score(self, queries):
-        scores = torch.zeros(len(queries), 30)
-        scores[:, 29] = (queries.users < round(10 * self.curve[self.epoch - 1])).float()
+        if self.curve[self.epoch - 1] is None:
+            return torch.zeros(len(queries), 30)
+        scores = -torch.arange(30.0).repeat(len(queries), 1)
+        scores[queries.users < round(10 * self.curve[self.epoch - 1]), 29] = 1
         return scores
 
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytrec_eval
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from harness.datasets.dataset import Dataset, Rows, SearchData
 from harness.evaluation.holdouts import Holdout, final_holdout, validation_holdout
@@ -13,7 +15,7 @@ from harness.evaluation.names import CUTOFFS
 from harness.evaluation.ranking import DivergedError, evaluate
 from recommenders.inputs import Queries
 from recommenders.layers.top import top_items
-from tests.helpers import CPU, histories, lists
+from tests.helpers import CPU, histories, lists, prepare
 
 
 def holdout(width, relevant, hidden=None):
@@ -49,15 +51,56 @@ TIED_SCORES = st.lists(st.sampled_from([-math.inf, -1, 0, 0, 0, 2]), min_size=40
 
 
 @given(st.lists(TIED_SCORES, min_size=1, max_size=4), st.integers(1, 45))
-def test_ties_go_to_the_lower_item_and_hidden_items_are_never_listed(rows, count):
-    expected = [sorted((i for i in range(40) if row[i] > -math.inf), key=lambda i, row=row: -row[i]) for row in rows]
-    found = top_items(torch.tensor(rows, dtype=torch.float32), count)
-    assert found.tolist() == [(ranking + [-1] * count)[:count] for ranking in expected]
+def test_the_best_scores_are_listed_once_each_and_hidden_items_never(rows, count):
+    found = top_items(torch.tensor(rows, dtype=torch.float32), count, torch.arange(len(rows)))
+    for row, items in zip(rows, found.tolist(), strict=True):
+        expected = sorted((score for score in row if score > -math.inf), reverse=True)[:count]
+        listed = items[: len(expected)]
+        assert [row[item] for item in listed] == expected
+        assert len(set(listed)) == len(listed)
+        assert set(items[len(expected) :]) <= {-1}
 
 
-def test_a_constant_score_earns_nothing_from_the_labels():
-    result = evaluate(lambda queries: torch.zeros(len(queries), 100), holdout(100, [[0], [19], [20], [99]]))
-    assert result.per_query["mrr@20"].tolist() == [1, 1 / 20, 0, 0]
+@given(st.lists(TIED_SCORES, min_size=2, max_size=4))
+def test_ties_fall_alike_in_any_batch_and_for_any_length_of_list(rows):
+    scores, keys = torch.tensor(rows, dtype=torch.float32), torch.arange(len(rows))
+    together = top_items(scores, 20, keys)
+    assert torch.equal(top_items(scores[1:], 20, keys[1:]), together[1:])
+    assert torch.equal(top_items(scores, 7, keys), together[:, :7])
+
+
+def test_ties_favour_no_item_and_no_item_over_its_neighbour():
+    top = top_items(torch.zeros(20_000, 50), 50, torch.arange(20_000))
+    assert stats.chisquare(top[:, 0].bincount()).pvalue > 0.001
+    places = top.argsort()
+    assert ((places[:, 1:] < places[:, :-1]).double().mean(0) - 0.5).abs().max() < 0.02
+
+
+@pytest.mark.parametrize("answer", [0, 99])
+def test_a_constant_score_is_at_chance_wherever_the_answers_are_numbered(answer):
+    result = evaluate(lambda queries: torch.zeros(len(queries), 100), holdout(100, [[answer]] * 4000))
+    assert result.means["recall@20"] == pytest.approx(0.2, abs=0.02)
+    assert result.all_scores_equal
+
+
+@pytest.mark.parametrize("popular_first", [True, False])
+def test_a_constant_score_is_at_chance_on_ml_100k(data_dir, popular_first):
+    dataset = prepare("ml-100k", data_dir=data_dir)
+    test, counts = final_holdout(dataset, True, CPU), np.bincount(dataset.visible.train.items)
+    numbers = torch.tensor(np.argsort(np.argsort(-counts if popular_first else counts)))
+    relevant, hidden = (replace(part, items=numbers[part.items]) for part in (test.relevant, test.hidden))
+    result = evaluate(
+        lambda queries: torch.zeros(len(queries), test.item_count), replace(test, relevant=relevant, hidden=hidden)
+    )
+    chance = float((20 / (test.item_count - hidden.lengths)).mean())
+    recall = result.per_query["recall@20"]
+    assert abs(recall.mean() - chance) < 3 * stats.sem(recall)
+
+
+def test_one_query_with_unequal_scores_shows_that_they_have_not_collapsed():
+    scores = torch.zeros(9, 30)
+    scores[8, 3] = 1
+    assert not evaluate(lambda queries: scores[queries.users], holdout(30, [[0]] * 9), 2).all_scores_equal
 
 
 def test_a_miss_scores_zero_and_hiding_leaves_the_model_s_tensor_alone():
@@ -101,3 +144,16 @@ def test_each_check_in_is_a_query_with_everything_before_it():
     assert test.queries.users.tolist() == [0, 0, 1]
     assert lists(test.queries.histories) == [[5, 4, 6, 7], [5, 4, 6, 7, 8], [3]]
     assert (lists(test.relevant), test.queries.times.tolist(), test.hidden) == ([[8], [9], [1]], [5, 6, 7], None)
+
+
+@pytest.mark.parametrize("scenario", ["cf", "sequential", "poi"])
+def test_no_tensor_that_a_model_is_given_holds_an_answer_before_it_is_scored(scenario):
+    test = final_holdout(tiny(scenario), True, CPU)  # every item of this data occurs once
+    reachable, scored = set(), []
+    for rows, queries in test.batches(10):
+        whole_storage = torch.empty(0, dtype=torch.long).set_(queries.histories.items.untyped_storage())
+        reachable |= set(whole_storage.tolist())
+        assert reachable.isdisjoint(test.relevant[rows].pairs()[1].tolist())
+        assert lists(queries.histories) == lists(test.queries[rows].histories)
+        scored += torch.arange(len(test.queries))[rows].tolist()
+    assert sorted(scored) == list(range(len(test.queries)))

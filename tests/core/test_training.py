@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from harness.evaluation.holdouts import training_data, validation_holdout
-from harness.evaluation.ranking import DivergedError
+from harness.evaluation.ranking import CollapsedError, DivergedError
 from harness.training.epochs import Updater
 from harness.training.loop import Training
 from harness.training.models import build_model
@@ -183,3 +183,16 @@ def test_denormal_numbers_are_flushed_in_an_epoch_and_nowhere_else():
     model = Scripted([0.5])
     model.count = lambda: {"halved": halved()}
     assert train(model, max_epochs=1)[0].figures["halved"] == 0 < halved()
+
+
+def test_a_check_with_collapsed_scores_is_never_the_best():
+    model = Scripted([None, 0.0, None, None])
+    curve = train(model, patience=2)
+    assert [epoch.validation is not None for epoch in curve] == [False, True, False, False]
+    assert model.epoch == 2
+
+
+@pytest.mark.parametrize("stop", [OnValidation(), After(1)])
+def test_a_run_fails_if_its_scores_have_collapsed_at_every_check(stop):
+    with pytest.raises(CollapsedError, match="same score"):
+        train(Scripted([None] * 3, [stop]), patience=3)

@@ -10,6 +10,7 @@ from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers import neighbours
 from recommenders.layers.graphs import binary_rows
+from recommenders.layers.top import top_items
 from tests.helpers import histories
 from tests.models.small import build, mean_of_layers, rows, run_steps, scores, seeded
 
@@ -22,7 +23,7 @@ def _several_blocks(monkeypatch):
 
 
 def largest(matrix, count):
-    kept = matrix.argsort(dim=1, descending=True, stable=True)[:, :count]
+    kept = top_items(matrix, min(count, len(matrix)), torch.arange(len(matrix)))  # it settles ties by lot
     return torch.zeros_like(matrix).scatter(1, kept, matrix.gather(1, kept))
 
 

@@ -6,12 +6,12 @@ import re
 import pytest
 
 from harness.contract import Contract
-from harness.contract.trainings import leaves_alone
-from harness.evaluation.holdouts import training_data
+from harness.contract.trainings import followed_by, leaves_alone
+from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.search.spaces import built_in_space, configure, space_file
 from recommenders.registry import MODELS, model_class
 from recommenders.stages import SCORING
-from tests.helpers import CPU, ROOT, demo
+from tests.helpers import CPU, ROOT, demo, lists
 
 
 class TestBuiltIn(Contract):
@@ -47,3 +47,11 @@ def test_the_paper_s_fourteen_and_du_et_al_s_are_the_diffusion_models():
         "codigem diffrec cf-diff ddrm diffurec diffuasr t-diffrec cadirec cddrec mcdrec diffmm ccdrec diff-poi diffcdr"
     )
     assert {name for name in MODELS if model_class(name).uses_diffusion()} == {*names.split(), "seq-diffrec"}
+
+
+def test_a_model_that_reads_past_a_history_s_end_would_be_caught():
+    queries = validation_holdout(demo("poi").visible, True, CPU).queries[:5]
+    for item in (0, 1):
+        histories = followed_by(queries, item).histories
+        assert lists(histories) == lists(queries.histories)
+        assert set(histories.items[histories.ends].tolist()) == {item}
