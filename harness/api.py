@@ -241,6 +241,8 @@ def final(
     protocol: str | None = None,
     seeds: int = 5,
     top: int = 1,
+    until_converged: bool = False,
+    upload_data: bool = False,
     machine: Machine | None = None,
     workspace: Place = ".",
 ) -> list[FinalResult]:
@@ -250,7 +252,7 @@ def final(
 
     home = _open(workspace, seeds=seeds, top=top)
     sweeps = selection.sweeps_for_finals(home, model and _name(model), _text(dataset), scenario, protocol)
-    finals = [Finals(home, sweep, announcing(), top, seeds) for sweep in sweeps]
+    finals = [Finals(home, sweep, announcing(), top, seeds, until_converged, upload_data) for sweep in sweeps]
     with Cluster(_resources(machine)) as cluster:
         run_finals(finals, cluster)
     results = []

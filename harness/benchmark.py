@@ -24,7 +24,8 @@ def benchmark(
     trials: Annotated[int | None, Option(min=1, help="Trials for each model, instead of the suite's.")] = None,
     seeds: Annotated[int | None, Option(min=1, help="Seeds for each final, instead of the suite's.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and list the cells.")] = False,
-    stars: opt.Stars = "users",
+    upload_data: opt.UploadData = False,
+    stars: opt.Stars = "both",
     metric: opt.Metric = None,
     max_epochs: opt.MaxEpochs = None,
     patience: opt.Patience = None,
@@ -59,7 +60,7 @@ def benchmark(
         say(f"{suite.trials} trials and {suite.seeds} seeds for each cell; {cluster.resources}.", stderr=as_json)
         try:
             if not dry_run:
-                run_suite(home, suite, outcomes, cluster, announcing())
+                run_suite(home, suite, outcomes, cluster, announcing(), upload_data)
         except KeyboardInterrupt:
             say("Interrupted. The same command goes on from here.", stderr=True)
             status = INTERRUPTED

@@ -15,23 +15,24 @@ if TYPE_CHECKING:
 
 
 def final(
+    only: opt.SweepFlags,
     ray: opt.RayFlags,
     seeds: Annotated[int, typer.Option(min=1, help="Fresh seeds for each finalist.")] = 5,
     top: Annotated[int, typer.Option(min=1, help="How many of a sweep's best configs are finalists.")] = 1,
-    model: Annotated[str | None, typer.Option(help="Only the sweeps of this model.")] = None,
-    dataset: Annotated[str | None, typer.Option(help="Only the sweeps on this dataset.")] = None,
-    scenario: opt.Scenario = None,
-    protocol: opt.Protocol = None,
+    until_converged: Annotated[
+        bool, typer.Option("--until-converged", help="Train the seeds that a limit cut short again, without limits.")
+    ] = False,
+    upload_data: opt.UploadData = False,
     data_dir: opt.UnusedDataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
-    from harness.experiments.selection import sweeps_for_finals
+    from harness.experiments.selection import usable_sweeps
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace)
-    sweeps = sweeps_for_finals(home, model, dataset, scenario, protocol)
+    sweeps = usable_sweeps(home, only.sweeps(home))
 
     from harness.console.progress import watching
     from harness.experiments.finals import Finals, run_finals
@@ -41,7 +42,7 @@ def final(
     finals: list[Finals] = []
     try:
         with Cluster(ray.request()) as cluster, watching(["seed"], 0, cluster.resources.slots) as observe:
-            finals = [Finals(home, sweep, observe, top, seeds) for sweep in sweeps]
+            finals = [Finals(home, sweep, observe, top, seeds, until_converged, upload_data) for sweep in sweeps]
             run_finals(finals, cluster)
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)

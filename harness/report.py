@@ -17,7 +17,7 @@ FORMATS = {"markdown": "report.md", "csv": "table.csv", "latex": "table.tex", "h
 def report(
     only: opt.SweepFlags,
     metric: Annotated[list[str] | None, Option(help="The tables' columns. Repeat it for more.")] = None,
-    stars: opt.Stars = "users",
+    stars: opt.Stars = "both",
     shown: Annotated[str, Option("--format", help=f"What to print: terminal, {', '.join(FORMATS)}.")] = "terminal",
     output: Annotated[Path | None, Option(help="The folder for the files.", show_default="runs/report")] = None,
     workspace: opt.Workspace = Path(),

@@ -29,8 +29,8 @@ class ModelConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     pluggable: ClassVar[tuple[plugins.Kind, ...]] = ()  # the settings that also take the name of a user's function
-    # For a setting that was added after a release, and whose default changes results: the value at which the model
-    # behaves as it did before. A stored config that lacks the setting is read with this value instead of the default.
+    # For each setting that was added after a release: the value at which the model behaves as it did without it. A
+    # stored config that lacks the setting is read with this value, which need not be the default.
     earlier_values: ClassVar[Mapping[str, object]] = {}
 
     @field_validator("*", mode="wrap")

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 from typer import Option
 
@@ -14,6 +14,7 @@ from recommenders.names import match_name
 
 if TYPE_CHECKING:
     from harness.datasets.loading import DataRequest
+    from harness.reporting.comparisons import Test
     from harness.search.resources import ResourceRequest
     from harness.workspace import layout
 
@@ -86,7 +87,10 @@ class DataFlags:
 
 
 Only = Annotated[list[str] | None, Option(help="Only these. Repeat it for more.", rich_help_panel="Selection")]
-Stars = Annotated[str, Option(help="The test behind the stars: users, seeds or none.")]
+Stars = Annotated[str, Option(help="The test behind the stars: both (users and seeds), users, seeds or none.")]
+UploadData = Annotated[
+    bool, Option("--upload-data", help="Send the prepared dataset, test rows included, to MLFLOW_TRACKING_URI too.")
+]
 UnusedDataDir = Annotated[Path | None, Option(help="Not needed: the workspace holds the prepared data.")]
 
 
@@ -110,9 +114,9 @@ def listed(given: list[str] | None) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def star_test(typed: str) -> Literal["users", "seeds"] | None:
-    tests: dict[str, Literal["users", "seeds"] | None] = {"users": "users", "seeds": "seeds", "none": None}
-    return tests[match_name(typed, tests, "test")]
+def star_test(typed: str) -> "Test | None":
+    name = match_name(typed, ["both", "users", "seeds", "none"], "test")
+    return None if name == "none" else cast("Test", name)
 
 
 _ray_option = partial(Option, rich_help_panel="Ray")

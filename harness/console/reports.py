@@ -12,7 +12,7 @@ from harness.reporting import layout
 from harness.reporting.documents import report_json
 from harness.reporting.results import Results
 from harness.reporting.tables import Entry, Table
-from harness.reporting.verdicts import verdict
+from harness.reporting.verdicts import sentences
 
 FIGURE_WIDTH = 17  # of a mean, its deviation, its marks and the gap
 
@@ -21,7 +21,7 @@ def print_report(results: Results, stderr: bool = False) -> None:
     columns = min(layout.MOST_COLUMNS, console(stderr).width // FIGURE_WIDTH - 1)
     details = [*layout.test_tables(results), layout.budget_table(results), layout.config_table(results)]
     print_tables([*layout.result_tables(results, columns), *details], stderr)
-    for sentence in [verdict(results, split) for split in results.splits] + results.notes:
+    for sentence in sentences(results):
         say(sentence, stderr)
 
 

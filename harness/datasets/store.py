@@ -62,3 +62,15 @@ def reopen(folder: Path) -> Dataset:
     if fingerprint(visible, test) != record.info.fingerprint:
         raise damaged
     return Dataset(record.info, visible, test, ids, record.provenance)
+
+
+def shareable_files(folder: Path) -> list[Path]:
+    """All that ``reopen`` needs, and nothing that tells where the raw files were."""
+    names = ["arrays.safetensors", *(f"{kind.name}.parquet" for kind in fields(Ids)), "dataset.json"]
+    return [folder / name for name in names]
+
+
+def find_stored(cache: Path, wanted: str) -> Path | None:
+    """The folder, among those in ``cache``, of the prepared dataset that has the ``wanted`` fingerprint."""
+    records = sorted(cache.glob("*/dataset.json"))
+    return next((path.parent for path in records if Prepared.read(path).info.fingerprint == wanted), None)

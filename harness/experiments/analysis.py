@@ -110,4 +110,4 @@ def _spread(subject: Subject, point: Point) -> Spread | None:
     measured = [point.measure(run, subject.folder(change, run.seed)) for run in subject.runs(change)]
     values = [value for value in measured if value is not None]
     exact = model_class(subject.trial.setup.model).deterministic and not change.damage
-    return Spread.of(values, exact) if values else None
+    return Spread.of(values[:1] if point.exact else values, exact or point.exact) if values else None

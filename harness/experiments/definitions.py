@@ -11,6 +11,7 @@ from harness.experiments.setups import checked_setup
 from harness.search.choices import GRACE_EPOCHS
 from harness.search.space_files import read_space
 from harness.search.spaces import built_in_space, own_space
+from harness.workspace.identity import differences
 from harness.workspace.layout import SweepFolder, Workspace
 from harness.workspace.records import Rules, SweepSpec
 from recommenders import plugins
@@ -65,21 +66,6 @@ def open_sweep(workspace: Workspace, definition: Definition) -> SweepFolder:
     for other in workspace.sweeps() if created else []:
         earlier = other.record.spec
         if other != sweep and (earlier.setup.model, earlier.setup.data.name) == (setup.model, setup.data.name):
-            log.info("It is not %s, which differs in %s.", other.path.name, ", ".join(_differences(spec, earlier)))
+            differing = differences(spec, earlier, model_class(setup.model).config_class)
+            log.info("It is not %s, which differs in %s.", other.path.name, ", ".join(differing))
     return sweep
-
-
-def _differences(first: SweepSpec, second: SweepSpec) -> list[str]:
-    def facts(spec: SweepSpec) -> dict[str, object]:
-        setup = spec.setup
-        own: dict[str, object] = {
-            "the model's version": setup.model_version,
-            "the axes": (spec.axes, spec.scoring, spec.conditions, spec.constraints),
-            "the reference trial": spec.reference_trial,
-            "pruning": (spec.pruner, spec.grace),
-        }
-        own |= {f"the source of the {key}": digest for key, digest in setup.code.items()}
-        return {**own, **setup.data.model_dump(), **setup.rules.model_dump(), **spec.reference}
-
-    others = facts(second)
-    return [name for name, value in facts(first).items() if others.get(name) != value]

@@ -14,9 +14,11 @@ from harness.reporting.tables import metric_title
 from harness.workspace.analyses import Panel
 from harness.workspace.layout import RunFolder
 from harness.workspace.records import Run, Settings
+from recommenders.diffusion.config import ForwardConfig
 from recommenders.diffusion.noise import NOISES
 from recommenders.diffusion.schedules import SHAPES
 from recommenders.errors import InputError
+from recommenders.registry import model_class
 
 STEPS = (2, 5, 10, 20, 50, 100)
 PERCENTAGES = (10, 20, 30, 40, 50)
@@ -28,6 +30,7 @@ Measure = Callable[[Run, RunFolder], float | None]
 class Point:
     change: Change
     measure: Measure
+    exact: bool = False  # the seed makes no difference to it
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,26 @@ def choices(setting: str, title: str, default: Sequence[str], question: Question
     settings: list[Settings | None] = [{setting: value} for value in values]
     curves = [_curve(subject, setting, settings, question.score) for subject in question.subjects]
     _require_taken(curves, values)
-    yield Design(question.panel(title, "points", setting, values), curves)
+    design = Design(question.panel(title, "points", setting, values), curves)
+    yield design
+    if setting == "schedule":
+        yield signal_left(design)
+
+
+def signal_left(design: Design) -> Design:
+    """The last alpha-bar of each of a panel's runs. Where it differs, the panel compares amounts of noise too."""
+
+    def last_alpha_bar(run: Run, folder: RunFolder) -> float | None:
+        config = model_class(run.setup.model).config_class.from_stored(run.config)
+        return float(config.alpha_bars()[-1]) if isinstance(config, ForwardConfig) else None
+
+    curves = [
+        Curve(curve.subject, [point and Point(point.change, last_alpha_bar, exact=True) for point in curve.points])
+        for curve in design.curves
+        if any(curve.points)
+    ]
+    labels = {"title": "Signal left after the last step", "y_label": "alpha-bar at T", "percent": False, "digits": 6}
+    return Design(design.panel.model_copy(update=labels), curves)
 
 
 def steps(question: Question) -> Iterator[Design]:
@@ -120,7 +142,9 @@ def steps(question: Question) -> Iterator[Design]:
             reverse.append(
                 _curve(subject, "inference_steps", settings, question.score, f"T = {total}" * bool(held), start)
             )
-    yield Design(question.panel("Training steps", "lines", "training steps T", counts), training)
+    design = Design(question.panel("Training steps", "lines", "training steps T", counts), training)
+    yield design
+    yield signal_left(design)
     panel = question.panel("Inference steps", "lines", "inference steps", reverse_counts)
     yield Design(panel, reverse)
 

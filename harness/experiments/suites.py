@@ -56,13 +56,22 @@ def check_suite(workspace: Workspace, suite: Suite, trains_here: bool) -> list[C
 
 
 def run_suite(
-    workspace: Workspace, suite: Suite, outcomes: Sequence[CellOutcome], cluster: Cluster, observe: Observer
+    workspace: Workspace,
+    suite: Suite,
+    outcomes: Sequence[CellOutcome],
+    cluster: Cluster,
+    observe: Observer,
+    upload_data: bool,
 ) -> None:
     waiting = [outcome for outcome in outcomes if outcome.state == "waiting"]
-    cluster.run(_guarded(outcome, _work(workspace, suite, outcome, cluster, observe)) for outcome in waiting)
+    cluster.run(
+        _guarded(outcome, _work(workspace, suite, outcome, cluster, observe, upload_data)) for outcome in waiting
+    )
 
 
-def _work(workspace: Workspace, suite: Suite, outcome: CellOutcome, cluster: Cluster, observe: Observer) -> Work:
+def _work(
+    workspace: Workspace, suite: Suite, outcome: CellOutcome, cluster: Cluster, observe: Observer, upload_data: bool
+) -> Work:
     definition = define_sweep(workspace, outcome.cell.request, trains_here=False)  # its memory was checked at the start
     sweep, storage = open_sweep(workspace, definition), cluster.request.storage
     outcome.sweep = sweep
@@ -73,7 +82,7 @@ def _work(workspace: Workspace, suite: Suite, outcome: CellOutcome, cluster: Clu
     if search.result.best is None:
         outcome.reason = f"no trial is complete ({cause})"
         return
-    finals = Finals(workspace, sweep, observe, suite.top, suite.seeds)
+    finals = Finals(workspace, sweep, observe, suite.top, suite.seeds, upload_data=upload_data)
     yield from finals.work(storage, cluster.resources)
     stopped = search.result.stop_reason == "failures"
     outcome.reason = finals.failure or (

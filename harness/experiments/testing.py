@@ -3,12 +3,21 @@
 import pyarrow as pa
 import torch
 
-from harness.datasets.dataset import Dataset
-from harness.evaluation.holdouts import final_holdout
+from harness.datasets.dataset import Dataset, SearchData
+from harness.evaluation.holdouts import final_holdout, validation_holdout
 from harness.training.models import Model, evaluate_model
 from harness.training.runs import trained_model
+from harness.training.variants import timed_validation
 from harness.workspace.layout import RunFolder, Workspace
-from harness.workspace.records import Run
+from harness.workspace.records import EVALUATION_RULES, Run
+
+
+def validate_again(run: Run, model: Model, data: SearchData) -> None:
+    """Bring a run that was scored under earlier evaluation rules up to today's. ``model`` has its weights."""
+    rules, settings = run.setup.rules, run.chosen.settings if run.chosen else {}
+    holdout = validation_holdout(data, rules.hide_seen, model.data.device)
+    run.scored = [timed_validation(model, settings, holdout, run.seed, rules.metric)]
+    run.evaluation, run.test = EVALUATION_RULES, None
 
 
 def evaluate_on_test(
@@ -22,6 +31,8 @@ def evaluate_on_test(
     """Score with the run's stored weights, store the per-query results, and add their means to its record."""
     if model is None:
         model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device)
+    if run.evaluation < EVALUATION_RULES:
+        validate_again(run, model, dataset.visible)
     rules = run.setup.rules
     workspace.note_look(run, folder)
     evaluation = evaluate_model(model, final_holdout(dataset, rules.hide_seen, device), run.seed, metric=rules.metric)

@@ -1,5 +1,6 @@
 """A final's winner, opened to recommend."""
 
+import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 import torch
 
 from harness.datasets.dataset import Dataset
-from harness.datasets.store import reopen
+from harness.datasets.store import find_stored, is_stored, reopen
 from harness.evaluation.holdouts import next_queries
 from harness.evaluation.ranking import queries_per_batch, rank
 from harness.experiments.selection import by_model, usable_sweeps
@@ -18,6 +19,7 @@ from harness.experiments.setups import changed_code
 from harness.training.runs import trained_model
 from harness.training.seeds import stream
 from harness.workspace.layout import RunFolder, SweepFolder, Workspace, best_final
+from harness.workspace.records import Run
 from recommenders.errors import InputError
 
 SCHEMA = pa.schema({"user": pa.string(), "rank": pa.int64(), "item": pa.string(), "score": pa.float32()})
@@ -82,7 +84,7 @@ def workspace_winner(workspace: Workspace, sweeps: Sequence[SweepFolder], device
     assert chosen is not None
     sweep, best = chosen
     dataset = reopen(workspace.prepared / sweep.record.prepared)
-    return Winner(sweep.seed(best.trial, best.best_seed), dataset, device, workspace.root)
+    return Winner(sweep.final_seed(best, best.best_seed), dataset, device, workspace.root)
 
 
 def tracked_winner(workspace: Workspace, run_id: str, device: torch.device) -> Winner:
@@ -90,4 +92,13 @@ def tracked_winner(workspace: Workspace, run_id: str, device: torch.device) -> W
 
     with tempfile.TemporaryDirectory() as name:
         folder = download_winner(workspace, run_id, Path(name))
-        return Winner(RunFolder(folder), reopen(folder / "data"), device, workspace.root)
+        info = Run.read(RunFolder(folder).record).setup.data
+        data = folder / "data" if is_stored(folder / "data") else find_stored(workspace.prepared, info.fingerprint)
+        if data is None:
+            flags = ["--dataset", info.name, "--scenario", info.scenario, "--protocol", info.protocol]
+            raise InputError(
+                f"MLflow has only the fingerprint of this winner's data, {info.fingerprint}, and no prepared dataset "
+                f"here has it. Run `python -m harness.prepare {shlex.join(flags)}` with the files and flags that it "
+                "was tuned on, or have its final run again with --upload-data."
+            )
+        return Winner(RunFolder(folder), reopen(data), device, workspace.root)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from harness.reporting.significance import Values, per_user
 from harness.workspace.layout import SweepFolder, Workspace
-from harness.workspace.records import Final, Look, Spread
+from harness.workspace.records import Final, Look, Spread, ranked
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,9 @@ class Cell:
 
     @cached_property
     def queries(self) -> dict[int, pa.Table]:
-        folders = {seed: self.sweep.seed(self.final.trial, seed) for seed in self.final.seeds}
-        return {
-            seed: folder.queries().drop_columns("top") for seed, folder in folders.items() if folder.per_query.exists()
-        }
+        folders = {seed: self.sweep.final_seed(self.final, seed) for seed in self.final.seeds}
+        tested = {seed: folder for seed, folder in folders.items() if folder.has_test(self.final.evaluation)}
+        return {seed: folder.queries().drop_columns("top") for seed, folder in tested.items()}
 
     @property
     def seeds(self) -> list[int]:
@@ -65,6 +64,34 @@ class Cell:
     @property
     def deterministic(self) -> bool:
         return len(self.final.seeds) == 1 and self.final.validation[self.final.setup.rules.metric].std == 0
+
+    @property
+    def lacks_second_seed(self) -> bool:
+        """One seed of a random model says nothing of its spread, so no difference to it can be tested."""
+        return len(self.seeds) == 1 and not self.deterministic
+
+    @property
+    def missing_seeds(self) -> list[tuple[str, str]]:
+        """Like ``handicaps``. These also keep it from beating others, since a missing seed may be its worst."""
+        if lost := len(self.final.seeds + self.final.failed_seeds) - len(self.seeds):
+            return [(f"has lost {lost} of its seeds", self.final_command())]
+        return [("needs a second seed", self.final_command(5))] if self.lacks_second_seed else []
+
+    @cached_property
+    def handicaps(self) -> list[tuple[str, str]]:
+        """The reasons why it has not had its full chance, and so is not beaten, each with the command that ends it."""
+        found, final = self.missing_seeds, self.final
+        if not final.converged:
+            found.append(("was cut short by a limit", f"{self.final_command()} --until-converged"))
+        if any(trial.trial not in [final.trial, *final.candidates] for trial in ranked(self.sweep.trials())[:1]):
+            found.append(("has found a better trial since its final", self.final_command()))
+        return found
+
+    def final_command(self, seeds: int | None = None) -> str:
+        """From the workspace's folder, this brings its final up to date."""
+        seeds = seeds or len(self.final.seeds + self.final.failed_seeds)
+        top = f" --top {len(self.final.candidates)}" * (len(self.final.candidates) > 1)
+        return f"python -m harness.final --sweep {self.sweep.path.name} --seeds {seeds}{top}"
 
     @property
     def command(self) -> str:
@@ -87,12 +114,11 @@ class Cell:
     def by_seed(self, metric: str) -> dict[int, float]:
         return {seed: float(self._values(table, metric).mean()) for seed, table in self.queries.items()}
 
-    def by_user(self, metric: str) -> Values:
-        """Averaged over the seeds. Cells of one split have their users in the same order."""
+    def by_seed_and_user(self, metric: str) -> Values:
+        """A row for each seed. Cells of one split have their users in the same order."""
         tables = list(self.queries.values())
-        users = tables[0]["user"].combine_chunks().dictionary_encode().indices.to_numpy()
-        averaged = np.mean([self._values(table, metric) for table in tables], axis=0)
-        return per_user(averaged, users[self._rows(tables[0], metric)])
+        users = tables[0]["user"].combine_chunks().dictionary_encode().indices.to_numpy()[self._rows(tables[0], metric)]
+        return np.stack([per_user(self._values(table, metric), users) for table in tables])
 
     def _values(self, table: pa.Table, metric: str) -> Values:
         name = metric if metric in table.column_names else metric.partition("/")[2]

@@ -1,35 +1,54 @@
 """Who is best in a column, and whether that can be told from chance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from harness.reporting.cells import Cell
-from harness.reporting.significance import LEVEL, ROUNDING, Paired, holm, paired_test
+from harness.reporting.significance import LEVEL, ROUNDING, Difference, holm, paired_test, users_and_seeds_test
 
-Test = Literal["users", "seeds"]
+Test = Literal["both", "users", "seeds"]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The best model against another."""
+    """One model against another, under the test that decides."""
 
+    first: Cell
     other: Cell
-    difference: float
-    interval: tuple[float, float] | None  # over users, and not corrected
-    p: dict[Test, float | None]  # after Holm's correction
+    difference: float  # the first's mean less the other's
+    interval: tuple[float, float] | None  # not corrected
+    detectable: float | None  # the gap that this test would have found four times in five
+    p: dict[Test, float | None]  # of every test, after Holm's correction
+    test: Test
 
-    def significant(self, test: Test) -> bool:
-        return (p := self.p[test]) is not None and p < LEVEL
+    @property
+    def testable(self) -> bool:
+        return self.p[self.test] is not None and not (self.first.lacks_second_seed or self.other.lacks_second_seed)
+
+    @property
+    def significant(self) -> bool:
+        return self.testable and (self.p[self.test] or 0) < LEVEL
+
+    @property
+    def obstacles(self) -> list[tuple[Cell, str, str]]:
+        """Why the leader cannot be said to beat the other whatever the p: whose fault, the reason, and the command."""
+        leader, behind = (self.first, self.other) if self.difference >= 0 else (self.other, self.first)
+        return [(leader, *one) for one in leader.missing_seeds] + [(behind, *one) for one in behind.handicaps]
+
+    @property
+    def decided(self) -> bool:
+        return self.significant and not self.obstacles
 
 
 class Column:
     """The models on one split, under one metric. Its family of tests is the best against each of the others."""
 
-    def __init__(self, cells: Sequence[Cell], metric: str) -> None:
-        self.metric = metric
+    def __init__(self, cells: Sequence[Cell], metric: str, test: Test, complete: bool = True) -> None:
+        """``test`` decides. A column that is not ``complete`` lacks a rival's figures, and so has no star."""
+        self.metric, self.test, self.complete = metric, test, complete
         self.spreads = {cell: cell.spread(metric) for cell in cells if cell.has(metric)}
         self.ranked = sorted(self.spreads, key=lambda cell: -self.spreads[cell].mean)
         self.comparisons = self._compare(*self.ranked) if self.ranked else []
@@ -39,27 +58,38 @@ class Column:
         above = (spread.mean for spread in self.spreads.values() if spread.mean > self.spreads[cell].mean + ROUNDING)
         return 1 + len({round(mean / ROUNDING) for mean in above})
 
-    def starred(self, cell: Cell, test: Test) -> bool:
-        beats_all = bool(self.comparisons) and all(comparison.significant(test) for comparison in self.comparisons)
-        return cell is self.ranked[0] and beats_all
+    def starred(self, cell: Cell) -> bool:
+        beats_all = bool(self.comparisons) and all(comparison.decided for comparison in self.comparisons)
+        return self.complete and cell is self.ranked[0] and beats_all
 
-    def _compare(self, best: Cell, *others: Cell) -> list[Comparison]:
-        theirs = best.by_user(self.metric)
-        users = [paired_test(theirs, other.by_user(self.metric)) for other in others]
-        seeds = [_over_seeds(best, other, self.metric) for other in others]
-        by_users, by_seeds = (holm([None if test is None else test.p for test in tests]) for tests in (users, seeds))
+    def _compare(self, first: Cell, *others: Cell) -> list[Comparison]:
+        found = {name: [test(first, other, self.metric) for other in others] for name, test in TESTS.items()}
+        corrected = {name: holm([one.p if one else None for one in tests]) for name, tests in found.items()}
         return [
             Comparison(
+                first,
                 other,
-                self.spreads[best].mean - self.spreads[other].mean,
-                None if test is None else (test.low, test.high),
-                {"users": p_users, "seeds": p_seeds},
+                self.spreads[first].mean - self.spreads[other].mean,
+                deciding.interval if deciding else None,
+                deciding.detectable(len(others)) if deciding else None,
+                {name: values[position] for name, values in corrected.items()},
+                self.test,
             )
-            for other, test, p_users, p_seeds in zip(others, users, by_users, by_seeds, strict=True)
+            for position, (other, deciding) in enumerate(zip(others, found[self.test], strict=True))
         ]
 
 
-def _over_seeds(first: Cell, second: Cell, metric: str) -> Paired | None:
+def _over_both(first: Cell, second: Cell, metric: str) -> Difference | None:
+    if first.lacks_second_seed or second.lacks_second_seed:
+        return None
+    return users_and_seeds_test(first.by_seed_and_user(metric), second.by_seed_and_user(metric))
+
+
+def _over_users(first: Cell, second: Cell, metric: str) -> Difference | None:
+    return paired_test(first.by_seed_and_user(metric).mean(0), second.by_seed_and_user(metric).mean(0))
+
+
+def _over_seeds(first: Cell, second: Cell, metric: str) -> Difference | None:
     """On the seeds that both have. A deterministic model has its one value under every seed."""
     random = [set(cell.seeds) for cell in (first, second) if not cell.deterministic]
     seeds = sorted(set.intersection(*random)) if random else []
@@ -69,3 +99,11 @@ def _over_seeds(first: Cell, second: Cell, metric: str) -> Paired | None:
         return [by_seed[cell.seeds[0] if cell.deterministic else seed] for seed in seeds]
 
     return paired_test(np.array(values(first)), np.array(values(second)))
+
+
+TESTS: dict[Test, Callable[[Cell, Cell, str], Difference | None]] = {
+    "both": _over_both,
+    "users": _over_users,
+    "seeds": _over_seeds,
+}
+TEST_NAMES: dict[Test, str] = {"both": "users and seeds", "users": "users", "seeds": "seeds"}

@@ -12,7 +12,7 @@ from harness.reporting.charts import rendered, study_chart
 from harness.reporting.comparisons import Column
 from harness.reporting.page import html_page
 from harness.reporting.results import Results, Split
-from harness.reporting.verdicts import verdict
+from harness.reporting.verdicts import notes, sentences, verdict
 from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.layout import ANALYSIS_RECORD
@@ -23,10 +23,9 @@ CSV_ENCODING = "utf-8-sig"  # without the mark, Excel misreads every character o
 def write_report(results: Results, folder: Path) -> dict[str, Path]:
     tables = list(layout.result_tables(results))
     details = [*layout.test_tables(results), layout.budget_table(results), layout.config_table(results)]
-    sentences = [verdict(results, split) for split in results.splits] + results.notes
     contents = {
         "report.html": html_page(results).encode(),
-        "report.md": formats.markdown([*tables, *details], sentences).encode(),
+        "report.md": formats.markdown([*tables, *details], sentences(results)).encode(),
         "table.tex": formats.latex(tables).encode(),
         "details.tex": formats.latex(details).encode(),
         "table.csv": formats.csv_tables(tables).encode(CSV_ENCODING),
@@ -58,7 +57,7 @@ def report_json(results: Results) -> dict[str, object]:
         }
         for split in results.splits
     ]
-    return {"splits": splits, "stars": results.stars, "notes": results.notes}
+    return {"splits": splits, "stars": results.stars, "evaluation": results.evaluation, "notes": notes(results)}
 
 
 def _cell_rows(results: Results) -> Iterator[list[object]]:
@@ -90,6 +89,7 @@ def _facts(results: Results, cell: Cell) -> dict[str, object]:
     seeds = {"seeds": cell.seeds, "seeds_wanted": results.seeds_wanted(cell), "converged": final.converged}
     source = {"sweep": cell.sweep.path.name, "trial": final.trial, "config": final.config, "command": cell.command}
     source |= final.setup.rules.model_dump(include={"precision", "compile"})
+    source |= {"evaluation": final.evaluation, "settle": [command for _, command in cell.handicaps]}
     return {"model": cell.model, "diffusion": final.diffusion, **seeds, **asdict(cell.budget), **source}
 
 
@@ -97,9 +97,11 @@ def _figures(results: Results, split: Split, column: Column, cell: Cell) -> dict
     behind = next((comparison for comparison in column.comparisons if comparison.other is cell), None)
     return column.spreads[cell].model_dump() | {
         "place": column.place(cell),
-        "star": results.stars is not None and column.starred(cell, results.stars),
+        "star": results.stars is not None and column.starred(cell),
         "behind": behind and behind.difference,
         "interval": behind and behind.interval,
+        "detectable": behind and behind.detectable,
+        "p": behind and behind.p["both"],
         "p_users": behind and behind.p["users"],
         "p_seeds": behind and behind.p["seeds"],
         "published": split.published.get(cell.model, {}).get(column.metric),

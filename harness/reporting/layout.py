@@ -6,6 +6,7 @@ from itertools import groupby
 from harness.durations import duration
 from harness.evaluation.names import VISITS
 from harness.reporting.cells import Cell
+from harness.reporting.comparisons import TEST_NAMES
 from harness.reporting.results import Results, Split, model_order
 from harness.reporting.significance import LEVEL
 from harness.reporting.tables import (
@@ -23,7 +24,7 @@ from harness.reporting.tables import (
 )
 from harness.reporting.verdicts import p_value
 from harness.workspace.analyses import Analysis, Panel
-from harness.workspace.records import Spread
+from harness.workspace.records import EVALUATION_RULES, Spread
 
 MOST_COLUMNS = 12  # of figures, as in Table 4
 SCENARIO_TITLES = {
@@ -33,7 +34,11 @@ SCENARIO_TITLES = {
     "poi": "Point of interest",
     "cross-domain": "Cross-domain",
 }
-TESTS = {"users": "a paired t-test over users on seed-averaged values", "seeds": "a paired t-test over seeds"}
+TESTS = {
+    "both": "a t-test over both users and seeds",
+    "users": "a paired t-test over users on seed-averaged values",
+    "seeds": "a paired t-test over seeds",
+}
 
 
 def result_tables(results: Results, most_columns: int = MOST_COLUMNS) -> Iterator[Table]:
@@ -69,7 +74,7 @@ def _entry(results: Results, split: Split, model: str, metric: str) -> Entry:
     cell = next((cell for cell in column.spreads if cell.model == model), None)
     if cell is None:
         return Entry("n/a")
-    starred = results.stars is not None and column.starred(cell, results.stars)
+    starred = results.stars is not None and column.starred(cell)
     place = column.place(cell) if column.comparisons else None
     return Entry(
         mean_and_deviation(column.spreads[cell]),
@@ -98,6 +103,8 @@ def _caption(results: Results, cells: Sequence[Cell], published: bool) -> str:
         )
     if not all(cell.final.converged for cell in cells):
         parts.append(f"{NOT_CONVERGED} Not converged: a limit ended training before early stopping did.")
+    if results.evaluation < EVALUATION_RULES:
+        parts.append(f"Scored under version {results.evaluation} of the evaluation rules.")
     if published:
         parts.append("Published figures are from Table 4 of Eval4DiRec, whose split can only be inferred.")
     return " ".join(parts)
@@ -112,6 +119,7 @@ def test_tables(results: Results) -> Iterator[Table]:
                     results.title(comparison.other),
                     number(comparison.difference),
                     " to ".join(map(number, comparison.interval)) if comparison.interval else "n/a",
+                    "n/a" if comparison.detectable is None else number(comparison.detectable),
                     *map(p_value, comparison.p.values()),
                 ]
             )
@@ -121,9 +129,10 @@ def test_tables(results: Results) -> Iterator[Table]:
             best = results.title(column.ranked[0])
             yield Table(
                 f"{best} against the others on {split.label}, in {metric_title(column.metric)}",
-                ["Against", "Lead (points)", "95% interval", "p over users", "p over seeds"],
+                ["Against", "Lead (points)", "95% interval", "Could show", "p", "p, users only", "p, seeds only"],
                 rows,
-                "The p-values are Holm-corrected. The intervals are over users, and are not.",
+                f"The p-values are Holm-corrected. The intervals are over {TEST_NAMES[split.test]}, and are not. Could "
+                "show: the lead that the test would find four times in five. A smaller one may well go unnoticed.",
             )
 
 
@@ -177,5 +186,7 @@ def study_tables(study: Analysis) -> Iterator[Table]:
 def _study_entry(panel: Panel, value: Spread | None, seeds: int) -> Entry:
     if value is None:
         return Entry("n/a")
+    if panel.digits:
+        return Entry(f"{value.mean:.{panel.digits}g}")
     alone = len(value.values) == 1 and value.std == 0  # deterministic
     return Entry(mean_and_deviation(value, panel.percent), note="" if alone else seed_note(len(value.values), seeds))

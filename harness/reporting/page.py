@@ -10,7 +10,7 @@ from harness.reporting import layout
 from harness.reporting.cells import Cell
 from harness.reporting.charts import ranking_chart, rendered, study_chart
 from harness.reporting.results import Results
-from harness.reporting.verdicts import verdict
+from harness.reporting.verdicts import sentences
 
 
 def html_page(results: Results) -> str:
@@ -21,7 +21,7 @@ def html_page(results: Results) -> str:
     compared = [split for split in results.splits if len(split.cells) > 1]
     return templates.get_template("page.html").render(
         results=results,
-        verdicts=[verdict(results, split) for split in results.splits],
+        sentences=sentences(results),
         tables=list(layout.result_tables(results)),
         rankings=[(split.label, _embedded(rendered(ranking_chart(results, split), "png"))) for split in compared],
         tests=list(layout.test_tables(results)),

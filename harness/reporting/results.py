@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from harness.datasets.store import is_stored, reopen
 from harness.reporting.cells import Budget, Cell
 from harness.reporting.comparisons import Column, Test
 from harness.reporting.published import published_results
 from harness.workspace.analyses import Analysis
 from harness.workspace.layout import SweepFolder, Workspace, best_final
-from harness.workspace.records import Metrics, Setup, deciding_metric, ranked
+from harness.workspace.records import EVALUATION_RULES, LEAK_LABELS, Leak, Metrics, Setup, deciding_metric
 from recommenders.errors import InputError
 from recommenders.registry import MODELS, model_titles
 from recommenders.scenarios import SCENARIOS
@@ -21,6 +22,9 @@ DU_ET_AL = ("hr@5", "hr@10", "hr@20", "ndcg@5", "ndcg@10", "ndcg@20")
 class Split:
     cells: list[Cell]
     published: dict[str, Metrics]
+    leaks: list[Leak]
+    test: Test  # the one that decides
+    complete: bool  # whether no rival is left out for having been scored under earlier rules
     name: str = ""  # tells it from the report's other splits of its scenario and protocol
     _columns: dict[str, Column] = field(default_factory=dict)
 
@@ -43,7 +47,7 @@ class Split:
 
     def column(self, metric: str) -> Column:
         if metric not in self._columns:
-            self._columns[metric] = Column(self.cells, metric)
+            self._columns[metric] = Column(self.cells, metric, self.test, self.complete)
         return self._columns[metric]
 
 
@@ -58,6 +62,11 @@ class Results:
     @property
     def cells(self) -> list[Cell]:
         return [cell for split in self.splits for cell in split.cells]
+
+    @property
+    def evaluation(self) -> int:
+        """The version of the evaluation rules, which all of a report's figures share."""
+        return self.cells[0].final.evaluation
 
     def title(self, cell: Cell) -> str:
         return model_titles({cell.model for cell in self.cells})[cell.model]
@@ -74,7 +83,7 @@ class Results:
 def gather(
     workspace: Workspace,
     sweeps: Sequence[SweepFolder],
-    stars: Test | None = "users",
+    stars: Test | None = "both",
     metrics: Sequence[str] = (),
     notes: Sequence[str] = (),
 ) -> Results:
@@ -91,24 +100,40 @@ def gather(
         said += [f"{sweep.path.name} has no final yet." for sweep in allowed if not sweep.final_record.exists()]
         if not (chosen := best_final(allowed)):
             continue
-        cell, best = Cell(workspace, *chosen, Budget.of(group, looks)), chosen[1]
+        cell = Cell(workspace, *chosen, Budget.of(group, looks))
         if not cell.seeds:
             said.append(f"{cell.sweep.path.name} has lost its per-query results. harness.final makes them again.")
             continue
-        if any(trial.trial not in [best.trial, *best.candidates] for trial in ranked(cell.sweep.trials())[:1]):
-            said.append(f"{cell.sweep.path.name} has found a better trial since its final. Run harness.final again.")
         found.setdefault(split, []).append(cell)
     if not found:
         raise InputError(" ".join(["There is no result to report. Run `python -m harness.final` first.", *said]))
 
-    splits = [_split(workspace, cells) for cells in found.values()]
+    rules = max(cell.final.evaluation for cells in found.values() for cell in cells)
+    splits = []
+    for cells in found.values():
+        if kept := [cell for cell in cells if cell.final.evaluation == rules]:
+            splits.append(_split(workspace, kept, stars or "both", complete=len(kept) == len(cells)))
+    said += _outdated(sweeps, rules)
     splits.sort(key=lambda split: (SCENARIOS.index(split.setup.data.scenario), split.setup.split))
     _name(splits)
     if absent := [metric for metric in metrics if not any(cell.has(metric) for one in splits for cell in one.cells)]:
         raise InputError(f"No result has the metric {absent[0]}. One of your own is computed where it is tuned for.")
     names = {sweep.path.name for sweep in sweeps}
     studies = [study for study in workspace.analyses() if names & set(study.trials)]
-    return Results(splits, studies, said, stars, metrics)
+    said += [
+        f"The {study.study} study is left out, since it was scored under other evaluation rules. Run it again."
+        for study in studies
+        if study.evaluation != rules
+    ]
+    return Results(splits, [study for study in studies if study.evaluation == rules], said, stars, metrics)
+
+
+def _outdated(sweeps: Sequence[SweepFolder], shown: int) -> list[str]:
+    """A sentence on the finals that were scored under earlier rules, for a report that shows the ``shown`` version."""
+    names = [sweep.path.name for sweep in sweeps if (final := sweep.final()) and final.evaluation < EVALUATION_RULES]
+    fate = "are left out, since they were" if shown == EVALUATION_RULES else "were"
+    remedy = "`python -m harness.final` scores them again from their weights, with no training."
+    return [f"The finals of {', '.join(names)} {fate} scored under earlier evaluation rules. {remedy}"] if names else []
 
 
 def model_order(cell: Cell) -> tuple[bool, int, str]:
@@ -116,16 +141,17 @@ def model_order(cell: Cell) -> tuple[bool, int, str]:
     return cell.final.diffusion, [*MODELS, cell.model].index(cell.model), cell.model
 
 
-def _split(workspace: Workspace, cells: list[Cell]) -> Split:
-    prepared = workspace.prepared / cells[0].sweep.record.prepared
-    return Split(sorted(cells, key=model_order), published_results(cells[0].final.setup, prepared))
+def _split(workspace: Workspace, cells: list[Cell], test: Test, complete: bool) -> Split:
+    setup, prepared = cells[0].final.setup, workspace.prepared / cells[0].sweep.record.prepared
+    leaks = reopen(prepared).info.leaks if setup.data.leaks is None and is_stored(prepared) else setup.data.leaks
+    return Split(sorted(cells, key=model_order), published_results(setup, prepared), leaks or [], test, complete)
 
 
 def _name(splits: Sequence[Split]) -> None:
     def plain(split: Split) -> str:
         data, unhidden = split.setup.data, not split.setup.rules.hide_seen and split.task[0] != "poi"
         details = ["synthetic"] * data.synthetic + [f"no {name}" for name in data.missing_modalities]
-        details += ["nothing hidden"] * unhidden
+        details += ["nothing hidden"] * unhidden + [LEAK_LABELS[leak] for leak in split.leaks]
         return data.name + (f" ({', '.join(details)})" if details else "")
 
     for split in splits:

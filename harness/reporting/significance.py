@@ -1,5 +1,6 @@
-"""Paired tests, and Holm's correction."""
+"""Tests of the difference between two models, and Holm's correction. docs/evaluation.md has the formulas."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,27 +11,68 @@ from scipy import stats
 Values = NDArray[np.float64]
 
 LEVEL = 0.05
+POWER = 0.8  # a gap counts as one that a test could have shown if the test finds it this often
 ROUNDING = 1e-12  # metrics are fractions, and sums of them in another order differ by less
 
 
 @dataclass(frozen=True)
-class Paired:
-    p: float  # two-sided
-    low: float  # the 95% confidence interval of the mean difference
-    high: float
+class Difference:
+    """An estimate of a difference of means, whose error follows Student's t."""
+
+    mean: float
+    standard_error: float
+    degrees_of_freedom: float
+
+    @property
+    def p(self) -> float:
+        """Two-sided."""
+        if self.standard_error < ROUNDING:  # the statistic would be 0 / 0, or infinite
+            return float(abs(self.mean) < ROUNDING)
+        return float(2 * stats.t.sf(abs(self.mean) / self.standard_error, self.degrees_of_freedom))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        margin = float(stats.t.isf(LEVEL / 2, self.degrees_of_freedom)) * self.standard_error
+        return self.mean - margin, self.mean + margin
+
+    def detectable(self, tests: int) -> float:
+        """The true gap that would pass four times in five, at the strictest level of Holm's among so many tests."""
+        quantiles = stats.t.isf([LEVEL / 2 / tests, 1 - POWER], self.degrees_of_freedom)
+        return float(np.sum(quantiles)) * self.standard_error
 
 
-def paired_test(first: Values, second: Values) -> Paired | None:
-    """Student's t-test. None if there are too few pairs."""
+def paired_test(first: Values, second: Values) -> Difference | None:
+    """Student's paired t-test. None if there are too few pairs."""
     differences = first - second
     if len(differences) < 2:
         return None
-    if np.ptp(differences) < ROUNDING:  # the statistic would be 0 / 0, or infinite
-        gap = float(differences.mean())
-        return Paired(float(abs(gap) < ROUNDING), gap, gap)
-    result = stats.ttest_1samp(differences, 0)
-    low, high = result.confidence_interval(1 - LEVEL)
-    return Paired(float(result.pvalue), float(low), float(high))
+    return Difference(float(differences.mean()), float(stats.sem(differences)), len(differences) - 1)
+
+
+def users_and_seeds_test(first: Values, second: Values) -> Difference | None:
+    """A test that takes both the users and the seeds as random. None if there are too few users.
+
+    Each argument has a row for each seed and a column for each user. A single row means a deterministic model.
+    A seed's luck is shared by all users, so more users do not average it out: its variance is added to the paired
+    test's, with Satterthwaite's degrees of freedom.
+    """
+    paired = paired_test(first.mean(0), second.mean(0))
+    if paired is None:
+        return None
+    variance = paired.standard_error**2
+    uncertainty = variance**2 / paired.degrees_of_freedom
+    for values in (first, second):
+        seeds, users = values.shape
+        if seeds > 1:
+            between_seeds = float(values.mean(1).var(ddof=1)) / seeds
+            residuals = values - values.mean(1, keepdims=True) - values.mean(0) + values.mean()
+            counted_twice = float(np.square(residuals).sum()) / ((seeds - 1) * (users - 1) * seeds * users)
+            if between_seeds > counted_twice:
+                variance += between_seeds - counted_twice
+                uncertainty += between_seeds**2 / (seeds - 1)
+    # The approximation can fall below the one degree of freedom that two seeds always give.
+    freedom = max(1.0, variance**2 / uncertainty) if uncertainty else paired.degrees_of_freedom
+    return Difference(paired.mean, math.sqrt(variance), freedom)
 
 
 def per_user(values: Values, users: NDArray[np.intp]) -> Values:

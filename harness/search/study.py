@@ -13,7 +13,8 @@ from sqlalchemy.exc import OperationalError
 from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
 from harness.search.points import Points
 from harness.search.samplers import Observation, Sampler
-from harness.workspace.files import StorageError, require_format, sqlite_url
+from harness.workspace.files import StorageError, sqlite_url
+from harness.workspace.migrations import Format
 from harness.workspace.records import Settings, Space, State
 from recommenders.names import match_name
 
@@ -53,7 +54,7 @@ class Study:
             )
             if "format" not in self._study.user_attrs:
                 self._study.set_user_attr("format", STUDY_FORMAT)
-        require_format(self._study.user_attrs["format"], STUDY_FORMAT, path or Path())
+        Format(STUDY_FORMAT).upgrade(self._study.user_attrs, path or Path())
         self._id = self._storage.get_study_id_from_name("sweep")
         self._history = list(map(_observation, self._study.get_trials(deepcopy=False)))
         self._taken = {self.points.identity(self._sampler.point(seen.params)) for seen in self._history}

@@ -6,7 +6,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from harness.tracking.database import local_client
+from harness.tracking.database import artifacts_of, local_client
 from harness.tracking.mirror import WINNER
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
@@ -20,6 +20,6 @@ def download_winner(workspace: Workspace, run_id: str, folder: Path) -> Path:
         client = MlflowClient(server) if server else local_client(workspace)
         if not client.get_run(run_id).data.tags.get(WINNER):
             raise InputError(f"The MLflow run {run_id} has no winner. Give the id of a sweep's run, after its final.")
-        return Path(client.download_artifacts(run_id, WINNER, str(folder)))
+        return Path(artifacts_of(client, run_id).download_artifacts(WINNER, str(folder)))
     except MlflowException as error:
         raise InputError(f"Cannot fetch the run {run_id} from MLflow: {error.message}") from None

@@ -5,6 +5,8 @@ import sqlite3
 from contextlib import closing
 
 from mlflow import MlflowClient
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from harness.workspace.files import replacing, sqlite_url
 from harness.workspace.layout import Workspace
@@ -22,6 +24,11 @@ def local_client(workspace: Workspace) -> MlflowClient:
         client = MlflowClient(sqlite_url(database))
         _follow_move(workspace)
     return client
+
+
+def artifacts_of(client: MlflowClient, run_id: str) -> ArtifactRepository:
+    """The client's own methods remember a run's place, and would write to a workspace that this one is a copy of."""
+    return get_artifact_repository(client.get_run(run_id).info.artifact_uri, client.tracking_uri)
 
 
 def _follow_move(workspace: Workspace) -> None:

@@ -19,7 +19,8 @@ def summary(run: Run) -> list[Metric]:
     """A run's result. MLflow's tables show a curve's last value, which is not its best."""
     if run.best is None or run.score is None:
         return []
-    at = run.curve[-1].ended_at  # a fixed time makes logging these again a no-op
+    # A fixed time makes logging these again a no-op. MLflow shows the latest, so newer rules add a second.
+    at = run.curve[-1].ended_at + run.evaluation - 1
     totals = {"score": run.score, "epochs": run.epochs, "best_epoch": run.best.number}
     seconds = {"total": run.seconds, "inference": run.inference_seconds or 0}
     groups = {"": totals, "seconds/": seconds, "best_val/": run.validation, "test/": run.test or {}}

@@ -12,8 +12,9 @@ from typing import Self
 from mlflow import MlflowClient
 from mlflow.entities import Run as MlflowRun
 
+from harness.datasets.store import shareable_files
 from harness.tracking import entries
-from harness.tracking.database import local_client
+from harness.tracking.database import artifacts_of, local_client
 from harness.workspace.layout import RunFolder, SweepFolder, Workspace
 from harness.workspace.records import Metrics, Run, Setup
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 # MLflow has no status for "pruned"; the outcome tag tells it from an interruption.
 STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
 KEY, CURVE_LENGTH, PARENT = "harness.key", "harness.epochs_logged", "mlflow.parentRunId"
+TESTED = "evaluation_rules"
 WINNER = "winner"  # a sweep's folder of artifacts, and the tag with the key of the run in it
 FIRST_PAUSE, LONGEST_PAUSE = 30, 900  # seconds without MLflow after it fails
 ONE_REQUEST = 700  # MLflow splits a batch of more metrics, and may then store its tags but not all of them
@@ -36,14 +38,13 @@ class _Copy:
     params: set[str]
     outcome: str | None
     epochs: int
-    tested: bool
+    test: str | None  # the version of the evaluation rules under which it was tested
     winner: str | None
 
     @classmethod
     def of(cls, run: MlflowRun) -> Self:
-        tags, tested = run.data.tags, any(name.startswith("test/") for name in run.data.metrics)
-        epochs = int(tags.get(CURVE_LENGTH, 0))
-        facts = (tags.get("outcome"), epochs, tested, tags.get(WINNER))
+        tags = run.data.tags
+        facts = (tags.get("outcome"), int(tags.get(CURVE_LENGTH, 0)), tags.get(TESTED), tags.get(WINNER))
         return cls(run.info.run_id, run.info.status, set(run.data.params), *facts)
 
 
@@ -83,9 +84,10 @@ class Mirror:
     def copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
         self._submit("sweep", partial(self._copy_sweep, state, figures, tags, artifacts))
 
-    def copy_winner(self, run: Run, folder: RunFolder, prepared: Path) -> None:
-        """All that it takes to recommend with the run, for someone without the workspace."""
-        self._submit(WINNER, partial(self._copy_winner, run, folder, prepared))
+    def copy_winner(self, run: Run, folder: RunFolder, prepared: Path, upload_data: bool) -> None:
+        """The run's record and weights. The ``prepared`` dataset leaves the workspace only with ``upload_data``."""
+        data = prepared if upload_data or not self.server else None
+        self._submit(WINNER, partial(self._copy_winner, run, folder, data))
 
     def _submit(self, key: str, task: Callable[[], None]) -> None:
         self._pending[key] = task
@@ -112,11 +114,13 @@ class Mirror:
         names = {"trial": f"trial {run.trial}", "seed": seed, "study": f"{seed}, {run.change}"}
         tags: dict[str, object] = {"kind": kind} | ({PARENT: self._parent.run_id} if self.sweep else {})
         copy = self._copy_of(run.key, names.get(kind, f"{run.setup.model} seed {run.seed}"), tags)
-        epochs, tested = max(copy.epochs, run.epochs), run.test is not None
-        if (copy.outcome, copy.epochs, copy.tested) != (run.state, epochs, tested):
+        epochs, tested = max(copy.epochs, run.epochs), str(run.evaluation) if run.test else None
+        if (copy.outcome, copy.epochs, copy.test) != (run.state, epochs, tested):
             new = enumerate(run.curve[copy.epochs :], copy.epochs + 1)
             metrics = [metric for step, epoch in new for metric in entries.points(epoch, step)]
-            tags = {"outcome": run.state, CURVE_LENGTH: epochs, **run.environment}
+            tags = {"outcome": run.state, CURVE_LENGTH: epochs, **run.environment} | (
+                {TESTED: tested} if tested else {}
+            )
             if run.finished:
                 metrics += entries.summary(run)
                 tags |= {"cause": run.cause} if run.cause else {"converged": run.converged}
@@ -125,7 +129,7 @@ class Mirror:
                 metrics = []
             params = self._new_params(copy, entries.settings(run))
             self._client.log_batch(copy.run_id, metrics, entries.params(params), entries.tags(tags))
-            copy.outcome, copy.epochs, copy.tested = run.state, epochs, tested
+            copy.outcome, copy.epochs, copy.test = run.state, epochs, tested
         self._set_status(copy, run.state)
 
     def _copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
@@ -137,16 +141,17 @@ class Mirror:
         self._client.log_batch(copy.run_id, metrics, entries.params(params), entries.tags({"outcome": state, **tags}))
         self._set_status(copy, state)
         for path in artifacts:
-            self._client.log_artifact(copy.run_id, str(path))
+            artifacts_of(self._client, copy.run_id).log_artifact(str(path))
 
-    def _copy_winner(self, run: Run, folder: RunFolder, prepared: Path) -> None:
-        copy, mark = self._parent, f"{run.key}/{prepared.name}"
-        if copy.winner != mark and folder.weights.exists():
+    def _copy_winner(self, run: Run, folder: RunFolder, prepared: Path | None) -> None:
+        copy, mark = self._parent, f"{run.key}/{prepared.name if prepared else ''}"
+        if not (copy.winner or "").startswith(mark) and folder.weights.exists():
             self._client.set_tag(copy.run_id, WINNER, "")  # an upload that breaks off must not pass for the old winner
             copy.winner = None
-            self._client.log_artifacts(copy.run_id, str(prepared), f"{WINNER}/data")
+            for path in shareable_files(prepared) if prepared else []:
+                artifacts_of(self._client, copy.run_id).log_artifact(str(path), f"{WINNER}/data")
             for path in (folder.weights, folder.record):
-                self._client.log_artifact(copy.run_id, str(path), WINNER)
+                artifacts_of(self._client, copy.run_id).log_artifact(str(path), WINNER)
             self._client.set_tag(copy.run_id, WINNER, mark)
             copy.winner = mark
 

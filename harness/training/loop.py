@@ -16,12 +16,10 @@ from harness.training.epochs import StageRunner
 from harness.training.models import Model, evaluate_model
 from harness.training.seeds import stream
 from harness.training.stopping import Progress
-from harness.workspace.files import replacing, require_format
+from harness.workspace.files import replacing
+from harness.workspace.migrations import CHECKPOINTS, SHARED_STAGES, Format
 from harness.workspace.records import Epoch, Metrics, Rules
 from recommenders.stages import OnLoss, OnValidation, Stage
-
-CHECKPOINT_FORMAT = 3
-STAGE_FORMAT = 1
 
 
 class Training:
@@ -128,10 +126,10 @@ class Training:
             "best": self._best,
             "optimisers": self._runner.state_dict(),
         }
-        _write(path, CHECKPOINT_FORMAT, self.curve, state)
+        _write(path, CHECKPOINTS, self.curve, state)
 
     def load_checkpoint(self, path: Path) -> None:
-        self.curve, state = _read(path, CHECKPOINT_FORMAT)
+        self.curve, state = _read(path, CHECKPOINTS)
         self.progress = Progress(**state["progress"])
         self.model.load_state_dict(state["model"])
         self._best = state["best"]
@@ -143,13 +141,13 @@ class Training:
         stage = self.stages[position]
         assert stage.product is not None
         epochs = [epoch for epoch in self.curve if epoch.stage == stage.name]
-        _write(path, STAGE_FORMAT, epochs, {"product": stage.product.state_dict()})
+        _write(path, SHARED_STAGES, epochs, {"product": stage.product.state_dict()})
 
     def take_stage(self, path: Path) -> None:
         """End the present stage with what another training made of it."""
         stage = self._runner.stage
         assert stage.product is not None
-        epochs, state = _read(path, STAGE_FORMAT)
+        epochs, state = _read(path, SHARED_STAGES)
         stage.product.load_state_dict(state["product"])
         self.curve = [epoch for epoch in self.curve if epoch.stage != stage.name]
         self.curve += [epoch.model_copy(update={"shared": True}) for epoch in epochs]
@@ -158,12 +156,11 @@ class Training:
         self._end_stage()
 
 
-def _write(path: Path, version: int, curve: list[Epoch], state: dict[str, Any]) -> None:
+def _write(path: Path, kind: Format, curve: list[Epoch], state: dict[str, Any]) -> None:
     with replacing(path) as partial_path, partial_path.open("wb") as file:
-        torch.save({"format": version, "curve": [epoch.model_dump_json() for epoch in curve], **state}, file)
+        torch.save({"format": kind.current, "curve": [epoch.model_dump_json() for epoch in curve], **state}, file)
 
 
-def _read(path: Path, version: int) -> tuple[list[Epoch], dict[str, Any]]:
-    state = torch.load(path, map_location="cpu", weights_only=True)
-    require_format(state["format"], version, path)
+def _read(path: Path, kind: Format) -> tuple[list[Epoch], dict[str, Any]]:
+    state = kind.upgrade(torch.load(path, map_location="cpu", weights_only=True), path)
     return list(map(Epoch.model_validate_json, state["curve"])), state

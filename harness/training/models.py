@@ -11,14 +11,14 @@ from safetensors.torch import load_model, save_model
 from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import CollapsedError, Evaluation, evaluate
 from harness.training.seeds import stream
-from harness.workspace.files import replacing, require_format
+from harness.workspace.files import replacing
+from harness.workspace.migrations import WEIGHTS
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import TrainingData
 from recommenders.stages import Scorer
 
 Model = Recommender[Any]
-WEIGHTS_FORMAT = "1"
 
 
 def build_model(kind: type[Model], config: ModelConfig, data: TrainingData, seed: int) -> Model:
@@ -44,10 +44,10 @@ def evaluate_model(
 
 def save_weights(model: Model, path: Path) -> None:
     with replacing(path) as partial:
-        save_model(model, str(partial), metadata={"harness_format": WEIGHTS_FORMAT})
+        save_model(model, str(partial), metadata={"harness_format": str(WEIGHTS.current)})
 
 
 def load_weights(model: Model, path: Path) -> None:
     with safe_open(path, framework="pt") as file:
-        require_format(file.metadata().get("harness_format"), WEIGHTS_FORMAT, path)
+        WEIGHTS.upgrade({"format": int(file.metadata()["harness_format"])}, path)
     load_model(model, path)

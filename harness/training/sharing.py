@@ -6,6 +6,7 @@ import json
 from harness.training.devices import describe_device
 from harness.training.loop import Training
 from harness.training.models import Model
+from harness.workspace.identity import settings_identity, setup_identity
 from harness.workspace.records import Setup
 from recommenders.stages import SCORING, OnValidation
 
@@ -25,7 +26,8 @@ def stage_key(training: Training, setup: Setup) -> str | None:
     model, position = training.model, training.progress.stage
     if position >= len(training.stages) - 1 or training.stages[position].product is None:
         return None
-    settings = model.config.model_dump(mode="json", include=settings_behind(model, position))
+    behind = settings_behind(model, position)
+    settings = {name: value for name, value in settings_identity(model.config).items() if name in behind}
     # Rounding differs between devices and thread counts.
-    facts = [setup.model_dump(mode="json"), training.seed, position, settings, describe_device(model.data.device)]
+    facts = [setup_identity(setup), training.seed, position, settings, describe_device(model.data.device)]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]

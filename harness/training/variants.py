@@ -35,5 +35,5 @@ def timed_validation(model: Model, variant: Settings, holdout: Holdout, seed: in
     try:
         validation = evaluate_model(model, holdout, seed, metric=metric).means
     except DivergedError as error:
-        raise type(error)(f"with {variant}, {error}") from None
+        raise type(error)(f"with {variant}, {error}" if variant else str(error)) from None
     return Scored(settings=variant, validation=validation, seconds=time.perf_counter() - started)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from harness.workspace.files import Part, Record
-from harness.workspace.records import Spread
+from harness.workspace.records import EVALUATION_RULES, Spread
 
 
 class Series(Part):
@@ -19,6 +19,7 @@ class Panel(Part):
     x_label: str = ""
     y_label: str = ""
     percent: bool = True
+    digits: int | None = None  # significant ones, for values that fixed decimals would blur
     points: list[str]
     series: list[Series]
 
@@ -30,3 +31,4 @@ class Analysis(Record):
     trials: dict[str, int]  # the tuned trial that each sweep supplied
     panels: list[Panel]
     notes: list[str]
+    evaluation: int = EVALUATION_RULES

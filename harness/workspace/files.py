@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 from urllib.parse import quote
 from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from harness.workspace.migrations import RECORDS
 from recommenders.config import describe
 from recommenders.errors import InputError
 
@@ -43,11 +44,6 @@ def sqlite_url(path: Path) -> str:
     return f"sqlite:///{quote(str(path))}"
 
 
-def require_format(found: object, known: object, path: Path) -> None:
-    if found != known:
-        raise InputError(f"{path} has format {found}, and this release reads format {known}. Upgrade direc-harness.")
-
-
 class Part(BaseModel):
     """A piece of a record."""
 
@@ -57,7 +53,7 @@ class Part(BaseModel):
 class Record(Part):
     """A JSON file of the workspace."""
 
-    format: Literal[1] = 1
+    format: int = RECORDS.current
 
     def write(self, path: Path) -> None:
         with replacing(path) as partial:
@@ -66,9 +62,7 @@ class Record(Part):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            content = json.loads(path.read_bytes())
-            require_format(content.get("format"), 1, path)
-            return cls.model_validate(content)
+            return cls.model_validate(RECORDS.upgrade(json.loads(path.read_bytes()), path), extra="ignore")
         except json.JSONDecodeError as error:
             raise InputError(f"{path} is damaged: {error}.") from None
         except ValidationError as error:

@@ -15,13 +15,15 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from harness.workspace.analyses import Analysis
-from harness.workspace.files import replacing, require_format
-from harness.workspace.records import Final, Look, Run, Setup, Sweep, SweepSpec, deciding_metric
+from harness.workspace.files import replacing
+from harness.workspace.identity import differences
+from harness.workspace.migrations import PER_QUERY
+from harness.workspace.records import EVALUATION_RULES, Final, Look, Run, Setup, Sweep, SweepSpec, deciding_metric
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
+from recommenders.registry import model_class
 
 SWEEP_RECORD, WEIGHTS = "sweep.json", "weights.safetensors"
-PER_QUERY_FORMAT = "1"
 ANALYSIS_RECORD = "study.json"
 RESUME = "resume"  # a run's folder for its checkpoint, and for any half-written one that a killed worker left
 CHECKPOINT = f"{RESUME}/checkpoint.pt"
@@ -50,12 +52,14 @@ class RunFolder:
     def save(self, run: Run) -> None:
         run.write(self.record)
 
-    def has_test(self) -> bool:
-        return self.per_query.exists() and (run := self.load()) is not None and run.test is not None
+    def has_test(self, evaluation: int = EVALUATION_RULES) -> bool:
+        """Whether it holds test results under this version of the evaluation rules."""
+        run = self.load() if self.per_query.exists() else None
+        return run is not None and run.test is not None and run.evaluation == evaluation
 
     def save_queries(self, table: pa.Table) -> None:
         with replacing(self.per_query) as partial:
-            pq.write_table(table.replace_schema_metadata({"harness_format": PER_QUERY_FORMAT}), partial)
+            pq.write_table(table.replace_schema_metadata({"harness_format": str(PER_QUERY.current)}), partial)
 
     def queries(self) -> pa.Table:
         """A row for each test query."""
@@ -63,7 +67,7 @@ class RunFolder:
             table = pq.ParquetFile(self.per_query).read()
         except pa.ArrowException:
             raise InputError(f"{self.per_query} is damaged. Delete its folder, and run harness.final again.") from None
-        require_format(table.schema.metadata[b"harness_format"].decode(), PER_QUERY_FORMAT, self.per_query)
+        PER_QUERY.upgrade({"format": int(table.schema.metadata[b"harness_format"])}, self.per_query)
         return table
 
 
@@ -102,8 +106,12 @@ class SweepFolder:
     def trial(self, number: int) -> RunFolder:
         return RunFolder(self.path / "trials" / f"{number:04d}")
 
-    def seed(self, trial: int, seed: int) -> RunFolder:
-        return RunFolder(self.path / "finals" / f"trial-{trial:04d}-seed-{seed}")
+    def seed(self, trial: int, seed: int, unlimited: bool = False) -> RunFolder:
+        """The folder of a final's run. One that is ``unlimited`` trains without the sweep's limits."""
+        return RunFolder(self.path / "finals" / f"trial-{trial:04d}-seed-{seed}{'-unlimited' * unlimited}")
+
+    def final_seed(self, final: Final, seed: int) -> RunFolder:
+        return self.seed(final.trial, seed, seed in final.unlimited_seeds)
 
     def study_run(self, trial: int, seed: int, change: str) -> RunFolder:
         name = _safe_name(change, hashlib.sha256(change.encode()).hexdigest())
@@ -144,7 +152,10 @@ class SweepFolder:
 
 
 def best_final(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | None:
-    """Of one model on one split: by validation, among the finals of its latest code that lost the fewest seeds."""
+    """Of one model on one split: by validation, among the finals of its latest code that lost the fewest seeds.
+
+    A final under earlier evaluation rules cannot be compared with a newer one, and gives way to it.
+    """
 
     def code(final: Final) -> object:
         return final.setup.model_version, final.setup.code.get(f"model {final.setup.model}")
@@ -154,7 +165,11 @@ def best_final(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | Non
     latest = code(max(finals.values(), key=lambda final: (final.setup.model_version, final.at)))
     current = [(sweep, final) for sweep, final in finals.items() if code(final) == latest]
     metric = deciding_metric([final.setup for _, final in current])
-    return max(current, key=lambda pair: (-len(pair[1].failed_seeds), pair[1].validation[metric].mean))
+
+    def merit(final: Final) -> tuple[float, ...]:
+        return final.evaluation, -len(final.failed_seeds), final.validation[metric].mean, final.converged
+
+    return max(current, key=lambda pair: merit(pair[1]))
 
 
 class Workspace:
@@ -180,10 +195,10 @@ class Workspace:
         """The sweep with this spec, and whether it had to be created."""
         with self.lock():
             for sweep in self.sweeps():
-                if sweep.record.spec == spec:
+                if not differences(spec, sweep.record.spec, model_class(spec.setup.model).config_class):
                     record = sweep.record  # the same rows may come from other files, perhaps with other ids
                     if (record.prepared, record.data_flags) != (prepared, data_flags):
-                        record.prepared, record.data_flags = prepared, data_flags
+                        record.prepared, record.data_flags, record.spec.setup = prepared, data_flags, spec.setup
                         record.write(sweep.path / SWEEP_RECORD)
                     return sweep, False
             digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()

@@ -17,6 +17,8 @@ State = Literal["running", "interrupted", "complete", "pruned", "failed"]
 Leak = Literal["future", "twins"]
 Stop = Literal["patience", "schedule", "max-epochs", "time-limit"]
 
+# The version of the evaluation rules. Under 1, ties went to the item with the lowest id.
+EVALUATION_RULES = 2
 SAVE_SECONDS = 2.0  # the least time between two writes of a run in progress, whose record grows with every epoch
 
 LEAK_LABELS: dict[Leak, str] = {"future": "trained on later events", "twins": "twin items kept"}
@@ -111,6 +113,7 @@ class Run(Record):
     curve: list[Epoch] = Field(default_factory=list)
     scored: list[Scored] = Field(default_factory=list)  # the variants, once it is complete
     test: Metrics | None = None
+    evaluation: int = EVALUATION_RULES
     change: str | None = None  # in a study: how it departs from the tuned run
     peak_bytes: int | None = None  # of its GPU or, on a CPU, of a worker that ran nothing before it
 
@@ -244,6 +247,8 @@ class Final(Record):
     finalists: list[Finalist]
     validation: dict[str, Spread]
     test: dict[str, Spread]
+    evaluation: int = EVALUATION_RULES
+    unlimited_seeds: list[int] = Field(default_factory=list)  # those that were run again without the sweep's limits
 
     @property
     def best_seed(self) -> int:
@@ -260,6 +265,7 @@ class Look(Record):
     setup: Setup
     config: Settings
     seed: int
+    evaluation: int = EVALUATION_RULES
 
 
 def ranked(trials: Sequence[Run]) -> list[Run]:

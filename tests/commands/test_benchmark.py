@@ -103,9 +103,35 @@ def test_the_report_s_tests_are_scipy_s_on_values_that_average_to_the_cell(job):
     for key, tests in {"p_users": users, "p_seeds": seeds}.items():
         expected = holm([test.pvalue for test in tests])
         assert [figures[model][key] for model in (TASTE, FLAKY)] == pytest.approx(expected, rel=1e-6, abs=0)
-    assert figures[TASTE]["interval"] == pytest.approx(users[0].confidence_interval())
-    assert [one["star"] for one in figures.values()] == [True, False, False]
-    assert "loses to the best baseline, EASE" in job.split["verdict"]
+    assert figures[TASTE]["interval"][0] <= users[0].confidence_interval().low
+    assert not any(one["star"] for one in figures.values())  # one rival was cut short, and the other lost a seed
+    assert "has an unsettled gap to the best baseline, EASE" in job.split["verdict"]
+
+
+def test_the_command_that_the_report_gives_settles_a_comparison(job, tmp_path):
+    folder = shutil.copytree(job.folder, tmp_path / "copy")
+    (settle,) = job.results[TASTE]["settle"]
+    call("final", *shlex.split(settle)[3:], "--seeds", 2, cwd=folder)
+    call("final", "--model", TASTE, "--seeds", 2, cwd=folder)  # without the flag, the longer runs still stand
+    (split,) = call_json("report", "--model", f"ease,{TASTE}", cwd=folder)["splits"]
+    assert [result["settle"] for result in split["results"]] == [[], []]
+    assert all(result["converged"] for result in split["results"])
+    assert "unsettled" not in split["verdict"]
+
+
+def test_a_server_gets_the_data_only_on_request(job, tmp_path, monkeypatch):
+    folder, elsewhere = shutil.copytree(job.folder, tmp_path / "copy"), tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    call("final", "--model", "ease", cwd=folder)
+    (sweep,) = (one for one in mlflow_runs(tmp_path)[1] if one.data.tags["kind"] == "sweep")
+    assert {path.name for path in folder.glob("mlruns/**/winner/*")} == {"run.json", "weights.safetensors"}
+
+    recommend = ["recommend", "--mlflow-run", sweep.info.run_id, "--k", 1]
+    expected = call(*recommend, cwd=folder).stdout
+    assert "harness.prepare" in call(*recommend, cwd=elsewhere, status=2).stderr
+    call("final", "--model", "ease", "--upload-data", cwd=folder)
+    assert call(*recommend, cwd=elsewhere).stdout == expected
 
 
 def test_identical_models_get_no_star(job):
@@ -114,8 +140,8 @@ def test_identical_models_get_no_star(job):
     (split,) = gather(home, [cell.sweep]).splits
     split.cells.append(cell)
     column = split.column(METRIC)
-    assert column.comparisons[0].p == {"users": 1, "seeds": 1}
-    assert [(column.place(one), column.starred(one, "users")) for one in split.cells] == [(1, False)] * 2
+    assert column.comparisons[0].p == {"both": 1, "users": 1, "seeds": 1}
+    assert [(column.place(one), column.starred(one)) for one in split.cells] == [(1, False)] * 2
 
 
 def test_every_format_keeps_names_as_text_and_shows_a_missing_seed(job, tmp_path):
@@ -233,6 +259,8 @@ def test_a_point_is_what_training_with_its_settings_gives(job, studied, tmp_path
     }.items():
         assert call_json("train", *arguments, "--set", setting, cwd=job.folder)["test"][METRIC] == point["mean"]
     assert studied.panels["Noise schedule"]["EASE"]["note"] == "has no setting schedule"
+    signal = studied.panels["Signal left after the last step"]["TasteDiffusion"]
+    assert signal["100"]["mean"] < signal["2"]["mean"] < 1
     short, long = (studied.panels["Inference steps"][f"TasteDiffusion (T = {count})"] for count in (5, 100))
     assert short["10"] is None
     assert long["2"] == studied.panels["Training steps"]["TasteDiffusion (2 inference steps)"]["100"] != long["100"]

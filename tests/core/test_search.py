@@ -255,6 +255,6 @@ def test_the_front_keeps_what_nothing_cheaper_matches(workspace):
 
 def test_a_record_from_a_later_release_is_refused(workspace):
     record = plan_for(workspace, 1).sweep.path / "sweep.json"
-    record.write_text(record.read_text().replace('"format": 1', '"format": 2'))
-    with pytest.raises(InputError, match="has format 2"):
+    record.write_text(record.read_text().replace('"format": 2', '"format": 3'))
+    with pytest.raises(InputError, match="has format 3"):
         plan_for(workspace, 1)

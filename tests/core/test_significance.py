@@ -4,14 +4,46 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from harness.reporting.significance import LEVEL, holm, paired_test, per_user
+from harness.reporting.significance import LEVEL, holm, paired_test, per_user, users_and_seeds_test
 
 
 @given(st.integers(0, 10**6), st.integers(2, 200))
 def test_the_paired_test_is_scipy_s(seed, count):
     first, second = np.random.default_rng(seed).random((2, count))
     found, expected = paired_test(first, second), stats.ttest_rel(first, second)
-    assert (found.p, found.low, found.high) == pytest.approx((expected.pvalue, *expected.confidence_interval()))
+    assert found.p == pytest.approx(expected.pvalue)
+    assert found.interval == pytest.approx(expected.confidence_interval())
+
+
+def simulated_model(rng, taste, luck, hits):
+    """Five seeds of a synthetic model on 200 users. With ``hits``, a value is 0 or 1, as one item's Recall is."""
+    chances = np.clip(0.3 + taste * rng.normal(size=200) + luck * rng.normal(size=(5, 1)), 0, 1)
+    return (rng.random(chances.shape) < chances).astype(float) if hits else chances + rng.normal(0, 0.05, (5, 200))
+
+
+@pytest.mark.parametrize("hits", [False, True])
+@pytest.mark.parametrize(("taste", "luck"), [(0, 0), (0, 0.04), (0.1, 0), (0.1, 0.04)])
+def test_equal_models_are_told_apart_in_at_most_six_draws_of_a_hundred(taste, luck, hits):
+    rng = np.random.default_rng(0)
+    draws = [[simulated_model(rng, taste, luck, hits) for _ in range(2)] for _ in range(1500)]
+    assert np.mean([users_and_seeds_test(*pair).p < LEVEL for pair in draws]) <= 0.06
+    if luck:
+        assert np.mean([paired_test(one.mean(0), other.mean(0)).p < LEVEL for one, other in draws[:200]]) > 0.15
+
+
+def test_the_gap_that_could_be_shown_is_found_about_four_times_in_five():
+    rng = np.random.default_rng(0)
+    draws = [[simulated_model(rng, 0.05, 0.01, False) for _ in range(2)] for _ in range(500)]
+    gap = np.median([users_and_seeds_test(*pair).detectable(1) for pair in draws])
+    assert 0.72 < np.mean([users_and_seeds_test(one + gap, other).p < LEVEL for one, other in draws]) < 0.88
+
+
+def test_the_test_over_users_and_seeds_on_a_case_worked_by_hand():
+    # The seed averages differ by 1, 2 and 3, so the users give 1 / 3. The seeds' means are 1 and 3, which gives 1.
+    found = users_and_seeds_test(np.array([[0.0, 1, 2], [2, 3, 4]]), np.zeros((1, 3)))
+    assert found.mean == 2
+    assert found.standard_error**2 == pytest.approx(4 / 3)
+    assert found.degrees_of_freedom == pytest.approx((4 / 3) ** 2 / ((1 / 3) ** 2 / 2 + 1))
 
 
 def test_values_that_differ_by_rounding_alone_do_not_differ():

@@ -1,0 +1,48 @@
+"""Brings what an earlier release stored up to today's format. It happens on reading, and leaves the file as it is.
+
+To change a stored format, add a step to its list. tests/commands/test_frozen_workspace.py opens a real old workspace.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from recommenders.errors import InputError
+
+Content = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A stored format: its oldest released version, and a step from each version to the next."""
+
+    oldest: int
+    steps: Sequence[Callable[[Content], Content]] = ()
+
+    @property
+    def current(self) -> int:
+        return self.oldest + len(self.steps)
+
+    def upgrade(self, content: Content, path: Path) -> Content:
+        """``content`` in the current version. Its key ``format`` says which it is in, and ``path`` is for messages."""
+        found: Any = content.get("format")
+        if found not in range(self.oldest, self.current + 1):
+            later = isinstance(found, int) and found > self.current
+            advice = "Upgrade direc-harness." if later else "No release wrote that format."
+            raise InputError(f"{path} has format {found}, and this release reads up to {self.current}. {advice}")
+        for step in self.steps[found - self.oldest :]:
+            content = step(content)
+        return content | {"format": self.current}
+
+
+def _records_1_to_2(record: Content) -> Content:
+    """Results did not say under which evaluation rules they were scored."""
+    return record | {"evaluation": 1}
+
+
+RECORDS = Format(1, [_records_1_to_2])
+CHECKPOINTS = Format(3)
+SHARED_STAGES = Format(1)
+WEIGHTS = Format(1)
+PER_QUERY = Format(1)

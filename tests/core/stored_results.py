@@ -1,0 +1,51 @@
+"""Writes finals with given per-user values into a workspace, so that reports can be tested without training.
+
+The values are synthetic.
+"""
+
+from uuid import uuid4
+
+import numpy as np
+import pyarrow as pa
+
+from harness.evaluation.names import METRICS
+from harness.workspace.layout import SweepFolder
+from harness.workspace.records import DataInfo, Epoch, Final, Rules, Run, Setup, Spread, Sweep, SweepSpec
+from recommenders.registry import model_class
+
+DATA = DataInfo(name="made-up", scenario="cf", protocol="standard", fingerprint="0" * 16, synthetic=True, leaks=[])
+
+
+def seeds_by_users(level, seeds=5, users=300, seed_luck=0.002, rng_seed=0):
+    """A model's values, on users whose difficulty is the same for every model."""
+    difficulty, rng = np.random.default_rng(99).uniform(0, 0.2, users), np.random.default_rng(rng_seed)
+    return level + difficulty + rng.normal(0, seed_luck, (seeds, 1)) + rng.normal(0, 0.02, (seeds, users))
+
+
+def store_final(workspace, model, values, data=DATA, **facts):
+    """``values`` has a row for each seed, and stands for every metric. ``facts`` go into the final's record."""
+    kind = model_class(model)
+    setup = Setup(model=model, model_version=kind.version, data=data, rules=Rules())
+    config = kind.config_class().model_dump(mode="json")
+    sweep = SweepFolder(workspace.runs / "sweeps" / f"{model}-{uuid4().hex[:8]}")
+    spec = SweepSpec(axes={}, reference=config, setup=setup, pruner="none", grace=0)
+    Sweep(key=uuid4().hex, spec=spec, prepared="none").write(sweep.path / "sweep.json")
+    for seed, row in enumerate([values[0], *values]):
+        means = dict.fromkeys(METRICS, float(row.mean()))
+        timing = {"seconds": 1, "validation_seconds": 1, "ended_at": 0}
+        epoch = Epoch(
+            stage="train", final_stage=True, number=1, figures={}, validation=means, stop="patience", **timing
+        )
+        run = Run(key=uuid4().hex, setup=setup, config=config, seed=seed, trial=0, state="complete", curve=[epoch])
+        run.evaluation = facts.get("evaluation", run.evaluation)
+        if seed == 0:
+            sweep.trial(0).save(run)
+            continue
+        users = [str(user) for user in range(len(row))]
+        sweep.seed(0, seed).save_queries(pa.table({"user": users, "top": users, **dict.fromkeys(METRICS, row)}))
+        sweep.seed(0, seed).save(run.model_copy(update={"test": means}))
+    spreads = dict.fromkeys(METRICS, Spread.of(values.mean(1).tolist(), kind.deterministic))
+    given = {"seeds": list(range(1, len(values) + 1)), "converged": True, "diffusion": kind.uses_diffusion()} | facts
+    final = Final(setup=setup, trial=0, config=config, finalists=[], validation=spreads, test=spreads, **given)
+    final.write(sweep.final_record)
+    return sweep
