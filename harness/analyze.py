@@ -27,26 +27,26 @@ def analyze(
     as_json: opt.Json = False,
 ) -> None:
     """Study tuned models on one split. Each study gives tables and a figure. Running it again continues it."""
+    from harness.analysis.running import run_studies, tuned_models
+    from harness.analysis.studies import STUDIES, StudyRequest
     from harness.console.progress import announcing
     from harness.console.reports import print_tables
-    from harness.experiments.analysis import run_studies, subjects_of
-    from harness.experiments.selection import meant_models, usable_sweeps
-    from harness.experiments.studies import STUDIES, Question
+    from harness.execution.ray.cluster import Cluster
+    from harness.experiments.lookup import meant_models, usable_sweeps
     from harness.reporting.layout import study_tables
-    from harness.search.cluster import Cluster
     from harness.workspace.layout import Workspace
 
     names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in opt.listed(studies)))
     home, found, failures = Workspace(workspace), [], []
-    subjects = subjects_of(home, usable_sweeps(home, only.sweeps(home)), seeds)
-    tuned = [subject.trial.setup.model for subject in subjects]
-    if absent := [typed for typed in opt.listed(only.model) if not set(meant_models(typed, tuned)) & set(tuned)]:
-        raise InputError(f"{absent[0]} has not been tuned on {subjects[0].trial.setup.label}. Run harness.tune first.")
+    models = tuned_models(home, usable_sweeps(home, only.sweeps(home)), seeds)
+    chosen = [tuned.trial.setup.model for tuned in models]
+    if absent := [typed for typed in opt.listed(only.model) if not set(meant_models(typed, chosen)) & set(chosen)]:
+        raise InputError(f"{absent[0]} has not been tuned on {models[0].trial.setup.label}. Run harness.tune first.")
     try:
         with Cluster(ray.request()) as cluster:
-            question = Question(subjects, metric_name(metric), cluster.resources.hardware, opt.listed(values))
+            request = StudyRequest(models, metric_name(metric), cluster.resources.hardware, opt.listed(values))
             for outcome in run_studies(
-                home, list(STUDIES) if "all" in names else names, question, cluster, announcing()
+                home, list(STUDIES) if "all" in names else names, request, cluster, announcing()
             ):
                 print_tables(study_tables(outcome.analysis), stderr=as_json)
                 say(

@@ -18,10 +18,10 @@ from harness.console.progress import announcing
 from harness.datasets.dataset import Rows
 from harness.datasets.loading import DataRequest, open_dataset
 from harness.durations import seconds
-from harness.experiments import selection, winners
+from harness.execution.resources import ResourceRequest
+from harness.experiments import lookup, recommend
 from harness.experiments.single import TrainRequest, train_once
 from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
-from harness.search.resources import ResourceRequest
 from harness.training.devices import choose_device, using_threads
 from harness.workspace.layout import Workspace
 from harness.workspace.records import Rules, Run
@@ -120,7 +120,7 @@ class FinalResult:
 class Winner:
     """What ``load`` returns."""
 
-    def __init__(self, opened: winners.Winner) -> None:
+    def __init__(self, opened: recommend.Winner) -> None:
         self._opened = opened
         self.model: str = opened.run.setup.model
         self.config: dict[str, Any] = opened.run.scored_config
@@ -130,7 +130,7 @@ class Winner:
         self, users: Iterable[str | int] | str | int | None = None, k: int = 20, *, as_tested: bool = False
     ) -> pd.DataFrame:
         """The columns are user, rank, item and score."""
-        frame: pd.DataFrame = pa.Table.from_batches(self._lists(users, k, as_tested), winners.SCHEMA).to_pandas()
+        frame: pd.DataFrame = pa.Table.from_batches(self._lists(users, k, as_tested), recommend.SCHEMA).to_pandas()
         return frame
 
     def batches(
@@ -210,16 +210,16 @@ def tune(
     workspace: Place = ".",
 ) -> Swept:
     """Calling it again continues the sweep, after a KeyboardInterrupt too."""
-    from harness.experiments.definitions import SweepRequest, define_sweep, open_sweep
+    from harness.execution.ray.cluster import Cluster
+    from harness.experiments.resolving import SweepRequest, open_sweep, resolve_sweep
     from harness.experiments.sweep import Search
-    from harness.search.cluster import Cluster
 
     home, budget = _open(workspace, trials=trials, grace=grace), seconds(time_budget)
     sampler, pruner = match_name(sampler, SAMPLERS, "sampler"), match_name(pruner, PRUNERS, "pruner")
     rules, own = Rules.model_validate(_rules(stopping, precision, compile)), None if space is None else Path(space)
     request = SweepRequest(_name(model), _data_request(data), rules, settings or {}, own, pruner, grace)
     with Cluster(_resources(machine)) as cluster:
-        definition = define_sweep(home, request, trains_here=not cluster.shared)
+        definition = resolve_sweep(home, request, trains_here=not cluster.shared)
         search = Search(
             home, open_sweep(home, definition), definition.data, announcing(), trials, budget, sampler, sampler_seed
         )
@@ -247,11 +247,11 @@ def final(
     workspace: Place = ".",
 ) -> list[FinalResult]:
     """A result for each matching sweep. RuntimeError says which have none, once the others are done and stored."""
+    from harness.execution.ray.cluster import Cluster
     from harness.experiments.finals import Finals, run_finals
-    from harness.search.cluster import Cluster
 
     home = _open(workspace, seeds=seeds, top=top)
-    sweeps = selection.sweeps_for_finals(home, model and _name(model), _text(dataset), scenario, protocol)
+    sweeps = lookup.sweeps_for_finals(home, model and _name(model), _text(dataset), scenario, protocol)
     finals = [Finals(home, sweep, announcing(), top, seeds, until_converged, upload_data) for sweep in sweeps]
     with Cluster(_resources(machine)) as cluster:
         run_finals(finals, cluster)
@@ -283,11 +283,11 @@ def load(
     home, place = _open(workspace), choose_device(device)
     given = (model and _name(model), _text(dataset), scenario, protocol, sweep)
     if mlflow_run is None:
-        sweeps = selection.matching_sweeps(home, *([one] if one else [] for one in given))
-        return Winner(winners.workspace_winner(home, sweeps, place))
+        sweeps = lookup.matching_sweeps(home, *([one] if one else [] for one in given))
+        return Winner(recommend.workspace_winner(home, sweeps, place))
     if any(given):
         raise InputError("mlflow_run names the winner, so give no model, dataset or sweep with it.")
-    return Winner(winners.tracked_winner(home, mlflow_run, place))
+    return Winner(recommend.tracked_winner(home, mlflow_run, place))
 
 
 def _open(workspace: Place, **counts: int | None) -> Workspace:

@@ -12,7 +12,7 @@ from harness.console.running import FAILED, INTERRUPTED, run
 from recommenders.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.experiments.suites import CellOutcome
+    from harness.suites.running import CellOutcome
 
 
 def benchmark(
@@ -42,11 +42,11 @@ def benchmark(
 
     from harness.console.progress import announcing
     from harness.console.reports import files_json, print_files, print_report
-    from harness.experiments.suite_files import narrowed, read_suite
-    from harness.experiments.suites import check_suite, run_suite
+    from harness.execution.ray.cluster import Cluster
     from harness.reporting.documents import write_report
-    from harness.reporting.results import gather
-    from harness.search.cluster import Cluster
+    from harness.reporting.report import gather
+    from harness.suites.files import narrowed, read_suite
+    from harness.suites.running import check_suite, run_suite
     from harness.workspace.layout import Workspace
 
     home, suite = Workspace(workspace), read_suite(name, data_dir, changes)
@@ -69,11 +69,11 @@ def benchmark(
     notes = [f"{outcome.cell} {outcome.state}: {outcome.reason}" for outcome in outcomes if outcome.reason]
     sweeps = [outcome.sweep for outcome in outcomes if outcome.sweep and outcome.sweep.final_record.exists()]
     if sweeps and not status:
-        results = gather(home, sweeps, test, notes=notes)
-        files = write_report(results, home.report)
-        print_report(results, stderr=as_json)
+        report = gather(home, sweeps, test, notes=notes)
+        files = write_report(report, home.report)
+        print_report(report, stderr=as_json)
         print_files(files, stderr=as_json)
-        content["report"] = files_json(results, files)
+        content["report"] = files_json(report, files)
     if as_json:
         print_json(content)
     raise Exit(status or FAILED * any(outcome.state == "failed" for outcome in outcomes))

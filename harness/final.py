@@ -28,15 +28,15 @@ def final(
     as_json: opt.Json = False,
 ) -> None:
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
-    from harness.experiments.selection import usable_sweeps
+    from harness.experiments.lookup import usable_sweeps
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace)
     sweeps = usable_sweeps(home, only.sweeps(home))
 
     from harness.console.progress import watching
+    from harness.execution.ray.cluster import Cluster
     from harness.experiments.finals import Finals, run_finals
-    from harness.search.cluster import Cluster
 
     status = 0
     finals: list[Finals] = []

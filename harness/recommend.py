@@ -37,7 +37,7 @@ def recommend(
     if mlflow_run and only != opt.SweepFlags():
         raise InputError("--mlflow-run names the winner, so give no model, dataset or sweep with it.")
 
-    from harness.experiments.winners import SCHEMA, tracked_winner, workspace_winner
+    from harness.experiments.recommend import SCHEMA, tracked_winner, workspace_winner
     from harness.reporting.exports import write_csv, write_lists
     from harness.training.devices import choose_device, using_threads
     from harness.workspace.layout import Workspace

@@ -28,16 +28,16 @@ def report(
 
     from harness.console.reports import files_json, print_files, print_report
     from harness.reporting.documents import write_report
-    from harness.reporting.results import gather
+    from harness.reporting.report import gather
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace)
-    results = gather(home, only.sweeps(home), opt.star_test(stars), metrics)
-    files = write_report(results, output or home.report)
+    found = gather(home, only.sweeps(home), opt.star_test(stars), metrics)
+    files = write_report(found, output or home.report)
     if as_json:
-        print_json(files_json(results, files))
+        print_json(files_json(found, files))
     elif shown == "terminal":
-        print_report(results)
+        print_report(found)
     else:
         print(files[FORMATS[shown]].read_text("utf-8-sig"), end="")
     print_files(files, stderr=as_json or shown != "terminal")

@@ -50,17 +50,17 @@ def tune(
 
     from harness.console import sweeps
     from harness.console.progress import watching
-    from harness.experiments.definitions import SweepRequest, define_sweep, open_sweep
-    from harness.search.cluster import Cluster
-    from harness.search.points import Points
+    from harness.execution.ray.cluster import Cluster
+    from harness.experiments.resolving import SweepRequest, open_sweep, resolve_sweep
+    from harness.search.search_space import SearchSpace
     from harness.workspace.layout import Workspace
     from harness.workspace.records import Rules
 
     home = Workspace(workspace)
     request = SweepRequest(model, data.request(), Rules.model_validate(changes), settings, space, pruner, grace)
     with Cluster(ray.request()) as cluster:
-        definition, resources = define_sweep(home, request, trains_here=not cluster.shared), cluster.resources
-        spec, points = definition.spec, Points(definition.spec)
+        definition, resources = resolve_sweep(home, request, trains_here=not cluster.shared), cluster.resources
+        spec, points = definition.spec, SearchSpace(definition.spec)
         if sampler == "grid":
             points.require_grid()
         total = points.budget(trials)

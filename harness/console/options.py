@@ -14,8 +14,8 @@ from recommenders.names import match_name
 
 if TYPE_CHECKING:
     from harness.datasets.loading import DataRequest
+    from harness.execution.resources import ResourceRequest
     from harness.reporting.comparisons import Test
-    from harness.search.resources import ResourceRequest
     from harness.workspace import layout
 
 DATA, STOPPING, MACHINE = "Data", "Stopping", "Machine and output"
@@ -103,7 +103,7 @@ class SweepFlags:
     sweep: Only = None
 
     def sweeps(self, workspace: "layout.Workspace") -> "list[layout.SweepFolder]":
-        from harness.experiments.selection import matching_sweeps
+        from harness.experiments.lookup import matching_sweeps
 
         return matching_sweeps(workspace, *map(listed, asdict(self).values()))
 
@@ -134,7 +134,7 @@ class RayFlags:
     checkpoint_every: Annotated[str, _ray_option(help="Training between checkpoints.")] = f"{CHECKPOINT_SECONDS:g}s"
 
     def request(self) -> "ResourceRequest":
-        from harness.search.resources import ResourceRequest
+        from harness.execution.resources import ResourceRequest
 
         given = asdict(self)
         given["checkpoint_seconds"] = seconds(given.pop("checkpoint_every"))

@@ -10,23 +10,23 @@ from rich.text import Text
 from harness.console.output import console, say
 from harness.reporting import layout
 from harness.reporting.documents import report_json
-from harness.reporting.results import Results
+from harness.reporting.report import Report
+from harness.reporting.summary import sentences
 from harness.reporting.tables import Entry, Table
-from harness.reporting.verdicts import sentences
 
 FIGURE_WIDTH = 17  # of a mean, its deviation, its marks and the gap
 
 
-def print_report(results: Results, stderr: bool = False) -> None:
+def print_report(report: Report, stderr: bool = False) -> None:
     columns = min(layout.MOST_COLUMNS, console(stderr).width // FIGURE_WIDTH - 1)
-    details = [*layout.test_tables(results), layout.budget_table(results), layout.config_table(results)]
-    print_tables([*layout.result_tables(results, columns), *details], stderr)
-    for sentence in sentences(results):
+    details = [*layout.test_tables(report), layout.budget_table(report), layout.config_table(report)]
+    print_tables([*layout.result_tables(report, columns), *details], stderr)
+    for sentence in sentences(report):
         say(sentence, stderr)
 
 
-def files_json(results: Results, files: Mapping[str, Path]) -> dict[str, object]:
-    return report_json(results) | {"files": {name: str(path) for name, path in files.items()}}
+def files_json(report: Report, files: Mapping[str, Path]) -> dict[str, object]:
+    return report_json(report) | {"files": {name: str(path) for name, path in files.items()}}
 
 
 def print_files(files: Mapping[str, Path], stderr: bool) -> None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from harness.console.output import command_line, console, percent, say, table
 from harness.console.progress import runs_table, state_label
-from harness.reporting.findings import edges, front, tradeoffs
+from harness.execution.resources import Resources
+from harness.reporting.sweep_diagnostics import edges, front, tradeoffs
 from harness.reporting.tables import setting
-from harness.search.resources import Resources
 from harness.workspace.layout import SweepFolder
 from harness.workspace.records import Axis, Range, Run, SweepSpec
 

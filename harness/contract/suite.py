@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_leaves
 from harness.contract.trainings import another_value, finish, followed_by, leaves_alone, ndcg, scores, start, trained
 from harness.search.spaces import built_in_space
 from harness.training.models import load_weights, save_weights
+from harness.training.rescoring import score_variants
 from harness.training.sharing import settings_behind
-from harness.training.variants import score_variants
 from recommenders.registry import FLOOR, model_class, model_name
 from recommenders.stages import SCORING
 

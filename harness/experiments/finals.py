@@ -10,19 +10,19 @@ import torch
 from harness.datasets.dataset import Dataset, SearchData
 from harness.datasets.store import reopen
 from harness.evaluation.ranking import CollapsedError
+from harness.execution.agenda import Work
+from harness.execution.queue import FixedQueue
+from harness.execution.ray.cluster import Cluster
+from harness.execution.recording import Observer, Recorder
+from harness.execution.resources import Resources
 from harness.experiments.configs import write_config
-from harness.experiments.plans import FixedPlan
-from harness.experiments.recording import Observer, Recorder
 from harness.experiments.setups import new_run
-from harness.experiments.testing import evaluate_on_test, validate_again
-from harness.search.agenda import Work
-from harness.search.cluster import Cluster
-from harness.search.resources import Resources
-from harness.tracking.mirror import Mirror
+from harness.experiments.test_set import evaluate_on_test, validate_again
+from harness.tracking.mirror import MlflowMirror
 from harness.training.devices import using_threads
 from harness.training.runs import failure_cause, trained_model
 from harness.workspace.layout import RunFolder, SweepFolder, Workspace
-from harness.workspace.records import EVALUATION_RULES, Final, Finalist, Metrics, Run, Spread, ranked
+from harness.workspace.records import EVALUATION_RULES, Final, Finalist, Metrics, Run, SeedStats, ranked
 from harness.workspace.stores import Store
 from recommenders.registry import model_class
 
@@ -44,7 +44,7 @@ def seed_run(trial: Run, seed: int, unlimited: bool = False) -> Run:
     return new_run(setup, trial.config, seed, trial.trial, [trial.chosen.settings] if trial.chosen else [])
 
 
-class FinalPlan(FixedPlan):
+class FinalQueue(FixedQueue):
     """The seeds that the finalists still lack."""
 
     def __init__(
@@ -97,14 +97,14 @@ class FinalPlan(FixedPlan):
         scores = {trial: [run.score or 0 for run in self.complete_runs(trial)] for trial in self.finalists}
         most = max([1, *map(len, scores.values())])
         finalists = [
-            Finalist(trial=trial, validation=Spread.of(values, self.deterministic))
+            Finalist(trial=trial, validation=SeedStats.of(values, self.deterministic))
             for trial, values in scores.items()
             if len(values) == most
         ]
         return sorted(finalists, key=lambda finalist: -finalist.validation.mean)
 
-    def spreads(self, results: Sequence[Metrics]) -> dict[str, Spread]:
-        return {name: Spread.of([result[name] for result in results], self.deterministic) for name in results[0]}
+    def spreads(self, results: Sequence[Metrics]) -> dict[str, SeedStats]:
+        return {name: SeedStats.of([result[name] for result in results], self.deterministic) for name in results[0]}
 
 
 @dataclass
@@ -124,11 +124,11 @@ class Finals:
     def work(self, storage: str | None, resources: Resources) -> Work:
         sweep = self.sweep
         dataset = reopen(self.workspace.prepared / sweep.record.prepared)
-        with sweep.locked(), Mirror(self.workspace, sweep.record.spec.setup, sweep) as mirror:
+        with sweep.locked(), MlflowMirror(self.workspace, sweep.record.spec.setup, sweep) as mirror:
             while True:
                 recorder = Recorder(sweep, mirror, "seed", self.observe)
                 store = sweep.store(storage)
-                plan = FinalPlan(recorder, store, dataset.visible, self.top, self.seeds, self.until_converged)
+                plan = FinalQueue(recorder, store, dataset.visible, self.top, self.seeds, self.until_converged)
                 log.info("Final of %s: %d of %d runs to do.", sweep.path.name, len(plan.waiting), len(recorder.runs))
                 if (count := len(plan.finalists)) < self.top:
                     log.info("Only %d of its trials are complete, so there are no more finalists.", count)
@@ -148,7 +148,7 @@ class Finals:
             elif failed:
                 log.warning("A finalist with a failed seed cannot win (%s). Running this again retries it.", causes)
 
-    def _conclude(self, plan: FinalPlan, dataset: Dataset, resources: Resources) -> Final:
+    def _conclude(self, plan: FinalQueue, dataset: Dataset, resources: Resources) -> Final:
         sweep, mirror, standings = plan.sweep, plan.recorder.mirror, plan.standings()
         setup, winner = sweep.record.spec.setup, standings[0].trial
         runs = plan.complete_runs(winner)

@@ -24,7 +24,7 @@ from recommenders.registry import model_class, model_name
 
 
 @dataclass(frozen=True)
-class Checked:
+class ResolvedRun:
     setup: Setup
     config: ModelConfig
     dataset: Dataset
@@ -39,9 +39,9 @@ class Checked:
             kind.check_memory(self.config, self.data)
 
 
-def checked_setup(
+def resolve_run(
     workspace: Workspace, model: str, request: DataRequest, rules: Rules, *settings: Mapping[str, object]
-) -> Checked:
+) -> ResolvedRun:
     """The setup and its dataset, if the model and the settings suit it."""
     name = model_name(model)
     kind = model_class(name)
@@ -61,7 +61,7 @@ def checked_setup(
     rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.scenario != "poi"})
     code = plugins.digests([name, rules.metric, *dict(config).values()])
     setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules, code=code)
-    return Checked(setup, config, dataset, data, opened.folder.name)
+    return ResolvedRun(setup, config, dataset, data, opened.folder.name)
 
 
 def changed_code(setup: Setup, home: Path | None) -> list[str]:

@@ -12,14 +12,14 @@ import torch
 from harness.datasets.loading import DataRequest
 from harness.declarations import read_declaration
 from harness.experiments.configs import ConfigFile
-from harness.experiments.selection import find_trial
-from harness.experiments.setups import Checked, checked_setup, new_run
-from harness.experiments.testing import evaluate_on_test
+from harness.experiments.lookup import find_trial
+from harness.experiments.setups import ResolvedRun, new_run, resolve_run
+from harness.experiments.test_set import evaluate_on_test
 from harness.training.devices import describe_device
 from harness.training.loop import Training
 from harness.training.models import save_weights
+from harness.training.rescoring import score_variants
 from harness.training.runs import failure_cause, start_training
-from harness.training.variants import score_variants
 from harness.workspace.layout import UNTRACKED, RunFolder, Workspace
 from harness.workspace.records import SAVE_SECONDS, Rules, Run, Settings
 from recommenders.errors import InputError
@@ -47,7 +47,7 @@ def train_once(
 ) -> tuple[Run, RunFolder]:
     replay = _replayed(workspace, request)
     rules = Rules.model_validate({**replay.rules.model_dump(), **request.rule_changes})
-    checked = checked_setup(workspace, request.model, request.data, rules, replay.config, request.settings)
+    checked = resolve_run(workspace, request.model, request.data, rules, replay.config, request.settings)
     checked.require_fit()
     setup, dataset = checked.setup, checked.dataset
     if replay.fingerprint not in (None, setup.data.fingerprint):
@@ -77,7 +77,7 @@ def train_once(
     return run, folder
 
 
-def _new_run(checked: Checked, watched: Settings, seed: int) -> Run:
+def _new_run(checked: ResolvedRun, watched: Settings, seed: int) -> Run:
     """It trains with the watched settings, as the run that it replays did, and is then scored with the config's."""
     affects, config = model_class(checked.setup.model).affects, checked.config.model_dump(mode="json")
     if stray := [name for name in watched if affects.get(name) != SCORING]:
@@ -118,13 +118,13 @@ def _replayed(workspace: Workspace, request: TrainRequest) -> ConfigFile:
 @contextmanager
 def _tracked(workspace: Workspace, folder: RunFolder, run: Run) -> Iterator[Callable[[], None]]:
     """Yields the function that writes the run's record and mirrors it."""
-    from harness.tracking.mirror import Mirror  # only now, so that --no-tracking works without MLflow
+    from harness.tracking.mirror import MlflowMirror  # only now, so that --no-tracking works without MLflow
 
     def publish() -> None:
         folder.save(run)
         mirror.copy_run(run, "single")
 
-    mirror = Mirror(workspace, run.setup)
+    mirror = MlflowMirror(workspace, run.setup)
     try:
         with mirror:
             yield publish
@@ -133,7 +133,7 @@ def _tracked(workspace: Workspace, folder: RunFolder, run: Run) -> Iterator[Call
             (folder.path / UNTRACKED).touch()
     for earlier in [] if mirror.behind else workspace.untracked_runs():
         if record := earlier.load():
-            with Mirror(workspace, record.setup) as late:
+            with MlflowMirror(workspace, record.setup) as late:
                 late.copy_run(record, "single")
             if not late.behind:
                 (earlier.path / UNTRACKED).unlink(missing_ok=True)

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Literal
 
 from harness.datasets.dataset import SearchData
+from harness.execution.agenda import Work
+from harness.execution.jobs import Job
+from harness.execution.queue import RunQueue
+from harness.execution.ray.cluster import Cluster
+from harness.execution.recording import Observer, Recorder
 from harness.experiments.configs import write_config
-from harness.experiments.plans import RunPlan
-from harness.experiments.recording import Observer, Recorder
 from harness.experiments.setups import new_run
 from harness.reporting.figures import draw_sweep
-from harness.search.agenda import Work
-from harness.search.cluster import Cluster
-from harness.search.jobs import Job
 from harness.search.study import Study
-from harness.tracking.mirror import Mirror
+from harness.tracking.mirror import MlflowMirror
 from harness.training.environment import versions
 from harness.workspace.files import is_storage_fault
 from harness.workspace.layout import RunFolder, SweepFolder, Workspace
@@ -41,7 +41,7 @@ class SweepResult:
         return next(iter(ranked(self.trials)), None)
 
 
-class SweepPlan(RunPlan):
+class SweepQueue(RunQueue):
     """Feeds Tune from the study. A record is written before the study hears of it, so a crash loses neither."""
 
     share_stages = True
@@ -144,14 +144,14 @@ class Search:
 
     def work(self, storage: str | None) -> Work:
         sweep, spec = self.sweep, self.sweep.record.spec
-        with sweep.locked(), Mirror(self.workspace, spec.setup, sweep) as mirror:
+        with sweep.locked(), MlflowMirror(self.workspace, spec.setup, sweep) as mirror:
             store, grace = sweep.store(storage), spec.grace or 1
             study = Study(
                 spec, sweep.study, sampler=self.sampler, pruner=spec.pruner, grace=grace, seed=self.sampler_seed
             )
             mirror.copy_sweep("running", {}, versions(), [])
             recorder = Recorder(sweep, mirror, "trial", self.observe)
-            plan = SweepPlan(recorder, store, self.data, study, self.trials, self.time_budget)
+            plan = SweepQueue(recorder, store, self.data, study, self.trials, self.time_budget)
             try:
                 if plan.has_work:
                     with recorder.recording():
@@ -166,13 +166,13 @@ class Search:
                 raise
             self._end(plan, plan.stop_reason())
 
-    def _end(self, plan: SweepPlan, reason: StopReason) -> None:
+    def _end(self, plan: SweepQueue, reason: StopReason) -> None:
         result = SweepResult(plan.trials, reason)
         _publish(result, plan, {"sampler": self.sampler})
         self.result = result
 
 
-def _publish(result: SweepResult, plan: SweepPlan, tags: dict[str, object]) -> None:
+def _publish(result: SweepResult, plan: SweepQueue, tags: dict[str, object]) -> None:
     sweep, best, reason = plan.sweep, result.best, result.stop_reason
     state = {"interrupted": "interrupted", "storage": "interrupted", "failures": "failed"}.get(reason, "complete")
     tags = {**versions(), **tags, "stop_reason": reason}

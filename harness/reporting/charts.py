@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from harness.reporting.results import Results, Split
+from harness.reporting.report import Report, Split
 from harness.reporting.tables import metric_title
 from harness.workspace.analyses import Analysis, Panel, Series
-from harness.workspace.records import Spread
+from harness.workspace.records import SeedStats
 
 # Okabe and Ito's, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -26,20 +26,22 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return file.getvalue()
 
 
-def ranking_chart(results: Results, split: Split) -> Figure:
+def ranking_chart(report: Report, split: Split) -> Figure:
     column = split.headline
     figure = Figure(figsize=(6.4, 1.5 + 0.3 * len(column.ranked)), layout="constrained")
     plot = figure.subplots()
     for style, (label, diffusion) in enumerate({"diffusion": True, "baseline": False}.items()):
         rows = {
-            row: column.spreads[cell] for row, cell in enumerate(column.ranked) if cell.final.diffusion == diffusion
+            row: column.spreads[result]
+            for row, result in enumerate(column.ranked)
+            if result.final.diffusion == diffusion
         }
         if rows:
             means, deviations = _scaled(list(rows.values()), 100)
             plot.errorbar(
                 means, list(rows), xerr=deviations, fmt=MARKERS[style], color=COLOURS[style], capsize=3, label=label
             )
-    plot.set_yticks(range(len(column.ranked)), [_plain(results.title(cell)) for cell in column.ranked])
+    plot.set_yticks(range(len(column.ranked)), [_plain(report.title(result)) for result in column.ranked])
     plot.set(ylim=(len(column.ranked) - 0.5, -0.5), title=_plain(split.label))
     plot.set_xlabel(_plain(f"test {metric_title(column.metric)} (%), with one standard deviation over seeds"))
     plot.grid(alpha=0.3)
@@ -108,7 +110,7 @@ def _bars(plot: Axes, title: str, point: int, drawn: dict[int, Series]) -> None:
     plot.set_title(title)
 
 
-def _scaled(values: Sequence[Spread | None], factor: float) -> tuple[list[float], list[float]]:
+def _scaled(values: Sequence[SeedStats | None], factor: float) -> tuple[list[float], list[float]]:
     means = [math.nan if value is None else factor * value.mean for value in values]
     return means, [factor * value.std if value and value.std else math.nan for value in values]
 

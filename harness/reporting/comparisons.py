@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from harness.reporting.cells import Cell
+from harness.reporting.results import Result
 from harness.reporting.significance import LEVEL, ROUNDING, Difference, holm, paired_test, users_and_seeds_test
 
 Test = Literal["both", "users", "seeds"]
@@ -16,8 +16,8 @@ Test = Literal["both", "users", "seeds"]
 class Comparison:
     """One model against another, under the test that decides."""
 
-    first: Cell
-    other: Cell
+    first: Result
+    other: Result
     difference: float  # the first's mean less the other's
     interval: tuple[float, float] | None  # not corrected
     detectable: float | None  # the gap that this test would have found four times in five
@@ -33,7 +33,7 @@ class Comparison:
         return self.testable and (self.p[self.test] or 0) < LEVEL
 
     @property
-    def obstacles(self) -> list[tuple[Cell, str, str]]:
+    def obstacles(self) -> list[tuple[Result, str, str]]:
         """Why the leader cannot be said to beat the other whatever the p: whose fault, the reason, and the command."""
         leader, behind = (self.first, self.other) if self.difference >= 0 else (self.other, self.first)
         return [(leader, *one) for one in leader.missing_seeds] + [(behind, *one) for one in behind.handicaps]
@@ -46,23 +46,23 @@ class Comparison:
 class Column:
     """The models on one split, under one metric. Its family of tests is the best against each of the others."""
 
-    def __init__(self, cells: Sequence[Cell], metric: str, test: Test, complete: bool = True) -> None:
+    def __init__(self, results: Sequence[Result], metric: str, test: Test, complete: bool = True) -> None:
         """``test`` decides. A column that is not ``complete`` lacks a rival's figures, and so has no star."""
         self.metric, self.test, self.complete = metric, test, complete
-        self.spreads = {cell: cell.spread(metric) for cell in cells if cell.has(metric)}
-        self.ranked = sorted(self.spreads, key=lambda cell: -self.spreads[cell].mean)
+        self.spreads = {result: result.spread(metric) for result in results if result.has(metric)}
+        self.ranked = sorted(self.spreads, key=lambda result: -self.spreads[result].mean)
         self.comparisons = self._compare(*self.ranked) if self.ranked else []
 
-    def place(self, cell: Cell) -> int:
+    def place(self, result: Result) -> int:
         """From 1. Equal means share a place."""
-        above = (spread.mean for spread in self.spreads.values() if spread.mean > self.spreads[cell].mean + ROUNDING)
+        above = (spread.mean for spread in self.spreads.values() if spread.mean > self.spreads[result].mean + ROUNDING)
         return 1 + len({round(mean / ROUNDING) for mean in above})
 
-    def starred(self, cell: Cell) -> bool:
+    def starred(self, result: Result) -> bool:
         beats_all = bool(self.comparisons) and all(comparison.decided for comparison in self.comparisons)
-        return self.complete and cell is self.ranked[0] and beats_all
+        return self.complete and result is self.ranked[0] and beats_all
 
-    def _compare(self, first: Cell, *others: Cell) -> list[Comparison]:
+    def _compare(self, first: Result, *others: Result) -> list[Comparison]:
         found = {name: [test(first, other, self.metric) for other in others] for name, test in TESTS.items()}
         corrected = {name: holm([one.p if one else None for one in tests]) for name, tests in found.items()}
         return [
@@ -79,29 +79,29 @@ class Column:
         ]
 
 
-def _over_both(first: Cell, second: Cell, metric: str) -> Difference | None:
+def _over_both(first: Result, second: Result, metric: str) -> Difference | None:
     if first.lacks_second_seed or second.lacks_second_seed:
         return None
     return users_and_seeds_test(first.by_seed_and_user(metric), second.by_seed_and_user(metric))
 
 
-def _over_users(first: Cell, second: Cell, metric: str) -> Difference | None:
+def _over_users(first: Result, second: Result, metric: str) -> Difference | None:
     return paired_test(first.by_seed_and_user(metric).mean(0), second.by_seed_and_user(metric).mean(0))
 
 
-def _over_seeds(first: Cell, second: Cell, metric: str) -> Difference | None:
+def _over_seeds(first: Result, second: Result, metric: str) -> Difference | None:
     """On the seeds that both have. A deterministic model has its one value under every seed."""
-    random = [set(cell.seeds) for cell in (first, second) if not cell.deterministic]
+    random = [set(result.seeds) for result in (first, second) if not result.deterministic]
     seeds = sorted(set.intersection(*random)) if random else []
 
-    def values(cell: Cell) -> list[float]:
-        by_seed = cell.by_seed(metric)
-        return [by_seed[cell.seeds[0] if cell.deterministic else seed] for seed in seeds]
+    def values(result: Result) -> list[float]:
+        by_seed = result.by_seed(metric)
+        return [by_seed[result.seeds[0] if result.deterministic else seed] for seed in seeds]
 
     return paired_test(np.array(values(first)), np.array(values(second)))
 
 
-TESTS: dict[Test, Callable[[Cell, Cell, str], Difference | None]] = {
+TESTS: dict[Test, Callable[[Result, Result, str], Difference | None]] = {
     "both": _over_both,
     "users": _over_users,
     "seeds": _over_seeds,

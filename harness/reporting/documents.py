@@ -7,12 +7,12 @@ from pathlib import Path
 
 from harness.evaluation.names import VISITS
 from harness.reporting import formats, layout
-from harness.reporting.cells import Cell
 from harness.reporting.charts import rendered, study_chart
 from harness.reporting.comparisons import Column
 from harness.reporting.page import html_page
-from harness.reporting.results import Results, Split
-from harness.reporting.verdicts import notes, sentences, verdict
+from harness.reporting.report import Report, Split
+from harness.reporting.results import Result
+from harness.reporting.summary import notes, sentences, verdict
 from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.layout import ANALYSIS_RECORD
@@ -20,16 +20,16 @@ from harness.workspace.layout import ANALYSIS_RECORD
 CSV_ENCODING = "utf-8-sig"  # without the mark, Excel misreads every character outside ASCII
 
 
-def write_report(results: Results, folder: Path) -> dict[str, Path]:
-    tables = list(layout.result_tables(results))
-    details = [*layout.test_tables(results), layout.budget_table(results), layout.config_table(results)]
+def write_report(report: Report, folder: Path) -> dict[str, Path]:
+    tables = list(layout.result_tables(report))
+    details = [*layout.test_tables(report), layout.budget_table(report), layout.config_table(report)]
     contents = {
-        "report.html": html_page(results).encode(),
-        "report.md": formats.markdown([*tables, *details], sentences(results)).encode(),
+        "report.html": html_page(report).encode(),
+        "report.md": formats.markdown([*tables, *details], sentences(report)).encode(),
         "table.tex": formats.latex(tables).encode(),
         "details.tex": formats.latex(details).encode(),
         "table.csv": formats.csv_tables(tables).encode(CSV_ENCODING),
-        "cells.csv": formats.csv_rows(_cell_rows(results)).encode(CSV_ENCODING),
+        "cells.csv": formats.csv_rows(_result_rows(report)).encode(CSV_ENCODING),
     }
     return _write(contents, folder)
 
@@ -43,68 +43,72 @@ def write_study(study: Analysis, folder: Path) -> dict[str, Path]:
     return _write({f"{study.study}.{kind}": content for kind, content in contents.items()}, folder)
 
 
-def report_json(results: Results) -> dict[str, object]:
+def report_json(report: Report) -> dict[str, object]:
     splits = [
         {
             "data": split.setup.data.model_dump(),
             "hide_seen": split.setup.rules.hide_seen,
-            "verdict": verdict(results, split),
+            "verdict": verdict(report, split),
             "results": [
-                _facts(results, cell)
-                | {"test": {one.metric: _figures(results, split, one, cell) for one in _columns(results, split, cell)}}
-                for cell in split.cells
+                _facts(report, result)
+                | {
+                    "test": {
+                        one.metric: _figures(report, split, one, result) for one in _columns(report, split, result)
+                    }
+                }
+                for result in split.results
             ],
         }
-        for split in results.splits
+        for split in report.splits
     ]
-    return {"splits": splits, "stars": results.stars, "evaluation": results.evaluation, "notes": notes(results)}
+    return {"splits": splits, "stars": report.stars, "evaluation": report.evaluation, "notes": notes(report)}
 
 
-def _cell_rows(results: Results) -> Iterator[list[object]]:
+def _result_rows(report: Report) -> Iterator[list[object]]:
     """A row for each figure of the tables, under a header."""
     rows = [
         split.setup.data.model_dump(include={"name", "scenario", "protocol", "fingerprint"})
-        | {"hide_seen": split.setup.rules.hide_seen, "model": cell.model, "metric": column.metric}
-        | _figures(results, split, column, cell)
-        | _facts(results, cell)
-        for split in results.splits
-        for cell in split.cells
-        for column in _columns(results, split, cell)
+        | {"hide_seen": split.setup.rules.hide_seen, "model": result.model, "metric": column.metric}
+        | _figures(report, split, column, result)
+        | _facts(report, result)
+        for split in report.splits
+        for result in split.results
+        for column in _columns(report, split, result)
     ]
     yield ["dataset", *list(rows[0])[1:]]
     for row in rows:
         yield [json.dumps(value) if isinstance(value, dict | list | tuple) else value for value in row.values()]
 
 
-def _columns(results: Results, split: Split, cell: Cell) -> list[Column]:
+def _columns(report: Report, split: Split, result: Result) -> list[Column]:
     prefixes = ["", *(f"{kind}/" for kind in VISITS)]
     metrics = dict.fromkeys(
-        [*(prefix + name for prefix in prefixes for name in results.metrics(split)), split.headline.metric]
+        [*(prefix + name for prefix in prefixes for name in report.metrics(split)), split.headline.metric]
     )
-    return [split.column(metric) for metric in metrics if cell.has(metric)]
+    return [split.column(metric) for metric in metrics if result.has(metric)]
 
 
-def _facts(results: Results, cell: Cell) -> dict[str, object]:
-    final = cell.final
-    seeds = {"seeds": cell.seeds, "seeds_wanted": results.seeds_wanted(cell), "converged": final.converged}
-    source = {"sweep": cell.sweep.path.name, "trial": final.trial, "config": final.config, "command": cell.command}
+def _facts(report: Report, result: Result) -> dict[str, object]:
+    final = result.final
+    seeds = {"seeds": result.seeds, "seeds_wanted": report.seeds_wanted(result), "converged": final.converged}
+    source = {"sweep": result.sweep.path.name, "trial": final.trial, "config": final.config, "command": result.command}
     source |= final.setup.rules.model_dump(include={"precision", "compile"})
-    source |= {"evaluation": final.evaluation, "settle": [command for _, command in cell.handicaps]}
-    return {"model": cell.model, "diffusion": final.diffusion, **seeds, **asdict(cell.budget), **source}
+    source |= {"evaluation": final.evaluation, "settle": [command for _, command in result.handicaps]}
+    return {"model": result.model, "diffusion": final.diffusion, **seeds, **asdict(result.effort), **source}
 
 
-def _figures(results: Results, split: Split, column: Column, cell: Cell) -> dict[str, object]:
-    behind = next((comparison for comparison in column.comparisons if comparison.other is cell), None)
-    return column.spreads[cell].model_dump() | {
-        "place": column.place(cell),
-        "star": results.stars is not None and column.starred(cell),
+def _figures(report: Report, split: Split, column: Column, result: Result) -> dict[str, object]:
+    behind = next((comparison for comparison in column.comparisons if comparison.other is result), None)
+    return column.spreads[result].model_dump() | {
+        "place": column.place(result),
+        "star": report.stars is not None and column.starred(result),
         "behind": behind and behind.difference,
         "interval": behind and behind.interval,
         "detectable": behind and behind.detectable,
         "p": behind and behind.p["both"],
         "p_users": behind and behind.p["users"],
         "p_seeds": behind and behind.p["seeds"],
-        "published": split.published.get(cell.model, {}).get(column.metric),
+        "published": split.published.get(result.model, {}).get(column.metric),
     }
 
 

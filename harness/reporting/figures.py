@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from harness.reporting.findings import front, tradeoffs
+from harness.reporting.sweep_diagnostics import front, tradeoffs
 from harness.workspace.files import replacing
 from harness.workspace.records import Run, ranked
 

@@ -7,36 +7,38 @@ from pathlib import Path
 import jinja2
 
 from harness.reporting import layout
-from harness.reporting.cells import Cell
 from harness.reporting.charts import ranking_chart, rendered, study_chart
-from harness.reporting.results import Results
-from harness.reporting.verdicts import sentences
+from harness.reporting.report import Report
+from harness.reporting.results import Result
+from harness.reporting.summary import sentences
 
 
-def html_page(results: Results) -> str:
+def html_page(report: Report) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )
     templates.filters["assignments"] = _assignments
-    compared = [split for split in results.splits if len(split.cells) > 1]
+    compared = [split for split in report.splits if len(split.results) > 1]
     return templates.get_template("page.html").render(
-        results=results,
-        sentences=sentences(results),
-        tables=list(layout.result_tables(results)),
-        rankings=[(split.label, _embedded(rendered(ranking_chart(results, split), "png"))) for split in compared],
-        tests=list(layout.test_tables(results)),
-        budgets=layout.budget_table(results),
+        report=report,
+        sentences=sentences(report),
+        tables=list(layout.result_tables(report)),
+        rankings=[(split.label, _embedded(rendered(ranking_chart(report, split), "png"))) for split in compared],
+        tests=list(layout.test_tables(report)),
+        budgets=layout.budget_table(report),
         studies=[
             (study, _embedded(rendered(study_chart(study), "png")), list(layout.study_tables(study)))
-            for study in results.studies
+            for study in report.studies
         ],
         search_pictures=_search_pictures,
     )
 
 
-def _search_pictures(cell: Cell) -> dict[str, str]:
-    paths = (cell.sweep.figures / f"{name}.png" for name in ("history", "curves"))
-    return {path.stem: _embedded(path.read_bytes()) for path in paths if cell.sweep.record.spec.axes and path.exists()}
+def _search_pictures(result: Result) -> dict[str, str]:
+    paths = (result.sweep.figures / f"{name}.png" for name in ("history", "curves"))
+    return {
+        path.stem: _embedded(path.read_bytes()) for path in paths if result.sweep.record.spec.axes and path.exists()
+    }
 
 
 def _embedded(png: bytes) -> str:

@@ -17,12 +17,12 @@ def published_results(setup: Setup, prepared: Path) -> dict[str, Metrics]:
     published = card.published.get(data.protocol) if card else None
     if published is None or data.missing_modalities or not setup.rules.hide_seen or not is_stored(prepared):
         return {}
-    if not (results := published.results.get(data.scenario)):
+    if not (report := published.results.get(data.scenario)):
         return {}
     found = summarise(reopen(prepared))
     expected = published.as_read or Counts(**published.model_dump(include=set(Counts.model_fields)))
     if (found.counts, found.source) != (expected, published.source):
         return {}
     return {
-        model: {name: value / 100 for name, value in zip(COLUMNS, row, strict=True)} for model, row in results.items()
+        model: {name: value / 100 for name, value in zip(COLUMNS, row, strict=True)} for model, row in report.items()
     }

@@ -1,159 +1,132 @@
-"""Gathers a workspace's finals into the splits on which they can be compared."""
+"""One model's result on one split, with all that it took and all that regenerates it."""
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
-from harness.datasets.store import is_stored, reopen
-from harness.reporting.cells import Budget, Cell
-from harness.reporting.comparisons import Column, Test
-from harness.reporting.published import published_results
-from harness.workspace.analyses import Analysis
-from harness.workspace.layout import SweepFolder, Workspace, best_final
-from harness.workspace.records import EVALUATION_RULES, LEAK_LABELS, Leak, Metrics, Setup, deciding_metric
-from recommenders.errors import InputError
-from recommenders.registry import MODELS, model_titles
-from recommenders.scenarios import SCENARIOS
+import numpy as np
+import pyarrow as pa
 
-TABLE_4 = ("recall@20", "ndcg@20", "mrr@20", "hr@20")
-DU_ET_AL = ("hr@5", "hr@10", "hr@20", "ndcg@5", "ndcg@10", "ndcg@20")
-
-
-@dataclass(eq=False)
-class Split:
-    cells: list[Cell]
-    published: dict[str, Metrics]
-    leaks: list[Leak]
-    test: Test  # the one that decides
-    complete: bool  # whether no rival is left out for having been scored under earlier rules
-    name: str = ""  # tells it from the report's other splits of its scenario and protocol
-    _columns: dict[str, Column] = field(default_factory=dict)
-
-    @property
-    def setup(self) -> Setup:
-        return self.cells[0].final.setup
-
-    @property
-    def task(self) -> tuple[str, str]:
-        return self.setup.data.scenario, self.setup.data.protocol
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} [{', '.join(self.task)}]"
-
-    @property
-    def headline(self) -> Column:
-        """Under the metric that the models were tuned for."""
-        return self.column(deciding_metric([cell.final.setup for cell in self.cells]))
-
-    def column(self, metric: str) -> Column:
-        if metric not in self._columns:
-            self._columns[metric] = Column(self.cells, metric, self.test, self.complete)
-        return self._columns[metric]
+from harness.reporting.significance import Values, per_user
+from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.records import Final, LedgerEntry, SeedStats, ranked
 
 
 @dataclass(frozen=True)
-class Results:
-    splits: list[Split]
-    studies: list[Analysis]
-    notes: list[str]
-    stars: Test | None
-    chosen_metrics: Sequence[str]
+class Effort:
+    """Over every sweep of the model on the split."""
+
+    sweeps: int
+    trials: int
+    pruned: int
+    failed: int
+    seconds: float
+    looks: int
+
+    @classmethod
+    def of(cls, sweeps: Sequence[SweepFolder], looks: Sequence[LedgerEntry]) -> "Effort":
+        trials = [trial for sweep in sweeps for trial in sweep.trials()]
+        states = [trial.state for trial in trials if trial.finished]
+        return cls(
+            sweeps=len(sweeps),
+            trials=len(states),
+            pruned=states.count("pruned"),
+            failed=states.count("failed"),
+            seconds=sum(trial.seconds for trial in trials),
+            looks=sum(any(sweep.shares_test_with(look) for sweep in sweeps) for look in looks),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Its figures come from the per-query results of the seeds that have them."""
+
+    workspace: Workspace
+    sweep: SweepFolder
+    final: Final
+    effort: Effort
 
     @property
-    def cells(self) -> list[Cell]:
-        return [cell for split in self.splits for cell in split.cells]
+    def model(self) -> str:
+        return self.final.setup.model
+
+    @cached_property
+    def queries(self) -> dict[int, pa.Table]:
+        folders = {seed: self.sweep.final_seed(self.final, seed) for seed in self.final.seeds}
+        tested = {seed: folder for seed, folder in folders.items() if folder.has_test(self.final.evaluation)}
+        return {seed: folder.queries().drop_columns("top") for seed, folder in tested.items()}
 
     @property
-    def evaluation(self) -> int:
-        """The version of the evaluation rules, which all of a report's figures share."""
-        return self.cells[0].final.evaluation
+    def seeds(self) -> list[int]:
+        return list(self.queries)
 
-    def title(self, cell: Cell) -> str:
-        return model_titles({cell.model for cell in self.cells})[cell.model]
+    @property
+    def deterministic(self) -> bool:
+        return len(self.final.seeds) == 1 and self.final.validation[self.final.setup.rules.metric].std == 0
 
-    def metrics(self, split: Split) -> Sequence[str]:
-        return self.chosen_metrics or (DU_ET_AL if split.task == ("sequential", "standard") else TABLE_4)
+    @property
+    def lacks_second_seed(self) -> bool:
+        """One seed of a random model says nothing of its spread, so no difference to it can be tested."""
+        return len(self.seeds) == 1 and not self.deterministic
 
-    def seeds_wanted(self, cell: Cell) -> int:
-        """The most that any model of the report was given."""
-        counts = (len(one.final.seeds + one.final.failed_seeds) for one in self.cells)
-        return 1 if cell.deterministic else max(counts)
+    @property
+    def missing_seeds(self) -> list[tuple[str, str]]:
+        """Like ``handicaps``. These also keep it from beating others, since a missing seed may be its worst."""
+        if lost := len(self.final.seeds + self.final.failed_seeds) - len(self.seeds):
+            return [(f"has lost {lost} of its seeds", self.final_command())]
+        return [("needs a second seed", self.final_command(5))] if self.lacks_second_seed else []
 
+    @cached_property
+    def handicaps(self) -> list[tuple[str, str]]:
+        """The reasons why it has not had its full chance, and so is not beaten, each with the command that ends it."""
+        found, final = self.missing_seeds, self.final
+        if not final.converged:
+            found.append(("was cut short by a limit", f"{self.final_command()} --until-converged"))
+        if any(trial.trial not in [final.trial, *final.candidates] for trial in ranked(self.sweep.trials())[:1]):
+            found.append(("has found a better trial since its final", self.final_command()))
+        return found
 
-def gather(
-    workspace: Workspace,
-    sweeps: Sequence[SweepFolder],
-    stars: Test | None = "both",
-    metrics: Sequence[str] = (),
-    notes: Sequence[str] = (),
-) -> Results:
-    """Only these sweeps can supply a result, but every sweep of the workspace counts in its model's budget."""
-    looks, said = workspace.looks(), list(notes)
-    groups: dict[tuple[tuple[str, ...], str], list[SweepFolder]] = {}
-    for sweep in workspace.sweeps():
-        setup = sweep.record.spec.setup
-        groups.setdefault((setup.split, setup.model), []).append(sweep)
+    def final_command(self, seeds: int | None = None) -> str:
+        """From the workspace's folder, this brings its final up to date."""
+        seeds = seeds or len(self.final.seeds + self.final.failed_seeds)
+        top = f" --top {len(self.final.candidates)}" * (len(self.final.candidates) > 1)
+        return f"python -m harness.final --sweep {self.sweep.path.name} --seeds {seeds}{top}"
 
-    found: dict[tuple[str, ...], list[Cell]] = {}
-    for (split, _), group in groups.items():
-        allowed = [sweep for sweep in group if sweep in sweeps]
-        said += [f"{sweep.path.name} has no final yet." for sweep in allowed if not sweep.final_record.exists()]
-        if not (chosen := best_final(allowed)):
-            continue
-        cell = Cell(workspace, *chosen, Budget.of(group, looks))
-        if not cell.seeds:
-            said.append(f"{cell.sweep.path.name} has lost its per-query results. harness.final makes them again.")
-            continue
-        found.setdefault(split, []).append(cell)
-    if not found:
-        raise InputError(" ".join(["There is no result to report. Run `python -m harness.final` first.", *said]))
+    @property
+    def command(self) -> str:
+        """From the workspace's folder, this trains and tests the first seed again."""
+        config = self.sweep.final_config.relative_to(self.workspace.root).as_posix()
+        flags = [
+            f"--model={self.model}",
+            *self.sweep.record.data_flags,
+            f"--config={config}",
+            f"--seed={self.seeds[0]}",
+        ]
+        return shlex.join(["python", "-m", "harness.train", *flags, "--test"])
 
-    rules = max(cell.final.evaluation for cells in found.values() for cell in cells)
-    splits = []
-    for cells in found.values():
-        if kept := [cell for cell in cells if cell.final.evaluation == rules]:
-            splits.append(_split(workspace, kept, stars or "both", complete=len(kept) == len(cells)))
-    said += _outdated(sweeps, rules)
-    splits.sort(key=lambda split: (SCENARIOS.index(split.setup.data.scenario), split.setup.split))
-    _name(splits)
-    if absent := [metric for metric in metrics if not any(cell.has(metric) for one in splits for cell in one.cells)]:
-        raise InputError(f"No result has the metric {absent[0]}. One of your own is computed where it is tuned for.")
-    names = {sweep.path.name for sweep in sweeps}
-    studies = [study for study in workspace.analyses() if names & set(study.trials)]
-    said += [
-        f"The {study.study} study is left out, since it was scored under other evaluation rules. Run it again."
-        for study in studies
-        if study.evaluation != rules
-    ]
-    return Results(splits, [study for study in studies if study.evaluation == rules], said, stars, metrics)
+    def has(self, metric: str) -> bool:
+        return metric in self.final.test
 
+    def spread(self, metric: str) -> SeedStats:
+        return SeedStats.of(list(self.by_seed(metric).values()), self.deterministic)
 
-def _outdated(sweeps: Sequence[SweepFolder], shown: int) -> list[str]:
-    """A sentence on the finals that were scored under earlier rules, for a report that shows the ``shown`` version."""
-    names = [sweep.path.name for sweep in sweeps if (final := sweep.final()) and final.evaluation < EVALUATION_RULES]
-    fate = "are left out, since they were" if shown == EVALUATION_RULES else "were"
-    remedy = "`python -m harness.final` scores them again from their weights, with no training."
-    return [f"The finals of {', '.join(names)} {fate} scored under earlier evaluation rules. {remedy}"] if names else []
+    def by_seed(self, metric: str) -> dict[int, float]:
+        return {seed: float(self._values(table, metric).mean()) for seed, table in self.queries.items()}
 
+    def by_seed_and_user(self, metric: str) -> Values:
+        """A row for each seed. Cells of one split have their users in the same order."""
+        tables = list(self.queries.values())
+        users = tables[0]["user"].combine_chunks().dictionary_encode().indices.to_numpy()[self._rows(tables[0], metric)]
+        return np.stack([per_user(self._values(table, metric), users) for table in tables])
 
-def model_order(cell: Cell) -> tuple[bool, int, str]:
-    """Baselines first, and a user's own models last among their kind."""
-    return cell.final.diffusion, [*MODELS, cell.model].index(cell.model), cell.model
+    def _values(self, table: pa.Table, metric: str) -> Values:
+        name = metric if metric in table.column_names else metric.partition("/")[2]
+        values: Values = table[name].to_numpy()[self._rows(table, metric)]
+        return values
 
-
-def _split(workspace: Workspace, cells: list[Cell], test: Test, complete: bool) -> Split:
-    setup, prepared = cells[0].final.setup, workspace.prepared / cells[0].sweep.record.prepared
-    leaks = reopen(prepared).info.leaks if setup.data.leaks is None and is_stored(prepared) else setup.data.leaks
-    return Split(sorted(cells, key=model_order), published_results(setup, prepared), leaks or [], test, complete)
-
-
-def _name(splits: Sequence[Split]) -> None:
-    def plain(split: Split) -> str:
-        data, unhidden = split.setup.data, not split.setup.rules.hide_seen and split.task[0] != "poi"
-        details = ["synthetic"] * data.synthetic + [f"no {name}" for name in data.missing_modalities]
-        details += ["nothing hidden"] * unhidden + [LEAK_LABELS[leak] for leak in split.leaks]
-        return data.name + (f" ({', '.join(details)})" if details else "")
-
-    for split in splits:
-        twins = sum((other.task, plain(other)) == (split.task, plain(split)) for other in splits) > 1
-        split.name = plain(split) + (f" {split.setup.data.fingerprint[:8]}" if twins else "")
+    @staticmethod
+    def _rows(table: pa.Table, metric: str) -> np.typing.NDArray[np.bool_] | slice:
+        if metric in table.column_names:
+            return slice(None)
+        return np.asarray(table["revisit"].to_numpy() == metric.startswith("revisit/"))

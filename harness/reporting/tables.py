@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.workspace.records import Spread
+from harness.workspace.records import SeedStats
 
 BASELINE, NOT_CONVERGED, STAR = "†", "‡", "*"
 
@@ -50,7 +50,7 @@ def number(value: float, percent: bool = True) -> str:
     return f"{100 * value:.2f}" if percent else f"{value:.3f}"
 
 
-def mean_and_deviation(spread: Spread, percent: bool = True) -> str:
+def mean_and_deviation(spread: SeedStats, percent: bool = True) -> str:
     deviation = f" ± {number(spread.std, percent)}" if spread.std is not None and len(spread.values) > 1 else ""
     return number(spread.mean, percent) + deviation
 

@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import JsonValue
 
-from harness.search.points import Points
+from harness.search.search_space import SearchSpace
 from harness.workspace.records import Axis, Range, Settings
 
 RANDOM_START = 5  # points drawn at random before a model of the scores takes over
@@ -31,7 +31,7 @@ class Observation:
 
 
 class Sampler:
-    def __init__(self, points: Points, name: str) -> None:
+    def __init__(self, points: SearchSpace, name: str) -> None:
         if name == "grid":
             points.require_grid()
         self.points = points

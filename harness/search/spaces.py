@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 
 from harness.declarations import Declaration, read_declaration, shipped
 from harness.search.expressions import Expression
-from harness.search.points import Points
+from harness.search.search_space import SearchSpace
 from harness.search.space_files import OwnSpace, about, typed_value
 from harness.workspace.records import Axis, Settings, Space
 from recommenders.config import ModelConfig
@@ -58,7 +58,7 @@ def built_in_space(model: str, dataset: str, fixed: Mapping[str, object]) -> Spa
     reference, file = configure(model, dataset, fixed), space_file(model)
     axes = {name: _grid(model, name) for name in file.axes}
     space = _space(model, reference, fixed, axes, {}, file.constraints, reference_trial=True)
-    points = Points(space)
+    points = SearchSpace(space)
     for name, values in space.axes.items():
         assert isinstance(values, list)
         try:
@@ -87,7 +87,7 @@ def own_space(
         reference = configure(model, dataset, own.presets.get(find_name(dataset, own.presets) or "", {}), fixed)
         space = _space(model, reference, fixed, axes, own.conditions, constraints, own.reference_trial)
         _check_conditions(space)
-        _check_configs(Points(space), reference, check)
+        _check_configs(SearchSpace(space), reference, check)
     return space
 
 
@@ -139,7 +139,7 @@ def _check_conditions(space: Space) -> None:
         unsettled.remove(name)
 
 
-def _check_configs(points: Points, reference: ModelConfig, check: Callable[[ModelConfig], None]) -> None:
+def _check_configs(points: SearchSpace, reference: ModelConfig, check: Callable[[ModelConfig], None]) -> None:
     space = points.space
     # A condition on fixed settings alone may well be false; one on an axis that is never true is a slip.
     conditions = {name: Expression(text) for name, text in space.conditions.items()}
@@ -158,7 +158,7 @@ def _check_configs(points: Points, reference: ModelConfig, check: Callable[[Mode
         raise InputError(f"axes.{name}.when: '{unmet[name].text}' is never true.")
 
 
-def _some_trainings(points: Points) -> Iterator[Settings]:
+def _some_trainings(points: SearchSpace) -> Iterator[Settings]:
     source, space = random.Random(0), points.space
     count = CHECKED_CONFIGS // math.prod(
         len(axis) for name in space.scoring if isinstance(axis := space.axes[name], list)

@@ -11,8 +11,8 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import OperationalError
 
 from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
-from harness.search.points import Points
 from harness.search.samplers import Observation, Sampler
+from harness.search.search_space import SearchSpace
 from harness.workspace.files import StorageError, sqlite_url
 from harness.workspace.migrations import Format
 from harness.workspace.records import Settings, Space, State
@@ -36,7 +36,7 @@ class Study:
     ) -> None:
         """Without a path, the study lives in memory."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.points = Points(space)
+        self.points = SearchSpace(space)
         self._sampler = Sampler(self.points, match_name(sampler, SAMPLERS, "sampler"))
         self._path, self._pruner, self._grace, self._seed = path, match_name(pruner, PRUNERS, "pruner"), grace, seed
         self._references = int(space.reference_trial)  # the leading trials that the sampler does not see

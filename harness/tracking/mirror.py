@@ -48,7 +48,7 @@ class _Copy:
         return cls(run.info.run_id, run.info.status, set(run.data.params), *facts)
 
 
-class Mirror:
+class MlflowMirror:
     """One experiment for each dataset, a parent run for each sweep, and a child for each trial or seed.
 
     It never raises: the records are safe, and a broken mirror is not worth hours of training. What could not be copied

@@ -3,12 +3,12 @@
 from typing import Literal
 
 from harness.workspace.files import Part, Record
-from harness.workspace.records import EVALUATION_RULES, Spread
+from harness.workspace.records import EVALUATION_RULES, SeedStats
 
 
 class Series(Part):
     label: str  # the model's title, and whatever tells its series apart
-    values: list[Spread | None]  # one for each of the panel's points
+    values: list[SeedStats | None]  # one for each of the panel's points
     seeds: int  # how many each value should have
     note: str | None = None
 

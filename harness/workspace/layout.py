@@ -18,7 +18,16 @@ from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.identity import differences
 from harness.workspace.migrations import PER_QUERY
-from harness.workspace.records import EVALUATION_RULES, Final, Look, Run, Setup, Sweep, SweepSpec, deciding_metric
+from harness.workspace.records import (
+    EVALUATION_RULES,
+    Final,
+    LedgerEntry,
+    Run,
+    Setup,
+    Sweep,
+    SweepSpec,
+    deciding_metric,
+)
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
 from recommenders.registry import model_class
@@ -123,7 +132,7 @@ class SweepFolder:
     def final(self) -> Final | None:
         return Final.read(self.final_record) if self.final_record.exists() else None
 
-    def shares_test_with(self, look: Look) -> bool:
+    def shares_test_with(self, look: LedgerEntry) -> bool:
         """Whether it was this model that met these test rows. A study may have changed the training rows."""
         setup, own = self.record.spec.setup, PurePosixPath(look.run).parent.parent.name == self.path.name
         return own or (look.setup.model, look.setup.data) == (setup.model, setup.data)
@@ -219,14 +228,14 @@ class Workspace:
     def untracked_runs(self) -> list[RunFolder]:
         return [RunFolder(marker.parent) for marker in sorted(self.runs.glob(f"single/*/{UNTRACKED}"))]
 
-    def note_look(self, run: Run, folder: RunFolder) -> None:
+    def add_to_ledger(self, run: Run, folder: RunFolder) -> None:
         """Add an evaluation on test to the ledger."""
         place = folder.path.relative_to(self.root).as_posix()
-        look = Look(at=time.time(), run=place, setup=run.setup, config=run.scored_config, seed=run.seed)
+        look = LedgerEntry(at=time.time(), run=place, setup=run.setup, config=run.scored_config, seed=run.seed)
         look.write(self.runs / "ledger" / f"{time.time_ns()}-{uuid4().hex[:8]}.json")
 
-    def looks(self) -> list[Look]:
-        return [Look.read(path) for path in sorted(self.runs.glob("ledger/*.json"))]
+    def looks(self) -> list[LedgerEntry]:
+        return [LedgerEntry.read(path) for path in sorted(self.runs.glob("ledger/*.json"))]
 
 
 def _folder_name(setup: Setup, digest: str) -> str:

@@ -214,13 +214,13 @@ class Sweep(Record):
     data_flags: list[str] = Field(default_factory=list)  # what asks for that dataset on a command line
 
 
-class Spread(Part):
+class SeedStats(Part):
     mean: float
     std: float | None  # the sample standard deviation; unknown after one seed of a random model
     values: list[float]
 
     @classmethod
-    def of(cls, values: Sequence[float], deterministic: bool) -> "Spread":
+    def of(cls, values: Sequence[float], deterministic: bool) -> "SeedStats":
         alone = 0.0 if deterministic else None
         std = statistics.stdev(values) if len(values) > 1 else alone
         return cls(mean=statistics.fmean(values), std=std, values=list(values))
@@ -228,7 +228,7 @@ class Spread(Part):
 
 class Finalist(Part):
     trial: int
-    validation: Spread
+    validation: SeedStats
 
 
 class Final(Record):
@@ -245,8 +245,8 @@ class Final(Record):
     converged: bool
     candidates: list[int] = Field(default_factory=list)  # the trials that were re-run
     finalists: list[Finalist]
-    validation: dict[str, Spread]
-    test: dict[str, Spread]
+    validation: dict[str, SeedStats]
+    test: dict[str, SeedStats]
     evaluation: int = EVALUATION_RULES
     unlimited_seeds: list[int] = Field(default_factory=list)  # those that were run again without the sweep's limits
 
@@ -257,7 +257,7 @@ class Final(Record):
         return self.seeds[scores.index(max(scores))]
 
 
-class Look(Record):
+class LedgerEntry(Record):
     """One evaluation on test rows."""
 
     at: float

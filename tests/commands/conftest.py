@@ -1,6 +1,6 @@
 import pytest
 
-from harness.search.runtime import local_ray
+from harness.execution.ray.runtime import local_ray
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ import pytest
 from scipy import stats
 
 from harness import api
-from harness.reporting.results import gather
+from harness.reporting.report import gather
 from harness.reporting.significance import holm
 from harness.training.seeds import derive
 from harness.workspace.layout import Workspace
@@ -72,12 +72,12 @@ def per_user(job, model):
 
 
 def test_cells_that_fail_or_cannot_run_do_not_stop_the_rest(job):
-    cells = {cell["model"]: cell for cell in job.done["cells"]}
+    results = {cell["model"]: cell for cell in job.done["cells"]}
     states = {BROKEN: "failed", TASTE: "done", FLAKY: "failed", "ease": "done", "diffmm": "skipped"}
-    assert {model: cell["state"] for model, cell in cells.items()} == states
-    assert "no good" in cells[BROKEN]["reason"]
-    assert "bad luck" in cells[FLAKY]["reason"]
-    assert "multimodal" in cells["diffmm"]["reason"]
+    assert {model: cell["state"] for model, cell in results.items()} == states
+    assert "no good" in results[BROKEN]["reason"]
+    assert "bad luck" in results[FLAKY]["reason"]
+    assert "multimodal" in results["diffmm"]["reason"]
     budgets = {model: (one["trials"], one["seeds"], one["looks"]) for model, one in job.results.items()}
     assert budgets == {"ease": (2, [1], 1), TASTE: (2, [1, 2, 3, 4, 5], 5), FLAKY: (2, [1, 2, 4, 5], 4)}
 
@@ -136,12 +136,12 @@ def test_a_server_gets_the_data_only_on_request(job, tmp_path, monkeypatch):
 
 def test_identical_models_get_no_star(job):
     home = Workspace(job.folder)
-    cell = next(cell for cell in gather(home, home.sweeps()).cells if cell.model == TASTE)
+    cell = next(cell for cell in gather(home, home.sweeps()).results if cell.model == TASTE)
     (split,) = gather(home, [cell.sweep]).splits
-    split.cells.append(cell)
+    split.results.append(cell)
     column = split.column(METRIC)
     assert column.comparisons[0].p == {"both": 1, "users": 1, "seeds": 1}
-    assert [(column.place(one), column.starred(one)) for one in split.cells] == [(1, False)] * 2
+    assert [(column.place(one), column.starred(one)) for one in split.results] == [(1, False)] * 2
 
 
 def test_every_format_keeps_names_as_text_and_shows_a_missing_seed(job, tmp_path):

@@ -31,7 +31,7 @@ ONE_A_NODE = ["--cpus-per-trial", 8, "--gpus-per-trial", 0]
 
 @contextmanager
 def node(call, log):
-    script = f"import sys\nfrom harness.search.runtime import *\nwith {call} as up: print(up); sys.stdin.read()"
+    script = f"import sys\nfrom harness.execution.ray.runtime import *\nwith {call} as up: print(up); sys.stdin.read()"
     guarded = environment(PYTHONPATH=GUARDED, NETWORK_LOG=str(log), CUDA_VISIBLE_DEVICES="0")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with psutil.Popen([sys.executable, "-u", "-c", script], env=guarded, **pipes) as process:

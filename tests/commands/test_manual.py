@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from harness.experiments.suite_files import read_suite
+from harness.suites.files import read_suite
 from recommenders import plugins
 from tests.helpers import ROOT, call, own_project
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from harness.evaluation.names import METRICS
 from harness.workspace.layout import SweepFolder
-from harness.workspace.records import DataInfo, Epoch, Final, Rules, Run, Setup, Spread, Sweep, SweepSpec
+from harness.workspace.records import DataInfo, Epoch, Final, Rules, Run, SeedStats, Setup, Sweep, SweepSpec
 from recommenders.registry import model_class
 
 DATA = DataInfo(name="made-up", scenario="cf", protocol="standard", fingerprint="0" * 16, synthetic=True, leaks=[])
@@ -44,7 +44,7 @@ def store_final(workspace, model, values, data=DATA, **facts):
         users = [str(user) for user in range(len(row))]
         sweep.seed(0, seed).save_queries(pa.table({"user": users, "top": users, **dict.fromkeys(METRICS, row)}))
         sweep.seed(0, seed).save(run.model_copy(update={"test": means}))
-    spreads = dict.fromkeys(METRICS, Spread.of(values.mean(1).tolist(), kind.deterministic))
+    spreads = dict.fromkeys(METRICS, SeedStats.of(values.mean(1).tolist(), kind.deterministic))
     given = {"seeds": list(range(1, len(values) + 1)), "converged": True, "diffusion": kind.uses_diffusion()} | facts
     final = Final(setup=setup, trial=0, config=config, finalists=[], validation=spreads, test=spreads, **given)
     final.write(sweep.final_record)

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.search.resources import Node, ResourceRequest, plan_resources
+from harness.execution.resources import Node, ResourceRequest, plan_resources
 from recommenders.errors import InputError
 
 LAPTOP, SERVER, CLUSTER = [Node(2, 0)], [Node(32, 4)], [Node(4, 0), Node(16, 2), Node(8, 2)]

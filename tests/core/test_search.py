@@ -9,16 +9,16 @@ from functools import partial
 import pytest
 
 from harness.datasets.loading import DataRequest
-from harness.experiments.definitions import SweepRequest, define_sweep, open_sweep
-from harness.experiments.finals import FinalPlan
-from harness.experiments.recording import Recorder
+from harness.execution.jobs import JobEvent
+from harness.execution.recording import Recorder
+from harness.experiments.finals import FinalQueue
+from harness.experiments.resolving import SweepRequest, open_sweep, resolve_sweep
 from harness.experiments.single import TrainRequest, train_once
-from harness.experiments.sweep import SweepPlan, SweepResult
-from harness.reporting.findings import front
-from harness.search.jobs import Report
+from harness.experiments.sweep import SweepQueue, SweepResult
+from harness.reporting.sweep_diagnostics import front
 from harness.search.spaces import built_in_space, paper_grids
 from harness.search.study import Study
-from harness.tracking.mirror import Mirror
+from harness.tracking.mirror import MlflowMirror
 from harness.workspace.layout import Workspace
 from harness.workspace.records import Rules
 from recommenders.errors import InputError
@@ -42,25 +42,25 @@ def workspace(tmp_path, empty_store):
 
 
 def recorder(workspace, sweep, kind):
-    return Recorder(sweep, Mirror(workspace, sweep.record.spec.setup, sweep), kind, lambda *_: None)
+    return Recorder(sweep, MlflowMirror(workspace, sweep.record.spec.setup, sweep), kind, lambda *_: None)
 
 
 def sweep_for(workspace, model="diffmm", rules=None, pruner="asha", **fixed):
     request = SweepRequest(model, DataRequest("demo"), rules or Rules(), fixed, pruner=pruner, grace=5)
-    return open_sweep(workspace, define_sweep(workspace, request))
+    return open_sweep(workspace, resolve_sweep(workspace, request))
 
 
 def plan_for(workspace, trials, **fixed):
     sweep = sweep_for(workspace, **fixed)
     study = Study(sweep.record.spec, sweep.study, grace=sweep.record.spec.grace)
-    return SweepPlan(recorder(workspace, sweep, "trial"), sweep.store(None), None, study, trials, None)
+    return SweepQueue(recorder(workspace, sweep, "trial"), sweep.store(None), None, study, trials, None)
 
 
 def play(plan, values, until=None, job=None):
     """Report a curve for the plan's next job, and return the model that drew it."""
     job, model = job or plan.next_job(), Scripted(values)
     for position, epoch in enumerate(train(model, max_epochs=len(values))[:until]):
-        if not plan.on_report(job, Report(position=position, epochs=[epoch])):
+        if not plan.on_event(job, JobEvent(position=position, epochs=[epoch])):
             break
     return model
 
@@ -129,7 +129,7 @@ def test_tpe_learns_from_the_scores(workspace):
     rates = paper_grids()["lr"]
     while job := plan.next_job():
         (epoch,) = train(Scripted([0.9 - 0.2 * rates.index(job.run.config["lr"])]), max_epochs=1)
-        plan.on_report(job, Report(epochs=[epoch]))
+        plan.on_event(job, JobEvent(epochs=[epoch]))
     assert sum(trial.config["lr"] <= 5e-5 for trial in plan.trials[10:]) >= 8
 
 
@@ -155,8 +155,8 @@ def test_failures_never_win_and_five_in_a_row_end_the_sweep(workspace):
     plan = plan_for(workspace, 30)
     play(plan, [0.1])
     while job := plan.next_job():
-        plan.on_report(job, Report(epochs=train(Scripted([0.9, 0.9]), max_epochs=2)[:1]))
-        plan.on_report(job, Report(failure="out of memory"))
+        plan.on_event(job, JobEvent(epochs=train(Scripted([0.9, 0.9]), max_epochs=2)[:1]))
+        plan.on_event(job, JobEvent(failure="out of memory"))
     assert (len(plan.trials), plan.stop_reason()) == (6, "failures")
     assert SweepResult(plan.trials, "failures").best.trial == 0
     failed = [run for run in mlflow_runs(workspace.root)[1] if run.info.status == "FAILED"]
@@ -167,10 +167,10 @@ def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace)
     plan = plan_for(workspace, 4)
     for score in (0.9, 0.8, 0.7, 0.1):
         play(plan, [score])
-    finals = FinalPlan(recorder(workspace, plan.sweep, "seed"), plan.store, None, top=3, seeds=2)
+    finals = FinalQueue(recorder(workspace, plan.sweep, "seed"), plan.store, None, top=3, seeds=2)
     for score in (0.8, 0.2, 0.6, 0.6, 0.9):
         play(finals, [score])
-    finals.on_report(finals.next_job(), Report(failure="diverged"))
+    finals.on_event(finals.next_job(), JobEvent(failure="diverged"))
     assert [(entry.trial, entry.validation.mean) for entry in finals.standings()] == [(1, 0.6), (0, 0.5)]
 
 
@@ -205,7 +205,7 @@ def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_furthe
     for reached in (1, 2, 3, 4, 4, 4):
         job = plan.next_job()
         play(plan, [0.1] * 9, until=reached, job=job)
-        assert not plan.on_report(job, Report(lost="killed"))
+        assert not plan.on_event(job, JobEvent(lost="killed"))
     assert (plan.next_job(), plan.trials[0].state) == (None, "failed")
     assert "lost 3 times" in plan.trials[0].cause
 
@@ -213,11 +213,11 @@ def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_furthe
 def test_one_trial_trains_a_shared_stage_and_another_takes_over_if_it_fails(workspace):
     plan = plan_for(workspace, 3)
     jobs = [plan.next_job() for _ in range(3)]
-    assert [plan.on_report(job, Report(wants=stage)) for job, stage in zip(jobs, "aab", strict=True)] == [1, 0, 1]
+    assert [plan.on_event(job, JobEvent(wants=stage)) for job, stage in zip(jobs, "aab", strict=True)] == [1, 0, 1]
     assert plan.next_job() is None
-    plan.on_report(jobs[0], Report(failure="diverged"))
+    plan.on_event(jobs[0], JobEvent(failure="diverged"))
     again = plan.next_job()
-    assert (again.run.trial, plan.on_report(again, Report(wants="a"))) == (1, True)
+    assert (again.run.trial, plan.on_event(again, JobEvent(wants="a"))) == (1, True)
 
 
 def test_a_sweep_from_before_pruners_and_own_spaces_goes_on(workspace):

@@ -3,8 +3,8 @@
 import pytest
 
 from harness.declarations import shipped
-from harness.reporting.findings import edges
-from harness.search.points import Points
+from harness.reporting.sweep_diagnostics import edges
+from harness.search.search_space import SearchSpace
 from harness.search.space_files import read_space
 from harness.search.spaces import built_in_space, own_space, space_file
 from harness.workspace.records import Range
@@ -51,19 +51,19 @@ def test_choices_ranges_conditions_and_constraints(load):
         {"noise_min": "schedule == 'linear-variance'"},
         ["inference_steps <= steps"],
     )
-    assert (space.scoring, space.reference_trial, Points(space).size) == (["inference_steps"], False, None)
+    assert (space.scoring, space.reference_trial, SearchSpace(space).size) == (["inference_steps"], False, None)
 
 
 def test_a_space_can_extend_the_built_in_one_and_ask_for_its_reference(load):
     space = load("extends: DiffRec\nreference: true\naxes: {lr: [0.01], dropout: [0, 0.5]}", hidden="8")
     built_in = built_in_space("diffrec", "demo", {"hidden": "8"})
     assert space.axes == built_in.axes | {"lr": [0.01], "dropout": [0, 0.5]}
-    assert (space.reference, Points(space).size) == (built_in.reference, 3 * 4 * 10 * 2 + 1)
+    assert (space.reference, SearchSpace(space).size) == (built_in.reference, 3 * 4 * 10 * 2 + 1)
 
 
 def test_only_a_model_that_declares_it_scores_without_training_again(load):
     text = "axes: {inference_steps: [1, 2], sampler: [ddim, ancestral]}"
-    assert [Points(load(text, model)).size for model in ("diffrec", "diffmm")] == [1, 4]
+    assert [SearchSpace(load(text, model)).size for model in ("diffrec", "diffmm")] == [1, 4]
 
 
 @pytest.mark.parametrize("model", [name for name in MODELS if space_file(name).axes])

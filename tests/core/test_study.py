@@ -6,7 +6,7 @@ import statistics
 import pytest
 
 from harness.search.choices import SAMPLERS
-from harness.search.points import Points
+from harness.search.search_space import SearchSpace
 from harness.search.study import Study
 from harness.workspace.records import Range, Space
 from recommenders.errors import InputError
@@ -99,7 +99,7 @@ def test_pruners_wait_for_the_grace_period_and_remember_across_a_restart(pruner,
 def test_scoring_axes_add_variants_and_no_trainings():
     axes = {"steps": [1, 2, 5], "inference": [2, 5], "sampler": ["a", "b"]}
     rules = {"scoring": ["inference", "sampler"], "constraints": ["inference <= steps"]}
-    points = Points(space(axes, {"inference": None, "sampler": "b"}, **rules))
+    points = SearchSpace(space(axes, {"inference": None, "sampler": "b"}, **rules))
     assert list(points.grid.values()) == [{"steps": 2}, {"steps": 5}]
     config = points.config({"steps": 2})
     assert config == {"steps": 2, "inference": 2, "sampler": "b"}

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from harness.experiments.suite_files import MAX_BYTES, narrowed, read_suite
-from harness.experiments.suites import check_suite
+from harness.suites.files import MAX_BYTES, narrowed, read_suite
+from harness.suites.running import check_suite
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
 from recommenders.registry import MODELS, model_class

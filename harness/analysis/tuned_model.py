@@ -51,7 +51,7 @@ class Change:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class TunedModel:
     sweep: SweepFolder
     trial: Run
     title: str

@@ -14,8 +14,8 @@ from harness.declarations import Declaration, read_declaration, shipped
 from harness.durations import seconds
 from harness.evaluation.metrics import check_metric
 from harness.evaluation.names import metric_name
-from harness.experiments.definitions import SweepRequest
-from harness.experiments.selection import meant_models
+from harness.experiments.lookup import meant_models
+from harness.experiments.resolving import SweepRequest
 from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
 from harness.search.space_files import about, read_space, typed_value
 from harness.workspace.records import Protocol, Rules

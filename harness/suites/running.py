@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.experiments.definitions import define_sweep, open_sweep
+from harness.execution.agenda import Work
+from harness.execution.ray.cluster import Cluster
+from harness.execution.recording import Observer
 from harness.experiments.finals import Finals
-from harness.experiments.recording import Observer
-from harness.experiments.suite_files import Suite, SuiteCell
+from harness.experiments.resolving import open_sweep, resolve_sweep
 from harness.experiments.sweep import Search
-from harness.search.agenda import Work
-from harness.search.cluster import Cluster
-from harness.search.points import Points
+from harness.search.search_space import SearchSpace
+from harness.suites.files import Suite, SuiteCell
 from harness.training.runs import failure_cause
 from harness.workspace.files import is_storage_fault
 from harness.workspace.layout import SweepFolder, Workspace
@@ -41,8 +41,8 @@ def check_suite(workspace: Workspace, suite: Suite, trains_here: bool) -> list[C
         try:
             if data in unusable:  # so that a download is not tried again for each model
                 raise InputError(unusable[data])
-            outcome.spec = define_sweep(workspace, cell.request, trains_here).spec
-            points = Points(outcome.spec)
+            outcome.spec = resolve_sweep(workspace, cell.request, trains_here).spec
+            points = SearchSpace(outcome.spec)
             if suite.sampler == "grid":
                 points.require_grid()
             outcome.trials = points.budget(suite.trials)
@@ -72,7 +72,9 @@ def run_suite(
 def _work(
     workspace: Workspace, suite: Suite, outcome: CellOutcome, cluster: Cluster, observe: Observer, upload_data: bool
 ) -> Work:
-    definition = define_sweep(workspace, outcome.cell.request, trains_here=False)  # its memory was checked at the start
+    definition = resolve_sweep(
+        workspace, outcome.cell.request, trains_here=False
+    )  # its memory was checked at the start
     sweep, storage = open_sweep(workspace, definition), cluster.request.storage
     outcome.sweep = sweep
     search = Search(workspace, sweep, definition.data, observe, suite.trials, sampler=suite.sampler)

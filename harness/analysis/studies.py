@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from harness.analysis.tuned_model import Change, TunedModel
 from harness.evaluation.lists import Lists
-from harness.experiments.subjects import Change, Subject
 from harness.reporting.tables import metric_title
 from harness.workspace.analyses import Panel
 from harness.workspace.layout import RunFolder
@@ -27,7 +27,7 @@ Measure = Callable[[Run, RunFolder], float | None]
 
 
 @dataclass(frozen=True)
-class Point:
+class Reading:
     change: Change
     measure: Measure
     exact: bool = False  # the seed makes no difference to it
@@ -35,15 +35,15 @@ class Point:
 
 @dataclass(frozen=True)
 class Curve:
-    subject: Subject
-    points: Sequence[Point | None]
+    tuned: TunedModel
+    points: Sequence[Reading | None]
     detail: str = ""
     setting: str | None = None  # the one that varies along it, and may turn out to change nothing
     note: str | None = None
 
 
 @dataclass(frozen=True)
-class Design:
+class PanelPlan:
     """A panel that has no series yet, and what will fill it."""
 
     panel: Panel
@@ -51,8 +51,8 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Question:
-    subjects: Sequence[Subject]
+class StudyRequest:
+    models: Sequence[TunedModel]
     metric: str
     hardware: str
     values: Sequence[str] = field(default_factory=list)
@@ -71,7 +71,7 @@ class Question:
         return sorted({*map(int, texts)} or default)
 
 
-def efficiency(question: Question) -> Iterator[Design]:
+def efficiency(request: StudyRequest) -> Iterator[PanelPlan]:
     def earlier_stages(run: Run, folder: RunFolder) -> float | None:
         stages = {epoch.stage for epoch in run.curve if not epoch.final_stage}
         return sum(statistics.median(e.seconds for e in run.curve if e.stage == stage) for stage in stages) or None
@@ -81,29 +81,29 @@ def efficiency(question: Question) -> Iterator[Design]:
         "Inference (s in all)": lambda run, _: run.inference_seconds,
         "Peak memory (GB)": lambda run, _: run.peak_bytes and run.peak_bytes / 1e9,
     }
-    if any(not epoch.final_stage for subject in question.subjects for epoch in subject.trial.curve):
+    if any(not epoch.final_stage for tuned in request.models for epoch in tuned.trial.curve):
         measures["Earlier stages (s an epoch)"] = earlier_stages
-    points = [Point(Change(timed_on=question.hardware), measure) for measure in measures.values()]
+    points = [Reading(Change(timed_on=request.hardware), measure) for measure in measures.values()]
     panel = Panel(
-        title=f"Efficiency ({question.hardware})", kind="measures", percent=False, points=list(measures), series=[]
+        title=f"Efficiency ({request.hardware})", kind="measures", percent=False, points=list(measures), series=[]
     )
-    yield Design(panel, [Curve(subject, points) for subject in question.subjects])
+    yield PanelPlan(panel, [Curve(tuned, points) for tuned in request.models])
 
 
-def choices(setting: str, title: str, default: Sequence[str], question: Question) -> Iterator[Design]:
+def choices(setting: str, title: str, default: Sequence[str], request: StudyRequest) -> Iterator[PanelPlan]:
     """The default values, and whichever a model was tuned with."""
-    tuned = [str(subject.config[setting]) for subject in question.subjects if setting in subject.config]
-    values = list(dict.fromkeys(question.values or [*default, *tuned]))
+    chosen = [str(tuned.config[setting]) for tuned in request.models if setting in tuned.config]
+    values = list(dict.fromkeys(request.values or [*default, *chosen]))
     settings: list[Settings | None] = [{setting: value} for value in values]
-    curves = [_curve(subject, setting, settings, question.score) for subject in question.subjects]
+    curves = [_curve(tuned, setting, settings, request.score) for tuned in request.models]
     _require_taken(curves, values)
-    design = Design(question.panel(title, "points", setting, values), curves)
-    yield design
+    plan = PanelPlan(request.panel(title, "points", setting, values), curves)
+    yield plan
     if setting == "schedule":
-        yield signal_left(design)
+        yield signal_left(plan)
 
 
-def signal_left(design: Design) -> Design:
+def signal_left(plan: PanelPlan) -> PanelPlan:
     """The last alpha-bar of each of a panel's runs. Where it differs, the panel compares amounts of noise too."""
 
     def last_alpha_bar(run: Run, folder: RunFolder) -> float | None:
@@ -111,27 +111,25 @@ def signal_left(design: Design) -> Design:
         return float(config.alpha_bars()[-1]) if isinstance(config, ForwardConfig) else None
 
     curves = [
-        Curve(curve.subject, [point and Point(point.change, last_alpha_bar, exact=True) for point in curve.points])
-        for curve in design.curves
+        Curve(curve.tuned, [point and Reading(point.change, last_alpha_bar, exact=True) for point in curve.points])
+        for curve in plan.curves
         if any(curve.points)
     ]
     labels = {"title": "Signal left after the last step", "y_label": "alpha-bar at T", "percent": False, "digits": 6}
-    return Design(design.panel.model_copy(update=labels), curves)
+    return PanelPlan(plan.panel.model_copy(update=labels), curves)
 
 
-def steps(question: Question) -> Iterator[Design]:
-    counts = question.whole_numbers(STEPS, 2, 100_000)
+def steps(request: StudyRequest) -> Iterator[PanelPlan]:
+    counts = request.whole_numbers(STEPS, 2, 100_000)
     reverse_counts = sorted({1, *counts})
     training: list[Curve] = []
     reverse: list[Curve] = []
-    for subject in question.subjects:
-        config, held = subject.config, {}
+    for tuned in request.models:
+        config, held = tuned.config, {}
         if "inference_steps" in config:
             held = {"inference_steps": min(counts[0], int(str(config["inference_steps"] or config["steps"])))}
         detail = f"{held['inference_steps']} inference steps" if held else ""
-        training.append(
-            _curve(subject, "steps", [{"steps": count, **held} for count in counts], question.score, detail)
-        )
+        training.append(_curve(tuned, "steps", [{"steps": count, **held} for count in counts], request.score, detail))
         starts = {config.get("steps"): Change()}
         if held and (longest := training[-1].points[-1]) and counts[-1] > int(str(config["steps"])):
             starts[counts[-1]] = longest.change
@@ -140,96 +138,98 @@ def steps(question: Question) -> Iterator[Design]:
                 {"inference_steps": count} if count <= int(str(total or 0)) else None for count in reverse_counts
             ]
             reverse.append(
-                _curve(subject, "inference_steps", settings, question.score, f"T = {total}" * bool(held), start)
+                _curve(tuned, "inference_steps", settings, request.score, f"T = {total}" * bool(held), start)
             )
-    design = Design(question.panel("Training steps", "lines", "training steps T", counts), training)
-    yield design
-    yield signal_left(design)
-    panel = question.panel("Inference steps", "lines", "inference steps", reverse_counts)
-    yield Design(panel, reverse)
+    plan = PanelPlan(request.panel("Training steps", "lines", "training steps T", counts), training)
+    yield plan
+    yield signal_left(plan)
+    panel = request.panel("Inference steps", "lines", "inference steps", reverse_counts)
+    yield PanelPlan(panel, reverse)
 
     def seconds(curve: Curve) -> Curve:
-        points = [point and Point(point.change, lambda run, _: run.inference_seconds) for point in curve.points]
-        return Curve(curve.subject, points, curve.detail)
+        points = [point and Reading(point.change, lambda run, _: run.inference_seconds) for point in curve.points]
+        return Curve(curve.tuned, points, curve.detail)
 
     costs = {"title": "Cost of inference", "y_label": "Seconds for all validation queries", "percent": False}
-    yield Design(panel.model_copy(update=costs), [seconds(curve) for curve in reverse if any(curve.points)])
+    yield PanelPlan(panel.model_copy(update=costs), [seconds(curve) for curve in reverse if any(curve.points)])
 
 
-def damage(kind: Literal["missing", "noisy"], question: Question) -> Iterator[Design]:
-    percentages = question.whole_numbers(PERCENTAGES, 1, 99)
+def damage(kind: Literal["missing", "noisy"], request: StudyRequest) -> Iterator[PanelPlan]:
+    percentages = request.whole_numbers(PERCENTAGES, 1, 99)
     changes = [Change(), *(Change(damage=(kind, percentage / 100)) for percentage in percentages)]
-    question.subjects[0].data(changes[-1], 1)  # it refuses a share that this data cannot take
-    points = [Point(change, question.score) for change in changes]
+    request.models[0].data(changes[-1], 1)  # it refuses a share that this data cannot take
+    points = [Reading(change, request.score) for change in changes]
     x_label = f"training rows {'removed' if kind == 'missing' else 'added at random'} (%)"
-    panel = question.panel(f"{kind.capitalize()} data", "lines", x_label, [0, *percentages])
-    yield Design(panel, [Curve(subject, points) for subject in question.subjects])
+    panel = request.panel(f"{kind.capitalize()} data", "lines", x_label, [0, *percentages])
+    yield PanelPlan(panel, [Curve(tuned, points) for tuned in request.models])
 
 
-def long_tail(question: Question) -> Iterator[Design]:
-    panel = question.panel("Long tail", "lines", "fifths of the items by training count", ["head", 2, 3, 4, "tail"])
+def long_tail(request: StudyRequest) -> Iterator[PanelPlan]:
+    panel = request.panel("Long tail", "lines", "fifths of the items by training count", ["head", 2, 3, 4, "tail"])
     panel.y_label = "Test Recall@20 (%)"
-    yield _from_lists(question, panel, lambda lists, _: lists.recall_by_popularity())
+    yield _from_lists(request, panel, lambda lists, _: lists.recall_by_popularity())
 
 
-def beyond_accuracy(question: Question) -> Iterator[Design]:
+def beyond_accuracy(request: StudyRequest) -> Iterator[PanelPlan]:
     names = ["Coverage", "Gini", "Novelty (bits)", "Miscalibration of popularity"]
     panel = Panel(title="Top-20 lists", kind="measures", percent=False, points=names, series=[])
     yield _from_lists(
-        question, panel, lambda lists, _: [lists.coverage(), lists.gini(), lists.novelty(), lists.miscalibration()]
+        request, panel, lambda lists, _: [lists.coverage(), lists.gini(), lists.novelty(), lists.miscalibration()]
     )
-    panel = question.panel(
+    panel = request.panel(
         "Accuracy by activity", "lines", "fifths of the users by training rows", ["most", 2, 3, 4, "fewest"]
     )
     yield _from_lists(
-        question, panel, lambda lists, folder: lists.by_activity(folder.queries()[question.metric].to_numpy())
+        request, panel, lambda lists, folder: lists.by_activity(folder.queries()[request.metric].to_numpy())
     )
 
 
-def _from_lists(question: Question, panel: Panel, figures: Callable[[Lists, RunFolder], list[float | None]]) -> Design:
+def _from_lists(
+    request: StudyRequest, panel: Panel, figures: Callable[[Lists, RunFolder], list[float | None]]
+) -> PanelPlan:
     """The final's own test lists answer these, so they need no further look."""
 
     @cache
     def of(folder: RunFolder) -> list[float | None]:
         top = folder.queries()["top"].combine_chunks()
-        return figures(Lists(question.subjects[0].dataset, np.reshape(top.flatten(), (len(top), -1))), folder)
+        return figures(Lists(request.models[0].dataset, np.reshape(top.flatten(), (len(top), -1))), folder)
 
     def figure(position: int, run: Run, folder: RunFolder) -> float | None:
         return of(folder)[position]
 
-    points = [Point(Change(), partial(figure, position)) for position in range(len(panel.points))]
-    return Design(panel, [Curve(subject, points) for subject in question.subjects])
+    points = [Reading(Change(), partial(figure, position)) for position in range(len(panel.points))]
+    return PanelPlan(panel, [Curve(tuned, points) for tuned in request.models])
 
 
 def _curve(
-    subject: Subject,
+    tuned: TunedModel,
     setting: str,
     settings: Sequence[Settings | None],
     measure: Measure,
     detail: str = "",
     start: Change | None = None,
 ) -> Curve:
-    if setting not in subject.config:
-        return Curve(subject, [None] * len(settings), note=f"has no setting {setting}")
-    points: list[Point | None] = []
+    if setting not in tuned.config:
+        return Curve(tuned, [None] * len(settings), note=f"has no setting {setting}")
+    points: list[Reading | None] = []
     note = None
     for values in settings:
         try:
-            points.append(None if values is None else Point(subject.with_settings(values, start), measure))
+            points.append(None if values is None else Reading(tuned.with_settings(values, start), measure))
         except InputError as error:
             points.append(None)
             note = note or f"refuses {setting}={(values or {})[setting]}. {str(error).rstrip('.')}"
-    return Curve(subject, points, detail, setting, note)
+    return Curve(tuned, points, detail, setting, note)
 
 
 def _require_taken(curves: Sequence[Curve], values: Sequence[str]) -> None:
     able = [curve for curve in curves if curve.setting]
     for position, value in enumerate(values):
         if able and not any(curve.points[position] for curve in able):
-            raise InputError(f"No model takes '{value}': {able[0].subject.title} {able[0].note}.")
+            raise InputError(f"No model takes '{value}': {able[0].tuned.title} {able[0].note}.")
 
 
-STUDIES: dict[str, Callable[[Question], Iterator[Design]]] = {
+STUDIES: dict[str, Callable[[StudyRequest], Iterator[PanelPlan]]] = {
     "efficiency": efficiency,
     "schedule": partial(choices, "schedule", "Noise schedule", list(SHAPES)),
     "steps": steps,

@@ -14,10 +14,10 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from harness.search.agenda import Agenda
-from harness.search.jobs import Job, Report
-from harness.search.resources import Resources
-from harness.search.runtime import environment, scratch_folder
+from harness.execution.agenda import Agenda
+from harness.execution.jobs import Job, JobEvent
+from harness.execution.ray.runtime import environment, scratch_folder
+from harness.execution.resources import Resources
 
 WORKER_START_SECONDS = 120  # a job that has waited longer for a new worker takes the next free one
 TUNE_SETTINGS = {
@@ -55,9 +55,9 @@ class _Driver:
             self.jobs[trial_id], self.created[trial_id] = job, time.monotonic()
             return {"job": job.model_dump_json(exclude={"run": {"curve"}}), "inputs": self.inputs(job)}
 
-    def report(self, trial_id: str, report: Report) -> bool:
+    def report(self, trial_id: str, report: JobEvent) -> bool:
         with self._leaving_on_error():
-            goes_on = self.agenda.on_report(self.jobs[trial_id], report)
+            goes_on = self.agenda.on_event(self.jobs[trial_id], report)
         if not goes_on:
             del self.jobs[trial_id]
         return goes_on
@@ -104,7 +104,7 @@ class _Scheduler(FIFOScheduler):
         return pending[0 if overdue else -1]
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        goes_on = self.driver.report(trial.trial_id, Report.model_validate_json(result["report"]))
+        goes_on = self.driver.report(trial.trial_id, JobEvent.model_validate_json(result["report"]))
         return self.CONTINUE if goes_on else self.STOP
 
 
@@ -121,7 +121,7 @@ class _Watcher(tune.Callback):
             raise _Leave
         error = trial.get_pickled_error()
         last_line = str(error).strip().rpartition("\n")[2]
-        self.driver.report(trial.trial_id, Report(lost=f"{type(error).__name__}: {last_line[:300]}"))
+        self.driver.report(trial.trial_id, JobEvent(lost=f"{type(error).__name__}: {last_line[:300]}"))
 
 
 def dispatch(

@@ -11,12 +11,12 @@ from functools import partial
 import ray
 from ray import tune
 
-from harness.search.agenda import Agenda, Work
-from harness.search.dispatch import dispatch
-from harness.search.jobs import Inputs, Job
-from harness.search.resources import Node, ResourceRequest, plan_resources, this_machine
-from harness.search.runtime import joined_ray, local_ray
-from harness.search.worker import Worker
+from harness.execution.agenda import Agenda, Work
+from harness.execution.jobs import Inputs, Job
+from harness.execution.ray.runtime import joined_ray, local_ray
+from harness.execution.ray.tuning import dispatch
+from harness.execution.ray.worker import Worker
+from harness.execution.resources import Node, ResourceRequest, plan_resources, this_machine
 from harness.training.environment import versions
 from recommenders import plugins
 from recommenders.errors import InputError

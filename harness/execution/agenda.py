@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from harness.datasets.dataset import SearchData
-from harness.search.jobs import Job, Report
+from harness.execution.jobs import Job, JobEvent
 
 
 class Plan(Protocol):
@@ -15,7 +15,7 @@ class Plan(Protocol):
 
     def data(self, job: Job) -> SearchData: ...
 
-    def on_report(self, job: Job, report: Report) -> bool:
+    def on_event(self, job: Job, report: JobEvent) -> bool:
         """Take note of it, and say whether the job goes on."""
 
     def out_of_time(self) -> bool: ...
@@ -75,9 +75,9 @@ class Agenda:
     def data(self, job: Job) -> SearchData:
         return self._holder(job)[1].data(job)
 
-    def on_report(self, job: Job, report: Report) -> bool:
+    def on_event(self, job: Job, report: JobEvent) -> bool:
         lane, plan = self._holder(job)
-        goes_on = plan.on_report(job, report)
+        goes_on = plan.on_event(job, report)
         if not goes_on:
             lane.running.remove(job.run.key)
         return goes_on

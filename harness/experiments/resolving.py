@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.datasets.dataset import SearchData
 from harness.datasets.loading import DataRequest
-from harness.experiments.setups import checked_setup
+from harness.experiments.setups import resolve_run
 from harness.search.choices import GRACE_EPOCHS
 from harness.search.space_files import read_space
 from harness.search.spaces import built_in_space, own_space
@@ -32,18 +32,18 @@ class SweepRequest:
 
 
 @dataclass(frozen=True)
-class Definition:
+class ResolvedSweep:
     spec: SweepSpec
     data: SearchData
     prepared: str
     data_flags: list[str]
 
 
-def define_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool = True) -> Definition:
+def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool = True) -> ResolvedSweep:
     """The test rows go no further than this."""
     kind = model_class(request.model)
     own = request.space and read_space(request.space, kind.config_class)
-    checked = checked_setup(workspace, request.model, request.data, request.rules, request.fixed)
+    checked = resolve_run(workspace, request.model, request.data, request.rules, request.fixed)
     model, dataset = checked.setup.model, checked.setup.data.name
     if own:
         space = own_space(model, dataset, request.fixed, own, lambda config: kind.check(config, checked.data))
@@ -55,10 +55,10 @@ def define_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool 
     code = plugins.digests([*space.reference.values(), *choices])
     setup = checked.setup.model_copy(update={"code": checked.setup.code | code})
     spec = SweepSpec(**dict(space), setup=setup, pruner=request.pruner, grace=grace)
-    return Definition(spec, checked.dataset.visible, checked.prepared, request.data.flags(setup.data))
+    return ResolvedSweep(spec, checked.dataset.visible, checked.prepared, request.data.flags(setup.data))
 
 
-def open_sweep(workspace: Workspace, definition: Definition) -> SweepFolder:
+def open_sweep(workspace: Workspace, definition: ResolvedSweep) -> SweepFolder:
     spec, setup = definition.spec, definition.spec.setup
     sweep, created = workspace.open_sweep(spec, definition.prepared, definition.data_flags)
     log.info("%s the sweep %s: %s on %s.", "Starting" if created else "Continuing", sweep.path.name, setup.model,

@@ -25,7 +25,7 @@ class Job(BaseModel):
     share_stages: bool
 
 
-class Report(BaseModel):
+class JobEvent(BaseModel):
     """The curve from ``position`` on, or one of the events below."""
 
     position: int = 0

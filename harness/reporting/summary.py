@@ -1,22 +1,22 @@
 """Says in plain words whether diffusion won, and what keeps a comparison from being settled."""
 
 from harness.reporting.comparisons import TEST_NAMES, Comparison
-from harness.reporting.results import Results, Split
+from harness.reporting.report import Report, Split
 from harness.reporting.tables import metric_title, number
 
 
-def sentences(results: Results) -> list[str]:
+def sentences(report: Report) -> list[str]:
     """All that a report says besides its tables."""
-    return [*(verdict(results, split) for split in results.splits), *notes(results)]
+    return [*(verdict(report, split) for split in report.splits), *notes(report)]
 
 
-def verdict(results: Results, split: Split) -> str:
+def verdict(report: Report, split: Split) -> str:
     column = split.headline
-    best = {cell.final.diffusion: cell for cell in reversed(column.ranked)}
+    best = {result.final.diffusion: result for result in reversed(column.ranked)}
     if len(best) < 2:
         return f"On {split.label} there is no {'baseline' if True in best else 'diffusion model'} to compare with."
     diffusion, baseline = (
-        f"{results.title(best[kind])} ({number(column.spreads[best[kind]].mean)})" for kind in (True, False)
+        f"{report.title(best[kind])} ({number(column.spreads[best[kind]].mean)})" for kind in (True, False)
     )
     leads = column.ranked[0] is best[True]
     behind = [one for one in column.comparisons if one.other.final.diffusion != leads]
@@ -48,15 +48,15 @@ def _evidence(comparison: Comparison, sign: int) -> str:
     return f"{'; '.join(facts)}.{'' if comparison.significant else power}"
 
 
-def notes(results: Results) -> list[str]:
+def notes(report: Report) -> list[str]:
     """The report's own notes, after a sentence for each result that stands in the way of a star."""
     obstacles = (
-        f"On {split.label}, {results.title(cell)} {reason}, so its comparisons are not settled. Run `{command}`."
-        for split in results.splits
+        f"On {split.label}, {report.title(result)} {reason}, so its comparisons are not settled. Run `{command}`."
+        for split in report.splits
         for comparison in split.headline.comparisons
-        for cell, reason, command in comparison.obstacles
+        for result, reason, command in comparison.obstacles
     )
-    return [*dict.fromkeys(obstacles), *results.notes]
+    return [*dict.fromkeys(obstacles), *report.notes]
 
 
 def p_value(p: float | None) -> str:

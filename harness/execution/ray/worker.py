@@ -10,15 +10,15 @@ import ray
 import torch
 from ray import tune
 
-from harness.search.jobs import Inputs, Job, Report
-from harness.search.resources import Resources
+from harness.execution.jobs import Inputs, Job, JobEvent
+from harness.execution.resources import Resources
 from harness.training.devices import describe_device, peak_bytes
 from harness.training.environment import versions
 from harness.training.loop import Training
 from harness.training.models import save_weights
+from harness.training.rescoring import score_variants
 from harness.training.runs import failure_cause, start_training
 from harness.training.sharing import stage_key
-from harness.training.variants import score_variants
 from harness.workspace.layout import CHECKPOINT, SWEEP_RECORD, WEIGHTS
 from harness.workspace.stores import Store
 from recommenders import plugins
@@ -46,7 +46,7 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.jobs += 1
-        self.attempt = _Attempt(Job.model_validate_json(new_config["job"]), new_config["inputs"], self)
+        self.attempt = JobRunner(Job.model_validate_json(new_config["job"]), new_config["inputs"], self)
         self.unfit = self._unfit(self.attempt.store)
         if self.device.type == "cuda" and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             torch.cuda.synchronize()  # raises if the last job broke CUDA for this process, which Tune then replaces
@@ -56,13 +56,13 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         try:
-            report = Report(unfit=self.unfit) if self.unfit else self.attempt.advance()
+            report = JobEvent(unfit=self.unfit) if self.unfit else self.attempt.advance()
         except Exception as error:  # whatever a model raises ends its run, not the sweep
-            report = Report(failure=failure_cause(error))
+            report = JobEvent(failure=failure_cause(error))
         return {"report": report.model_dump_json()}
 
 
-class _Attempt:
+class JobRunner:
     """One job, from its start or its checkpoint."""
 
     def __init__(self, job: Job, inputs: "ray.ObjectRef[Inputs]", worker: Worker) -> None:
@@ -76,7 +76,7 @@ class _Attempt:
         self.asked_for: str | None = None
         self.warning: str | None = None
 
-    def advance(self) -> Report:
+    def advance(self) -> JobEvent:
         job = self.job
         training = self.training = self.training or self._start()
         key = stage_key(training, job.run.setup) if job.share_stages else None
@@ -85,7 +85,7 @@ class _Attempt:
         elif not self._load(f"shared/{key}.pt", training.take_stage):
             if key != self.asked_for:
                 self.asked_for = key
-                return Report(wants=key)
+                return JobEvent(wants=key)
             position = training.progress.stage
             self._train(training)
             if training.progress.stage > position:
@@ -94,8 +94,8 @@ class _Attempt:
         scored = score_variants(training, job.run.variants) if training.done else []
         weights = f"{job.place}/{WEIGHTS}"
         if training.done and job.keep_weights and not self._save(weights, lambda to: save_weights(training.model, to)):
-            return Report(unsaved=self.warning)
-        report = Report(
+            return JobEvent(unsaved=self.warning)
+        report = JobEvent(
             position=self.reported,
             epochs=training.curve[self.reported :],
             scored=scored,

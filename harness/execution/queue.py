@@ -6,8 +6,8 @@ from collections import Counter
 from contextlib import suppress
 
 from harness.datasets.dataset import SearchData
-from harness.experiments.recording import Recorder
-from harness.search.jobs import Job, Report
+from harness.execution.jobs import Job, JobEvent
+from harness.execution.recording import Recorder
 from harness.workspace.files import StorageError, replacing
 from harness.workspace.layout import RESUME, WEIGHTS, RunFolder
 from harness.workspace.records import Run
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 MOST_LOSSES = 3  # of a run's worker, with no epoch gained in between
 
 
-class RunPlan:
+class RunQueue:
     keep_weights = False
     share_stages = False
 
@@ -62,7 +62,7 @@ class RunPlan:
     def data(self, job: Job) -> SearchData:
         return self._data
 
-    def on_report(self, job: Job, report: Report) -> bool:
+    def on_event(self, job: Job, report: JobEvent) -> bool:
         folder = RunFolder(self.sweep.path / job.folder)
         run = self.recorder.runs[folder]
         if report.unfit:
@@ -128,7 +128,7 @@ class RunPlan:
     def _name(self, folder: RunFolder) -> str:
         return folder.path.relative_to(self.sweep.path).as_posix()
 
-    def _extend(self, folder: RunFolder, run: Run, report: Report) -> None:
+    def _extend(self, folder: RunFolder, run: Run, report: JobEvent) -> None:
         run.curve[report.position :] = report.epochs  # a resumed run repeats the epochs since its checkpoint
         run.environment = run.environment | report.environment
         if run.epochs > self._furthest[folder]:
@@ -159,7 +159,7 @@ class RunPlan:
         return False
 
 
-class FixedPlan(RunPlan):
+class FixedQueue(RunQueue):
     """Runs that are known beforehand, and keep their weights. One that failed before is tried again."""
 
     keep_weights = True

@@ -6,8 +6,8 @@ import torch
 from harness.datasets.dataset import Dataset, SearchData
 from harness.evaluation.holdouts import final_holdout, validation_holdout
 from harness.training.models import Model, evaluate_model
+from harness.training.rescoring import timed_validation
 from harness.training.runs import trained_model
-from harness.training.variants import timed_validation
 from harness.workspace.layout import RunFolder, Workspace
 from harness.workspace.records import EVALUATION_RULES, Run
 
@@ -34,7 +34,7 @@ def evaluate_on_test(
     if run.evaluation < EVALUATION_RULES:
         validate_again(run, model, dataset.visible)
     rules = run.setup.rules
-    workspace.note_look(run, folder)
+    workspace.add_to_ledger(run, folder)
     evaluation = evaluate_model(model, final_holdout(dataset, rules.hide_seen, device), run.seed, metric=rules.metric)
     columns = {"user": dataset.ids.users.take(evaluation.users.numpy())}
     columns |= {name: values.numpy() for name, values in evaluation.per_query.items()}

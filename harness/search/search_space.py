@@ -15,7 +15,7 @@ from recommenders.errors import InputError
 MAX_LISTED = 100_000  # a larger grid is drawn from, like a range, and its size is not counted
 
 
-class Points:
+class SearchSpace:
     """A point has a value for each searched axis. The scoring axes are not searched: each training tries them all."""
 
     def __init__(self, space: Space) -> None:

@@ -14,7 +14,7 @@ from harness.datasets.dataset import Dataset
 from harness.datasets.store import find_stored, is_stored, reopen
 from harness.evaluation.holdouts import next_queries
 from harness.evaluation.ranking import queries_per_batch, rank
-from harness.experiments.selection import by_model, usable_sweeps
+from harness.experiments.lookup import by_model, usable_sweeps
 from harness.experiments.setups import changed_code
 from harness.training.runs import trained_model
 from harness.training.seeds import stream

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from harness.tracking.mirror import Mirror
+from harness.tracking.mirror import MlflowMirror
 from harness.workspace.layout import RunFolder, SweepFolder
 from harness.workspace.records import SAVE_SECONDS, Run
 
@@ -15,7 +15,7 @@ Observer = Callable[[Sequence[Run], Run], None]  # all the runs, and the one tha
 
 
 class Recorder:
-    def __init__(self, sweep: SweepFolder, mirror: Mirror, kind: str, observe: Observer) -> None:
+    def __init__(self, sweep: SweepFolder, mirror: MlflowMirror, kind: str, observe: Observer) -> None:
         self.sweep = sweep
         self.mirror = mirror
         self.kind = kind

@@ -1,0 +1,113 @@
+"""Runs a study over several tuned models, and turns its runs into a record, tables and a picture."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analysis.studies import STUDIES, WITHOUT_VALUES, Curve, PanelPlan, Reading, StudyRequest
+from harness.analysis.study_runs import StudyRuns
+from harness.analysis.tuned_model import Change, TunedModel, tuned_trial
+from harness.datasets.store import reopen
+from harness.execution.ray.cluster import Cluster
+from harness.execution.recording import Observer
+from harness.experiments.lookup import by_model
+from harness.reporting.documents import write_study
+from harness.reporting.tables import number
+from harness.tracking.mirror import MlflowMirror
+from harness.workspace.analyses import Analysis, Series
+from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.records import SeedStats
+from recommenders.errors import InputError
+from recommenders.registry import model_class, model_titles
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    analysis: Analysis
+    files: dict[str, Path]
+    failures: list[str]
+
+
+def tuned_models(workspace: Workspace, sweeps: Sequence[SweepFolder], seeds: int) -> list[TunedModel]:
+    chosen = [tuned_trial(group) for group in by_model(sweeps)]
+    titles = model_titles([trial.setup.model for _, trial in chosen])
+    dataset = reopen(workspace.prepared / chosen[0][0].record.prepared)
+    return [TunedModel(sweep, trial, titles[trial.setup.model], dataset, seeds) for sweep, trial in chosen]
+
+
+def run_studies(
+    workspace: Workspace, names: Sequence[str], request: StudyRequest, cluster: Cluster, observe: Observer
+) -> Iterator[StudyOutcome]:
+    if request.values and (len(names) > 1 or names[0] in WITHOUT_VALUES):
+        raise InputError(
+            f"--values goes with one of these studies: {', '.join(n for n in STUDIES if n not in WITHOUT_VALUES)}."
+        )
+    for tuned in request.models:
+        if request.metric not in tuned.trial.validation:
+            raise InputError(
+                f"{tuned.title} has no {request.metric}. One of your own is computed where it is tuned for."
+            )
+        with tuned.sweep.locked():  # one that is in use is refused now, not hours later
+            pass
+    plans = {name: list(STUDIES[name](request)) for name in names}
+    everything = [plan for study in plans.values() for plan in study]
+    storage, batches = cluster.request.storage, []
+    for tuned in request.models:
+        wanted = [(change, seed) for change in _changes(everything, tuned) for seed in tuned.seeds(change)]
+        batches.append(StudyRuns(workspace, tuned, [pair for pair in wanted if not pair[0].timed_on], observe))
+        batches += [StudyRuns(workspace, tuned, [pair], observe) for pair in wanted if pair[0].timed_on]
+    timed = [batch for batch in batches if any(change.timed_on for change, _ in batch.wanted)]
+    cluster.run(batch.work(storage, cluster.resources) for batch in batches if batch not in timed)
+    for batch in timed:  # alone, and on a worker of its own, whose peak memory is then this run's
+        cluster.run([batch.work(storage, cluster.resources)])
+    for name, study in plans.items():
+        yield _conclude(workspace, name, study, request, [cause for batch in batches for cause in batch.failures])
+
+
+def _changes(plans: Sequence[PanelPlan], tuned: TunedModel) -> list[Change]:
+    curves = [curve for plan in plans for curve in plan.curves if curve.tuned is tuned]
+    return list({point.change.name: point.change for curve in curves for point in curve.points if point}.values())
+
+
+def _conclude(
+    workspace: Workspace, name: str, plans: Sequence[PanelPlan], request: StudyRequest, failures: list[str]
+) -> StudyOutcome:
+    models, notes = request.models, []
+    for tuned in models:
+        runs = [run for change in _changes(plans, tuned) if not change.timed_on for run in tuned.runs(change)]
+        if cut := sum(not run.converged for run in runs):
+            notes.append(f"{cut} of {tuned.title}'s {len(runs)} runs did not converge.")
+    seeds, setup = models[0].seed_count, models[0].trial.setup
+    notes.append(f"Mean ± standard deviation over {seeds} seeds." if seeds > 1 else "One seed.")
+    analysis = Analysis(
+        study=name,
+        data=setup.label,
+        fingerprint=setup.data.fingerprint,
+        trials={tuned.sweep.path.name: tuned.trial.trial or 0 for tuned in models},
+        panels=[plan.panel.model_copy(update={"series": list(map(_series, plan.curves))}) for plan in plans],
+        notes=notes,
+    )
+    files = write_study(analysis, workspace.study_folder(name, setup))
+    for tuned in models:
+        with MlflowMirror(workspace, tuned.trial.setup, tuned.sweep) as mirror:
+            mirror.copy_sweep("complete", {}, {}, list(files.values()))
+    return StudyOutcome(analysis, files, failures)
+
+
+def _series(curve: Curve) -> Series:
+    tuned, note = curve.tuned, curve.note
+    values = [point and _seed_stats(tuned, point) for point in curve.points]
+    results = [[run.test for run in tuned.runs(point.change)] for point in curve.points if point]
+    if curve.setting and len(results) > 1 and results[0] and all(result == results[0] for result in results):
+        score = next(value.mean for value in values if value)
+        values, note = [None] * len(values), f"scores {number(score)} whatever {curve.setting} is: it has no effect"
+    label = f"{tuned.title} ({curve.detail})" if curve.detail else tuned.title
+    return Series(label=label, values=values, seeds=tuned.seed_count, note=note)
+
+
+def _seed_stats(tuned: TunedModel, point: Reading) -> SeedStats | None:
+    change = point.change
+    measured = [point.measure(run, tuned.folder(change, run.seed)) for run in tuned.runs(change)]
+    values = [value for value in measured if value is not None]
+    exact = model_class(tuned.trial.setup.model).deterministic and not change.damage
+    return SeedStats.of(values[:1] if point.exact else values, exact or point.exact) if values else None

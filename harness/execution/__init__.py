@@ -1,0 +1,1 @@
+"""Runs trainings as jobs, and keeps their records."""

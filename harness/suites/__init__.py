@@ -1,0 +1,1 @@
+"""Suites: several models on several datasets, under one budget."""
