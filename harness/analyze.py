@@ -8,7 +8,8 @@ from typer import Argument, Exit, Option
 from harness.console import options as opt
 from harness.console.output import print_json, say
 from harness.console.running import FAILED, INTERRUPTED, run
-from harness.evaluation.names import metric_name
+from harness.metric_names import metric_name
+from harness.requests import SEEDS, DataDir, Machine
 from recommenders.errors import InputError
 from recommenders.names import match_name
 
@@ -18,11 +19,11 @@ STUDY_HELP = "efficiency, schedule, steps, noise, missing, noisy, long-tail, bey
 def analyze(
     studies: Annotated[list[str], Argument(metavar="STUDY...", help=STUDY_HELP)],
     only: opt.SweepFlags,
-    ray: opt.RayFlags,
-    seeds: Annotated[int, Option(min=1, help="Seeds for each point.")] = 5,
+    machine: Machine,
+    seeds: Annotated[int, Option(min=1, help="Seeds for each point.")] = SEEDS,
     metric: Annotated[str, Option(help="The test metric to show.")] = "recall@20",
     values: Annotated[list[str] | None, Option(help="Schedules, steps, noises or percentages, with commas.")] = None,
-    data_dir: opt.UnusedDataDir = None,
+    data_dir: DataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
@@ -37,16 +38,16 @@ def analyze(
     from harness.workspace.layout import Workspace
 
     names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in opt.listed(studies)))
-    home, found, failures = Workspace(workspace), [], []
+    home, found, failures = Workspace(workspace, data_dir), [], []
     models = tuned_models(home, usable_sweeps(home, only.sweeps(home)), seeds)
     chosen = [tuned.trial.setup.model for tuned in models]
     if absent := [typed for typed in opt.listed(only.model) if not set(meant_models(typed, chosen)) & set(chosen)]:
         raise InputError(f"{absent[0]} has not been tuned on {models[0].trial.setup.label}. Run harness.tune first.")
     try:
-        with Cluster(ray.request()) as cluster:
+        with Cluster(machine) as cluster:
             request = StudyRequest(models, metric_name(metric), cluster.resources.hardware, opt.listed(values))
             for outcome in run_studies(
-                home, list(STUDIES) if "all" in names else names, request, cluster, announcing()
+                home, list(STUDIES) if "all" in names else names, request, cluster, announcing(cluster.resources.slots)
             ):
                 print_tables(study_tables(outcome.analysis), stderr=as_json)
                 say(

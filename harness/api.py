@@ -1,33 +1,50 @@
 """The commands' operations for Python callers. docs/python.md shows them in use.
 
+The functions share these arguments:
+
+- ``model``: a built-in name, or your own as "FILE.py:CLASS".
+- ``data``: a catalogue name, a path, or a ``Data``, which adds how to read and split it.
+- ``settings``: values for the model's settings. ``preset`` names a set of them that ships with the model.
+- ``stopping``: the metric and the limits. ``precision`` and ``compile`` choose the arithmetic of training.
+- ``machine``: where the runs go. ``device`` and ``threads`` say the same for work in this process.
+- ``workspace``: the folder that holds runs/ and mlflow.db.
+
 Wrong input raises InputError. Ray, Optuna and MLflow are imported only by the functions that need them.
 """
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
 
-from harness.console.options import rule_changes
 from harness.console.progress import announcing
 from harness.datasets.dataset import Rows
-from harness.datasets.loading import DataRequest, open_dataset
-from harness.durations import seconds
-from harness.execution.resources import ResourceRequest
+from harness.datasets.loading import open_dataset
 from harness.experiments import lookup, recommend
+from harness.experiments.resolving import resolve_sweep
 from harness.experiments.single import TrainRequest, train_once
-from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
+from harness.requests import (
+    FINALISTS,
+    SEEDS,
+    FinalRequest,
+    Machine,
+    RuleRequest,
+    Search,
+    Stopping,
+    SweepRequest,
+    require_counts,
+)
+from harness.requests import DataRequest as Data
 from harness.training.devices import choose_device, using_threads
-from harness.workspace.layout import Workspace
-from harness.workspace.records import Rules, Run
+from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.records import Run
 from recommenders import plugins
 from recommenders.errors import InputError
-from recommenders.names import match_name
 
 __all__ = [
     "Data", "FinalResult", "InputError", "Machine", "Prepared", "Stopping", "Swept", "Trained", "Winner",
@@ -35,43 +52,6 @@ __all__ = [
 ]  # fmt: skip
 
 Place = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Data:
-    """A dataset, with the flags that say how to read and split it."""
-
-    dataset: Place
-    _: KW_ONLY
-    data_dir: Place | None = None  # HARNESS_DATA_DIR by default
-    scenario: str | None = None
-    protocol: str | None = None
-    columns: str | None = None
-    date_format: str | None = None
-    target: str | None = None
-    split_seed: int = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stopping:
-    metric: str | None = None
-    max_epochs: int | None = None
-    patience: int | None = None
-    time_limit: str | None = None  # such as "20m"
-    keep_seen: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Machine:
-    """Where the runs of a sweep or a final go. Without an address, that is the caller's Ray if one is up."""
-
-    device: str = "auto"
-    threads: int | None = None
-    cpus_per_trial: float | None = None
-    gpus_per_trial: float | None = None
-    concurrency: int | None = None
-    address: str | None = None
-    storage: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +109,10 @@ class Winner:
     def recommend(
         self, users: Iterable[str | int] | str | int | None = None, k: int = 20, *, as_tested: bool = False
     ) -> pd.DataFrame:
-        """The columns are user, rank, item and score."""
+        """The ``k`` best items of each of ``users`` (by default all), as the columns user, rank, item and score.
+
+        ``as_tested`` forgets the test rows, and so gives the lists that the final scored.
+        """
         frame: pd.DataFrame = pa.Table.from_batches(self._lists(users, k, as_tested), recommend.SCHEMA).to_pandas()
         return frame
 
@@ -146,6 +129,7 @@ class Winner:
 
 
 def prepare(data: Data | Place, *, workspace: Place = ".") -> Prepared:
+    """Read, filter and split ``data``."""
     dataset = open_dataset(_data_request(data), _open(workspace).prepared).dataset
 
     def frame(rows: Rows) -> pd.DataFrame:
@@ -162,20 +146,26 @@ def train(
     data: Data | Place,
     *,
     settings: Mapping[str, object] | None = None,
+    preset: str | None = None,
     seed: int = 0,
     test: bool = False,
     stopping: Stopping | None = None,
-    precision: str = "float32",
+    precision: str | None = None,
     compile: bool = False,
     device: str = "auto",
     threads: int | None = None,
     tracking: bool = True,
     workspace: Place = ".",
 ) -> Trained:
-    """One training in this process. ``test`` goes into the ledger."""
-    home = _open(workspace, threads=threads)
-    rules = _rules(stopping, precision, compile)
-    request = TrainRequest(_name(model), _data_request(data), seed, settings or {}, rules, test=test, tracking=tracking)
+    """Train once under ``seed``, in this process and without Ray.
+
+    ``test`` evaluates on the test rows too, which goes into the ledger. Without ``tracking``, MLflow is left out.
+    """
+    require_counts(threads=threads)
+    home, rules = _open(workspace), _rules(stopping, precision, compile)
+    request = TrainRequest(
+        _name(model), _data_request(data), seed, settings or {}, rules, preset, test=test, tracking=tracking
+    )
     with using_threads(threads):
         run, _ = train_once(home, request, choose_device(device), lambda run: None)
     epochs = [
@@ -192,45 +182,47 @@ def train(
 
 
 def tune(
-    model: str,
-    data: Data | Place,
+    model: str | None = None,
+    data: Data | Place = "",
     *,
-    trials: int = 30,
+    sweep: str | None = None,
+    trials: int | None = None,
     settings: Mapping[str, object] | None = None,
+    preset: str | None = None,
     space: Place | None = None,
-    sampler: str = "tpe",
-    sampler_seed: int = 0,
-    pruner: str = "asha",
-    grace: int = GRACE_EPOCHS,
+    sampler: str | None = None,
+    sampler_seed: int | None = None,
+    pruner: str | None = None,
+    grace: int | None = None,
     time_budget: str | None = None,
     stopping: Stopping | None = None,
-    precision: str = "float32",
+    precision: str | None = None,
     compile: bool = False,
     machine: Machine | None = None,
     workspace: Place = ".",
 ) -> Swept:
-    """Calling it again continues the sweep, after a KeyboardInterrupt too."""
-    from harness.execution.ray.cluster import Cluster
-    from harness.experiments.resolving import SweepRequest, open_sweep, resolve_sweep
-    from harness.experiments.sweep import Search
+    """Search the model's settings on validation. Calling it again continues the sweep, after an interruption too.
 
-    home, budget = _open(workspace, trials=trials, grace=grace), seconds(time_budget)
-    sampler, pruner = match_name(sampler, SAMPLERS, "sampler"), match_name(pruner, PRUNERS, "pruner")
-    rules, own = Rules.model_validate(_rules(stopping, precision, compile)), None if space is None else Path(space)
-    request = SweepRequest(_name(model), _data_request(data), rules, settings or {}, own, pruner, grace)
-    with Cluster(_resources(machine)) as cluster:
-        definition = resolve_sweep(home, request, trains_here=not cluster.shared)
-        search = Search(
-            home, open_sweep(home, definition), definition.data, announcing(), trials, budget, sampler, sampler_seed
-        )
-        cluster.run([search.work(cluster.request.storage)])
-    assert search.result is not None
-    result, best = search.result, search.result.best
-    table = pd.DataFrame([_trial_row(trial, list(definition.spec.axes)) for trial in result.trials]).rename_axis(
-        "trial"
-    )
-    config, score = (best.scored_config, best.score) if best else (None, None)
-    return Swept(search.sweep.path.name, result.stop_reason, config, score, table)
+    - ``sweep``: instead of a model and data, the name of a stored sweep, which goes on under its stored settings.
+    - ``trials``: the sweep's total, counting those that it has. ``time_budget``, such as "2h", pauses it sooner.
+    - ``space``: a YAML file with a space of your own. Whatever ``settings`` fixes is not searched.
+    - ``sampler`` proposes configs, under ``sampler_seed``. ``pruner`` stops poor trials, after ``grace`` epochs.
+    """
+    from harness.execution.ray.cluster import Cluster
+    from harness.experiments.sweep import run_sweep
+
+    home, rules = _open(workspace), _rules(stopping, precision, compile)
+    search = Search(
+        trials=trials, time_budget=time_budget, space=_text(space), sampler=sampler, sampler_seed=sampler_seed,
+        pruner=pruner, grace=grace,
+    )  # fmt: skip
+    request = SweepRequest(model and _name(model), _data_request(data), rules, settings or {}, preset, search, sweep)
+    with Cluster(machine or Machine()) as cluster:
+        resolved = resolve_sweep(home, request, trains_here=not cluster.shared)
+        (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])
+    table = pd.DataFrame([_trial_row(trial, list(resolved.record.spec.axes)) for trial in result.trials])
+    config, score = (best.scored_config, best.score) if (best := result.best) else (None, None)
+    return Swept(result.sweep.path.name, result.stop_reason, config, score, table.rename_axis("trial"))
 
 
 def final(
@@ -239,28 +231,33 @@ def final(
     *,
     scenario: str | None = None,
     protocol: str | None = None,
-    seeds: int = 5,
-    top: int = 1,
+    sweep: str | None = None,
+    seeds: int = SEEDS,
+    top: int = FINALISTS,
     until_converged: bool = False,
     upload_data: bool = False,
     machine: Machine | None = None,
     workspace: Place = ".",
 ) -> list[FinalResult]:
-    """A result for each matching sweep. RuntimeError says which have none, once the others are done and stored."""
-    from harness.execution.ray.cluster import Cluster
-    from harness.experiments.finals import Finals, run_finals
+    """Train each sweep's ``top`` configs on ``seeds`` fresh seeds, and test the best. The first five arguments select.
 
-    home = _open(workspace, seeds=seeds, top=top)
-    sweeps = lookup.sweeps_for_finals(home, model and _name(model), _text(dataset), scenario, protocol)
-    finals = [Finals(home, sweep, announcing(), top, seeds, until_converged, upload_data) for sweep in sweeps]
-    with Cluster(_resources(machine)) as cluster:
-        run_finals(finals, cluster)
+    ``until_converged`` trains the seeds that a limit cut short again, without limits. ``upload_data`` sends the dataset
+    to a tracking server too. RuntimeError says which final has no result, once the others are done and stored.
+    """
+    from harness.execution.ray.cluster import Cluster
+    from harness.experiments.finals import run_finals
+
+    request = FinalRequest(seeds=seeds, top=top, until_converged=until_converged, upload_data=upload_data)
+    home = _open(workspace)
+    sweeps = lookup.usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep))
+    with Cluster(machine or Machine()) as cluster:
+        outcomes = list(run_finals(home, sweeps, request, cluster, announcing(cluster.resources.slots)))
     results = []
-    for one in finals:
+    for one in sorted(outcomes, key=lambda one: one.sweep.path):
         if (found := one.final) is None:
             raise RuntimeError(f"The final of {one.sweep.path.name} failed: {one.failure}.")
         validation, test = (
-            pd.DataFrame({name: spread.values for name, spread in part.items()}, pd.Index(found.seeds, name="seed"))
+            pd.DataFrame({name: stats.values for name, stats in part.items()}, pd.Index(found.seeds, name="seed"))
             for part in (found.validation, found.test)
         )
         names = (found.setup.model, found.setup.data.name, one.sweep.path.name)
@@ -279,27 +276,26 @@ def load(
     device: str = "auto",
     workspace: Place = ".",
 ) -> Winner:
-    """A final's winner at its best seed on validation: from the workspace, or from a sweep's run in MLflow."""
-    home, place = _open(workspace), choose_device(device)
-    given = (model and _name(model), _text(dataset), scenario, protocol, sweep)
+    """A final's winner at its best seed on validation, ready to recommend.
+
+    The first five arguments select it in the workspace. ``mlflow_run`` instead names its sweep's run in MLflow.
+    """
+    home, place, selection = _open(workspace), choose_device(device), (model, dataset, scenario, protocol, sweep)
     if mlflow_run is None:
-        sweeps = lookup.matching_sweeps(home, *([one] if one else [] for one in given))
-        return Winner(recommend.workspace_winner(home, sweeps, place))
-    if any(given):
+        return Winner(recommend.workspace_winner(home, _selected(home, *selection), place))
+    if any(selection):
         raise InputError("mlflow_run names the winner, so give no model, dataset or sweep with it.")
     return Winner(recommend.tracked_winner(home, mlflow_run, place))
 
 
-def _open(workspace: Place, **counts: int | None) -> Workspace:
-    _require_counts(**counts)
+def _open(workspace: Place) -> Workspace:
     plugins.forget()  # in a notebook, the model's file may have been edited since the last call
-    return Workspace(Path(workspace))
+    return Workspace(Path(workspace), _data_request("").data_dir)
 
 
-def _require_counts(**counts: int | None) -> None:
-    for name, count in counts.items():
-        if count is not None and not (isinstance(count, int) and count > 0):
-            raise InputError(f"{name} takes a whole number from 1, not {count!r}.")
+def _selected(home: Workspace, model: str | None, *others: Place | None) -> list[SweepFolder]:
+    selection = (model and _name(model), *map(_text, others))
+    return lookup.matching_sweeps(home, *([one] if one else [] for one in selection))
 
 
 def _name(model: object) -> str:
@@ -314,26 +310,16 @@ def _text(place: Place | None) -> str | None:
     return None if place is None else os.fspath(place)
 
 
-def _data_request(data: Data | Place) -> DataRequest:
-    given = data if isinstance(data, Data) else Data(data)
+def _data_request(data: Data | Place) -> Data:
+    given = data if isinstance(data, Data) else Data(cast(str, data))
     if not isinstance(given.dataset, str | os.PathLike):
         raise InputError("A dataset is a name or a path. Save a DataFrame first, with to_parquet or to_csv.")
     folder = given.data_dir or os.environ.get("HARNESS_DATA_DIR")
-    return replace(
-        DataRequest(**vars(given)), dataset=os.fspath(given.dataset), data_dir=Path(folder) if folder else None
-    )
+    return replace(given, dataset=os.fspath(given.dataset), data_dir=Path(folder) if folder else None)
 
 
-def _rules(stopping: Stopping | None, precision: str, compile: bool) -> dict[str, object]:
-    given = stopping or Stopping()
-    _require_counts(max_epochs=given.max_epochs, patience=given.patience)
-    return rule_changes(**vars(given), precision=precision, compile=compile)
-
-
-def _resources(machine: Machine | None) -> ResourceRequest:
-    given = machine or Machine()
-    _require_counts(threads=given.threads, concurrency=given.concurrency)
-    return ResourceRequest(**vars(given))
+def _rules(stopping: Stopping | None, precision: str | None, compile: bool) -> RuleRequest:
+    return RuleRequest(**vars(stopping or Stopping()), precision=precision, compile=compile)
 
 
 def _trial_row(trial: Run, axes: Sequence[str]) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """python -m harness.benchmark"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ from typer import Argument, Exit, Option
 from harness.console import options as opt
 from harness.console.output import console, print_json, say, table
 from harness.console.running import FAILED, INTERRUPTED, run
+from harness.requests import DataDir, Machine, RuleRequest, UploadData, given
 from recommenders.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,27 +17,23 @@ if TYPE_CHECKING:
 
 def benchmark(
     name: Annotated[str, Argument(metavar="SUITE", help="eval4direc, du2023, demo, or a YAML file.")],
-    ray: opt.RayFlags,
+    rules: RuleRequest,
+    machine: Machine,
     scenario: opt.Only = None,
     model: opt.Only = None,
     dataset: opt.Only = None,
     trials: Annotated[int | None, Option(min=1, help="Trials for each model, instead of the suite's.")] = None,
     seeds: Annotated[int | None, Option(min=1, help="Seeds for each final, instead of the suite's.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and list the cells.")] = False,
-    upload_data: opt.UploadData = False,
+    upload_data: UploadData = False,
     stars: opt.Stars = "both",
-    metric: opt.Metric = None,
-    max_epochs: opt.MaxEpochs = None,
-    patience: opt.Patience = None,
-    trial_time_limit: opt.TimeLimit = None,
-    precision: opt.Precision = None,
-    compile: opt.Compile = False,
-    data_dir: opt.DataDir = None,
+    data_dir: DataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Take models by datasets through tune, final and report, on an equal budget. Running it again continues it."""
-    changes = opt.rule_changes(metric, max_epochs, patience, trial_time_limit, precision=precision, compile=compile)
+    chosen = {"trials": trials, "seeds": seeds, "upload_data": upload_data}
+    overrides = given(rules) | {name: value for name, value in chosen.items() if value}
     test = opt.star_test(stars)
 
     from harness.console.progress import announcing
@@ -49,18 +45,17 @@ def benchmark(
     from harness.suites.running import check_suite, run_suite
     from harness.workspace.layout import Workspace
 
-    home, suite = Workspace(workspace), read_suite(name, data_dir, changes)
+    home, suite, status = Workspace(workspace, data_dir), read_suite(name, data_dir, overrides), 0
     cells = narrowed(suite.cells, opt.listed(scenario), opt.listed(model), opt.listed(dataset))
-    suite, status = replace(suite, cells=cells, trials=trials or suite.trials, seeds=seeds or suite.seeds), 0
-    with Cluster(ray.request()) as cluster:
-        outcomes = check_suite(home, suite, trains_here=not cluster.shared)
+    with Cluster(machine) as cluster:
+        outcomes = check_suite(home, cells, trains_here=not cluster.shared)
         _print_cells(outcomes, stderr=as_json)
         if all(outcome.state == "skipped" for outcome in outcomes):
             raise InputError("No cell of the suite can run.")
-        say(f"{suite.trials} trials and {suite.seeds} seeds for each cell; {cluster.resources}.", stderr=as_json)
+        say(f"{suite.finals.seeds} seeds for each cell; {cluster.resources}.", stderr=as_json)
         try:
             if not dry_run:
-                run_suite(home, suite, outcomes, cluster, announcing(), upload_data)
+                run_suite(home, outcomes, suite.finals, cluster, announcing(cluster.resources.slots))
         except KeyboardInterrupt:
             say("Interrupted. The same command goes on from here.", stderr=True)
             status = INTERRUPTED
@@ -83,10 +78,11 @@ def _print_cells(outcomes: "list[CellOutcome]", stderr: bool) -> None:
     runnable: dict[str, list[str]] = {}
     skipped: dict[str, list[str]] = {}
     for outcome in outcomes:
-        if outcome.reason or outcome.spec is None:
+        if outcome.resolved is None:
             skipped.setdefault(outcome.reason or "", []).append(str(outcome.cell))
         else:
-            runnable.setdefault(outcome.spec.setup.label, []).append(f"{outcome.spec.setup.model} ({outcome.trials})")
+            setup = outcome.resolved.record.spec.setup
+            runnable.setdefault(setup.label, []).append(f"{setup.model} ({outcome.resolved.trials})")
     if runnable:
         console(stderr).print(
             table(None, ["data", "models (trials)"], ([data, ", ".join(models)] for data, models in runnable.items()))
@@ -96,14 +92,14 @@ def _print_cells(outcomes: "list[CellOutcome]", stderr: bool) -> None:
 
 
 def _cell_json(outcome: "CellOutcome") -> dict[str, object]:
-    request = outcome.cell.request
+    request, resolved = outcome.cell.request, outcome.resolved
     return {
         "model": request.model,
         "dataset": outcome.cell.dataset,
-        "scenario": outcome.spec.setup.data.scenario if outcome.spec else request.data.scenario,
+        "scenario": resolved.record.spec.setup.data.scenario if resolved else request.data.scenario,
         "state": outcome.state,
         "reason": outcome.reason,
-        "trials": outcome.trials,
+        "trials": resolved and resolved.trials,
         "sweep": outcome.sweep and outcome.sweep.path.name,
     }
 

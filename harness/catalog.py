@@ -5,6 +5,7 @@ from pathlib import Path
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import run
+from harness.requests import DataDir
 
 SHOWN = {
     "models": ["name", "scenarios", "axes", "description"],
@@ -13,7 +14,7 @@ SHOWN = {
 }
 
 
-def catalog(data_dir: opt.DataDir = None, workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
+def catalog(data_dir: DataDir = None, workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """List the models, the datasets, and the sweeps in this workspace."""
     from harness.experiments import inventory
     from harness.workspace.layout import Workspace

@@ -1,13 +1,17 @@
-"""Finds and reads the YAML that ships with the package: dataset cards and search spaces."""
+"""Reads YAML: dataset cards, search spaces, suites and config files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from recommenders.config import describe
 from recommenders.errors import InputError
+
+MAX_BYTES = 100_000
 
 
 class Declaration(BaseModel):
@@ -24,10 +28,53 @@ def shipped(folder: Literal["data", "search_spaces"]) -> Path:
     return installed if installed.is_dir() else package.parent / folder
 
 
-def read_declaration(path: Path, kind: type[DeclarationT]) -> DeclarationT:
+@contextmanager
+def about(place: object) -> Iterator[None]:
+    """Puts the file or the key in front of a complaint."""
     try:
-        return kind.model_validate(yaml.safe_load(path.read_bytes()))
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
     except ValidationError as error:
-        raise InputError(f"{path}: {describe(error)}.") from None
+        raise InputError(f"{place}: {describe(error)}.") from None
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise InputError(f"line {key.start_mark.line + 1}: '{key.value}' is given twice.")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+class _TextLoader(_Loader):
+    yaml_implicit_resolvers: ClassVar = {}  # type: ignore[misc]
+
+
+def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
+    """The mapping in a file. ``as_text`` leaves each value as text, since YAML takes 1e-5 for a word and 010 for 8."""
+    try:
+        with path.expanduser().open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"such a file can have {MAX_BYTES:,} bytes, and this one has more.")
+        parsed = yaml.load(content, _TextLoader if as_text else _Loader)
+    except OSError as error:
+        raise InputError(f"{error.strerror}.") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"this is not UTF-8 text ({error.reason}, at position {error.position}).") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{line}this is not valid YAML ({error.problem}).") from None
+    except RecursionError:
+        raise InputError("it is nested too deeply.") from None
+    if not isinstance(parsed, dict):
+        raise InputError("it must hold keys and their values, as in `key: value`.")
+    return parsed
+
+
+def read_declaration(path: Path, kind: type[DeclarationT]) -> DeclarationT:
+    with about(path):
+        return kind.model_validate(read_yaml(path))

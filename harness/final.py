@@ -1,13 +1,14 @@
 """python -m harness.final"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from harness.console import options as opt
-from harness.console.output import command_line, console, print_json, say, table
+from harness.console.output import console, print_json, say, table
 from harness.console.running import FAILED, INTERRUPTED, run
+from harness.requests import DataDir, FinalRequest, Machine
 
 if TYPE_CHECKING:
     from harness.workspace.layout import SweepFolder
@@ -15,15 +16,10 @@ if TYPE_CHECKING:
 
 
 def final(
+    request: FinalRequest,
     only: opt.SweepFlags,
-    ray: opt.RayFlags,
-    seeds: Annotated[int, typer.Option(min=1, help="Fresh seeds for each finalist.")] = 5,
-    top: Annotated[int, typer.Option(min=1, help="How many of a sweep's best configs are finalists.")] = 1,
-    until_converged: Annotated[
-        bool, typer.Option("--until-converged", help="Train the seeds that a limit cut short again, without limits.")
-    ] = False,
-    upload_data: opt.UploadData = False,
-    data_dir: opt.UnusedDataDir = None,
+    machine: Machine,
+    data_dir: DataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
@@ -31,33 +27,31 @@ def final(
     from harness.experiments.lookup import usable_sweeps
     from harness.workspace.layout import Workspace
 
-    home = Workspace(workspace)
+    home = Workspace(workspace, data_dir)
     sweeps = usable_sweeps(home, only.sweeps(home))
 
     from harness.console.progress import watching
     from harness.execution.ray.cluster import Cluster
-    from harness.experiments.finals import Finals, run_finals
+    from harness.experiments.finals import FinalOutcome, run_finals
 
-    status = 0
-    finals: list[Finals] = []
+    status, outcomes = 0, list[FinalOutcome]()
     try:
-        with Cluster(ray.request()) as cluster, watching(["seed"], 0, cluster.resources.slots) as observe:
-            finals = [Finals(home, sweep, observe, top, seeds, until_converged, upload_data) for sweep in sweeps]
-            run_finals(finals, cluster)
+        with Cluster(machine) as cluster, watching(cluster.resources.slots) as observe:
+            outcomes.extend(run_finals(home, sweeps, request, cluster, observe))
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)
         status = INTERRUPTED
-    for one in finals:
+    for one in outcomes:
         if one.failure:
             say(f"The final of {one.sweep.path.name} failed: {one.failure}.", stderr=True)
             status = status or FAILED
 
-    results = [(one.sweep, one.final) for one in finals if one.final]
+    results = [(one.sweep, one.final) for one in sorted(outcomes, key=lambda one: one.sweep.path) if one.final]
     _print_results(results, stderr=as_json)
     if as_json:
         print_json({"results": [_result_json(sweep, result) for sweep, result in results]})
     elif results:
-        say(f"Next: {command_line('report', workspace)}")
+        say(f"Next: {home.command('report')}")
     raise typer.Exit(status)
 
 
@@ -70,7 +64,7 @@ def _result_json(sweep: "SweepFolder", result: "Final") -> dict[str, object]:
 
 def _print_results(results: list[tuple["SweepFolder", "Final"]], stderr: bool) -> None:
     """One table for each split and hiding rule, since figures from different ones cannot be compared."""
-    from harness.evaluation.names import MEASURES, VISITS
+    from harness.metric_names import MEASURES, VISITS
     from harness.reporting.tables import mean_and_deviation
 
     shown = [f"{measure}@20" for measure in MEASURES]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import run
+from harness.requests import DataRequest
 
 if TYPE_CHECKING:
     from harness.datasets.dataset import Counts
@@ -22,7 +23,7 @@ FINDINGS = {
 
 
 def prepare(
-    flags: opt.DataFlags,
+    request: DataRequest,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
@@ -31,7 +32,7 @@ def prepare(
     from harness.datasets.summary import summarise
     from harness.workspace.layout import Workspace
 
-    opened = open_dataset(flags.request(), Workspace(workspace).prepared)
+    opened = open_dataset(request, Workspace(workspace).prepared)
     data, summary = opened.dataset, summarise(opened.dataset)
     sizes = {"train": len(data.visible.train), "validation": len(data.visible.validation), "test": len(data.test)}
     published = opened.card.published.get(data.info.protocol)

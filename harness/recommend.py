@@ -9,6 +9,7 @@ from typer import Option
 from harness.console import options as opt
 from harness.console.output import print_json, say
 from harness.console.running import run
+from harness.requests import DataDir, Device, Threads
 from recommenders.errors import InputError
 
 
@@ -23,10 +24,10 @@ def recommend(
     ] = None,
     as_tested: Annotated[bool, Option("--as-tested", help="Know nothing of the test rows, as the final did.")] = False,
     mlflow_run: Annotated[str | None, Option(help="Take the winner from this sweep's run in MLflow.")] = None,
-    data_dir: opt.UnusedDataDir = None,
+    data_dir: DataDir = None,
     workspace: opt.Workspace = Path(),
-    device: opt.Device = "auto",
-    threads: opt.Threads = None,
+    device: Device = "auto",
+    threads: Threads = None,
     as_json: opt.Json = False,
 ) -> None:
     """Write each user's top items by a final's winner, under the ids of the data."""
@@ -42,7 +43,7 @@ def recommend(
     from harness.training.devices import choose_device, using_threads
     from harness.workspace.layout import Workspace
 
-    home, place = Workspace(workspace), choose_device(device)
+    home, place = Workspace(workspace, data_dir), choose_device(device)
     with using_threads(threads):
         winner = (
             tracked_winner(home, mlflow_run, place) if mlflow_run else workspace_winner(home, only.sweeps(home), place)

@@ -8,7 +8,7 @@ from typer import Option
 from harness.console import options as opt
 from harness.console.output import print_json
 from harness.console.running import run
-from harness.evaluation.names import metric_name
+from harness.metric_names import metric_name
 from recommenders.names import match_name
 
 FORMATS = {"markdown": "report.md", "csv": "table.csv", "latex": "table.tex", "html": "report.html"}

@@ -8,34 +8,29 @@ import typer
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import FAILED, run
+from harness.requests import DataRequest, Device, RuleRequest, Threads
 
 if TYPE_CHECKING:
     from harness.workspace.records import Run
 
 
 def train(
-    model: opt.Model,
-    data: opt.DataFlags,
+    model: Annotated[str, opt.MODEL],
+    data: DataRequest,
+    rules: RuleRequest,
     seed: Annotated[int, typer.Option(min=0, help="A sweep's trials use 0; a final's seeds count from 1.")] = 0,
     test: Annotated[bool, typer.Option("--test", help="Evaluate on test too. It goes into the ledger.")] = False,
     no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
     config: Annotated[Path | None, typer.Option(help="Replay a config file that a sweep or a final wrote.")] = None,
     trial: Annotated[str | None, typer.Option(help="Replay a trial: its number, or SWEEP:NUMBER.")] = None,
     overrides: opt.Set = None,
-    metric: opt.Metric = None,
-    max_epochs: opt.MaxEpochs = None,
-    patience: opt.Patience = None,
-    time_limit: opt.TimeLimit = None,
-    keep_seen: opt.KeepSeen = False,
-    precision: opt.Precision = None,
-    compile: opt.Compile = False,
+    preset: opt.Preset = None,
     workspace: opt.Workspace = Path(),
-    device: opt.Device = "auto",
-    threads: opt.Threads = None,
+    device: Device = "auto",
+    threads: Threads = None,
     as_json: opt.Json = False,
 ) -> None:
     """Train one model once, in this process, at its authors' settings unless told otherwise."""
-    changes = opt.rule_changes(metric, max_epochs, patience, time_limit, keep_seen, precision, compile)
     settings = opt.settings(overrides)
 
     import torch
@@ -47,9 +42,7 @@ def train(
 
     if threads:
         torch.set_num_threads(threads)
-    request = TrainRequest(
-        model, data.request(), seed, settings, changes, config, trial, test, tracking=not no_tracking
-    )
+    request = TrainRequest(model, data, seed, settings, rules, preset, config, trial, test, tracking=not no_tracking)
     try:
         result, folder = train_once(Workspace(workspace), request, choose_device(device), _print_epoch)
     except DivergedError as error:

@@ -1,9 +1,11 @@
 """The model interface."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
+from torch.optim import AdamW
 
 from recommenders.batches import BatchKind
 from recommenders.config import GradientConfig, ModelConfig
@@ -11,13 +13,13 @@ from recommenders.diffusion.config import ForwardConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.memory import require_memory
 from recommenders.scenarios import Scenario
-from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage
+from recommenders.stages import Objective, OnValidation, OptimiserKind, Pass, Scorer, Stage
 
 ConfigT = TypeVar("ConfigT", bound=ModelConfig)
 
 
 class Recommender(nn.Module, Generic[ConfigT]):
-    """Says what to optimise and how to score. It owns no loop, optimiser or seed.
+    """Says what to optimise and how to score. It owns no loop and no seed.
 
     A simple model sets ``config_class``, ``scenarios`` and ``batches``, and writes ``loss`` and ``score``. A harder one
     overrides ``stages``. The constructor runs with the data's device as the default; anywhere else, name the device of
@@ -27,6 +29,7 @@ class Recommender(nn.Module, Generic[ConfigT]):
     config_class: ClassVar[type[ModelConfig]]
     scenarios: ClassVar[tuple[Scenario, ...]]
     batches: ClassVar[BatchKind]
+    optimiser: ClassVar[OptimiserKind] = staticmethod(partial(AdamW, fused=True))
     version: ClassVar[int] = 1  # raise it when results change, so that old and new trials are not mixed
     deterministic: ClassVar[bool] = False  # the seed makes no difference, so one run is enough
     personalised: ClassVar[bool] = True

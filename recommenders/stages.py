@@ -8,17 +8,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from recommenders.batches import BatchKind
 from recommenders.inputs import Queries
 
 Scorer = Callable[[Queries], Tensor]
+# A class of torch.optim, or a partial of one. It gets the parameters, ``lr``, and ``weight_decay`` if it takes that.
+OptimiserKind = Callable[..., Optimizer]
 SCORING = "scoring"  # in Recommender.affects: the setting changes nothing that is trained
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss, and the parameters that an AdamW of its own moves to lower it."""
+    """A loss, and the parameters that an optimiser of its own moves to lower it."""
 
     name: str
     loss: Callable[[Any], Tensor]
@@ -28,6 +31,7 @@ class Objective:
     clip_norm: float | None = None
     lr_factor: Callable[[int], float] | None = None  # of the number of updates made so far
     l2: float = 0.0  # adds l2 times the parameters' squared norm to what is lowered, but not to the loss that is logged
+    optimiser: OptimiserKind | None = None  # the model's ``optimiser`` by default
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.analysis.studies import STUDIES, WITHOUT_VALUES, Curve, PanelPlan, Reading, StudyRequest
-from harness.analysis.study_runs import StudyRuns
+from harness.analysis.study_runs import run_changes
 from harness.analysis.tuned_model import Change, TunedModel, tuned_trial
-from harness.datasets.store import reopen
+from harness.execution.queue import Observer
 from harness.execution.ray.cluster import Cluster
-from harness.execution.recording import Observer
-from harness.experiments.lookup import by_model
+from harness.experiments.lookup import by_model, sweep_dataset
 from harness.reporting.documents import write_study
 from harness.reporting.tables import number
 from harness.tracking.mirror import MlflowMirror
@@ -31,13 +30,14 @@ class StudyOutcome:
 def tuned_models(workspace: Workspace, sweeps: Sequence[SweepFolder], seeds: int) -> list[TunedModel]:
     chosen = [tuned_trial(group) for group in by_model(sweeps)]
     titles = model_titles([trial.setup.model for _, trial in chosen])
-    dataset = reopen(workspace.prepared / chosen[0][0].record.prepared)
+    dataset = sweep_dataset(workspace, chosen[0][0])
     return [TunedModel(sweep, trial, titles[trial.setup.model], dataset, seeds) for sweep, trial in chosen]
 
 
 def run_studies(
     workspace: Workspace, names: Sequence[str], request: StudyRequest, cluster: Cluster, observe: Observer
 ) -> Iterator[StudyOutcome]:
+    """Do the runs that the studies with these ``names`` still lack, and yield each study once its files are written."""
     if request.values and (len(names) > 1 or names[0] in WITHOUT_VALUES):
         raise InputError(
             f"--values goes with one of these studies: {', '.join(n for n in STUDIES if n not in WITHOUT_VALUES)}."
@@ -47,21 +47,18 @@ def run_studies(
             raise InputError(
                 f"{tuned.title} has no {request.metric}. One of your own is computed where it is tuned for."
             )
-        with tuned.sweep.locked():  # one that is in use is refused now, not hours later
-            pass
+        tuned.sweep.require_free()
     plans = {name: list(STUDIES[name](request)) for name in names}
     everything = [plan for study in plans.values() for plan in study]
-    storage, batches = cluster.request.storage, []
+    together, alone = [], []
     for tuned in request.models:
         wanted = [(change, seed) for change in _changes(everything, tuned) for seed in tuned.seeds(change)]
-        batches.append(StudyRuns(workspace, tuned, [pair for pair in wanted if not pair[0].timed_on], observe))
-        batches += [StudyRuns(workspace, tuned, [pair], observe) for pair in wanted if pair[0].timed_on]
-    timed = [batch for batch in batches if any(change.timed_on for change, _ in batch.wanted)]
-    cluster.run(batch.work(storage, cluster.resources) for batch in batches if batch not in timed)
-    for batch in timed:  # alone, and on a worker of its own, whose peak memory is then this run's
-        cluster.run([batch.work(storage, cluster.resources)])
+        together.append(run_changes(workspace, tuned, [one for one in wanted if not one[0].timed_on], cluster, observe))
+        alone += [[run_changes(workspace, tuned, [one], cluster, observe)] for one in wanted if one[0].timed_on]
+    # A timed run has the machine to itself, and a fresh worker, whose peak memory is then this run's.
+    failures = [cause for workflows in (together, *alone) for causes in cluster.run(workflows) for cause in causes]
     for name, study in plans.items():
-        yield _conclude(workspace, name, study, request, [cause for batch in batches for cause in batch.failures])
+        yield _conclude(workspace, name, study, request, failures)
 
 
 def _changes(plans: Sequence[PanelPlan], tuned: TunedModel) -> list[Change]:

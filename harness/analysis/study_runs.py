@@ -1,92 +1,65 @@
 """Trains and tests the runs that a study needs of one tuned model. They are kept with its sweep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from functools import partial
+
+import torch
 
 from harness.analysis.tuned_model import Change, TunedModel
-from harness.datasets.dataset import SearchData
 from harness.evaluation.holdouts import validation_holdout
 from harness.evaluation.ranking import DivergedError
-from harness.execution.agenda import Work
-from harness.execution.jobs import Job
-from harness.execution.queue import FixedQueue
-from harness.execution.recording import Observer, Recorder
-from harness.execution.resources import Resources
+from harness.execution.queue import Entry, Observer, RunQueue, Workflow
+from harness.execution.ray.cluster import Cluster
 from harness.experiments.test_set import evaluate_on_test
-from harness.tracking.mirror import MlflowMirror
-from harness.training.devices import describe_device, using_threads
+from harness.experiments.working import working_on
+from harness.training.devices import describe_device
 from harness.training.rescoring import timed_validation
 from harness.training.runs import failure_cause, trained_model
-from harness.workspace.layout import RunFolder, Workspace
-from harness.workspace.stores import Store
+from harness.workspace.layout import Workspace
 
 
-class StudyQueue(FixedQueue):
-    def __init__(
-        self, recorder: Recorder, store: Store, tuned: TunedModel, wanted: Sequence[tuple[Change, int]]
-    ) -> None:
-        super().__init__(recorder, store, tuned.dataset.visible)
-        self.tuned = tuned
-        self.share_stages = not any(change.timed_on for change, _ in wanted)
-        self.changes = {tuned.folder(change.trained, seed): change.trained for change, seed in wanted}
-        rescored = {
-            tuned.folder(change.trained, seed)
-            for change, seed in wanted
-            if change.scoring and not tuned.folder(change, seed).has_test()
-        }
-        for folder, seed in {tuned.folder(change.trained, seed): seed for change, seed in wanted}.items():
-            self.want(folder, tuned.new_run(self.changes[folder], seed), need_weights=folder in rescored)
+def run_changes(
+    workspace: Workspace, tuned: TunedModel, wanted: Sequence[tuple[Change, int]], cluster: Cluster, observe: Observer
+) -> Workflow[list[str]]:
+    """Run each ``wanted`` change under its seed, and return a sentence for each that fails."""
+    lacking = [(change, seed) for change, seed in wanted if not (change.timed_on or tuned.is_tested(change, seed))]
+    with working_on(workspace, tuned.sweep, cluster, observe) as (destination, mirror):
+        queue = RunQueue(destination, share_stages=not any(change.timed_on for change, _ in wanted))
+        trainings = {tuned.folder(change.trained, seed): (change.trained, seed) for change, seed in wanted}
+        to_test = {tuned.folder(change.trained, seed) for change, seed in lacking}
+        for folder, pair in trainings.items():
+            queue.want(folder, tuned.new_run(*pair), partial(tuned.search_data, *pair), need_weights=folder in to_test)
+        yield from queue.train()
+        failures = []
+        for change, seed in wanted:
+            trained = queue.entries[tuned.folder(change.trained, seed)]
+            cause = trained.run.cause
+            if not cause and (change, seed) in lacking:
+                try:
+                    with cluster.spare_device() as device:
+                        _test(workspace, tuned, change, trained, device)
+                except DivergedError as error:
+                    cause = failure_cause(error)
+            if cause:
+                failures.append(f"{tuned.title}, {change.name or 'as tuned'}, seed {seed} failed: {cause}")
+            elif run := tuned.folder(change, seed).load():
+                mirror.copy_run(run)
+        for folder, (change, _) in trainings.items():
+            if change.name and folder.has_test():
+                folder.weights.unlink(missing_ok=True)
+    return failures
 
-    def data(self, job: Job) -> SearchData:
-        return self.tuned.data(self.changes[RunFolder(self.sweep.path / job.folder)], job.run.seed).visible
 
-
-@dataclass
-class StudyRuns:
-    workspace: Workspace
-    tuned: TunedModel
-    wanted: Sequence[tuple[Change, int]]  # with a seed
-    observe: Observer
-    failures: list[str] = field(default_factory=list)
-
-    def work(self, storage: str | None, resources: Resources) -> Work:
-        tuned, sweep = self.tuned, self.tuned.sweep
-        with sweep.locked(), MlflowMirror(self.workspace, sweep.record.spec.setup, sweep) as mirror:
-            recorder = Recorder(sweep, mirror, "seed", self.observe)
-            plan = StudyQueue(recorder, sweep.store(storage), tuned, self.wanted)
-            if plan.waiting:
-                with recorder.recording():
-                    yield plan
-            for change, seed in self.wanted:
-                folder = tuned.folder(change, seed)
-                run = recorder.runs[tuned.folder(change.trained, seed)]
-                cause = run.cause
-                if not (cause or change.timed_on or folder.has_test()):
-                    try:
-                        with using_threads(resources.threads):
-                            self._test(change, seed, recorder, resources)
-                    except DivergedError as error:
-                        cause = failure_cause(error)
-                if cause:
-                    self.failures.append(f"{tuned.title}, {change.name or 'as chosen'}, seed {seed} failed: {cause}")
-                elif change.scoring and (rescored := folder.load()):
-                    mirror.copy_run(rescored, "study")
-            for folder, change in plan.changes.items():
-                if change.name and folder.has_test():
-                    folder.weights.unlink(missing_ok=True)
-
-    def _test(self, change: Change, seed: int, recorder: Recorder, resources: Resources) -> None:
-        tuned, device = self.tuned, resources.local_device
-        source, dataset = tuned.folder(change.trained, seed), tuned.data(change, seed)
-        trained = recorder.runs[source]
-        if not change.scoring:
-            evaluate_on_test(self.workspace, source, trained, dataset, device)
-            recorder.mirror.copy_run(trained, "seed")
-            return
-        run, rules = tuned.new_run(change, seed), trained.setup.rules
-        model = trained_model(run, run.config | run.variants[0], source.weights, dataset.visible, device)
-        validation = validation_holdout(dataset.visible, rules.hide_seen, device)
-        run.scored = [timed_validation(model, run.variants[0], validation, seed, rules.metric)]
-        run.curve = [epoch.model_copy(update={"shared": True}) for epoch in trained.curve]
-        run.state, run.environment = "complete", run.environment | describe_device(device)
-        evaluate_on_test(self.workspace, tuned.folder(change, seed), run, dataset, device, model)
+def _test(workspace: Workspace, tuned: TunedModel, change: Change, trained: Entry, device: torch.device) -> None:
+    seed, rules = trained.run.seed, trained.run.setup.rules
+    dataset = tuned.data(change, seed)
+    if not change.scoring:
+        evaluate_on_test(workspace, trained.folder, trained.run, dataset, device)
+        return
+    run = tuned.new_run(change, seed)
+    model = trained_model(run, run.config | run.variants[0], trained.folder.weights, dataset.visible, device)
+    validation = validation_holdout(dataset.visible, rules.hide_seen, device)
+    run.scored = [timed_validation(model, run.variants[0], validation, seed, rules.metric)]
+    run.curve = [epoch.model_copy(update={"shared": True}) for epoch in trained.run.curve]
+    run.state, run.environment = "complete", trained.run.environment | describe_device(device)
+    evaluate_on_test(workspace, tuned.folder(change, seed), run, dataset, device, model)

@@ -7,11 +7,11 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from harness.datasets.dataset import Dataset
+from harness.datasets.dataset import Dataset, SearchData
 from harness.datasets.perturbation import add_rows, remove_rows
 from harness.experiments.finals import seed_run, seeds_of
 from harness.workspace.layout import RunFolder, SweepFolder, best_final
-from harness.workspace.records import Run, Settings, deciding_metric, ranked
+from harness.workspace.records import EVALUATION_RULES, Run, Settings, deciding_metric, ranked
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.registry import model_class
@@ -60,7 +60,8 @@ class TunedModel:
 
     @cached_property
     def config(self) -> Settings:
-        return self.trial.scored_config
+        stored = self.trial.scored_config
+        return model_class(self.trial.setup.model).config_class.from_stored(stored).model_dump(mode="json")
 
     def seeds(self, change: Change) -> list[int]:
         """A deterministic model still meets another damage under each seed."""
@@ -75,14 +76,23 @@ class TunedModel:
     def data(self, change: Change, seed: int) -> Dataset:
         return DAMAGES[change.damage[0]](self.dataset, change.damage[1], seed) if change.damage else self.dataset
 
+    def search_data(self, change: Change, seed: int) -> SearchData:
+        return self.data(change, seed).visible
+
+    def is_tested(self, change: Change, seed: int) -> bool:
+        """A final's own seeds need their lists too, which some studies read."""
+        folder = self.folder(change, seed)
+        run = folder.load()
+        return bool(run and run.test and run.evaluation == EVALUATION_RULES and (change.name or folder.has_test()))
+
     def with_settings(self, settings: Settings, start: Change | None = None) -> Change:
-        """Retraining only where a setting needs it. Raises InputError if the model refuses them."""
+        """The change that lays ``settings`` over ``start``, and retrains only if one of them needs it."""
         kind, before = model_class(self.trial.setup.model), (start or Change()).training
         config = kind.config_class.from_layers(self.config, before, settings).model_dump(mode="json")
         typed = {name: config[name] for name in settings}
         if all(kind.affects.get(name) == SCORING for name in settings):
             return Change(before, typed)
-        kind.config_class.from_layers(self.trial.config, before, typed)  # what early stopping will watch
+        kind.config_class.from_stored(self.trial.config, before, typed)  # what early stopping will watch
         return Change({} if config == self.config else before | typed)
 
     def new_run(self, change: Change, seed: int) -> Run:

@@ -1,10 +1,8 @@
 """Results go to standard output and progress to standard error. Nothing printed is read as markup."""
 
 import json
-import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -37,8 +35,3 @@ def table(title: str | None, header: Sequence[str], rows: Iterable[Sequence[obje
 
 def percent(fraction: float | None) -> str:
     return "" if fraction is None else f"{100 * fraction:.2f}"
-
-
-def command_line(name: str, workspace: Path, *arguments: str) -> str:
-    place = [] if workspace.resolve() == Path.cwd() else ["--workspace", str(workspace)]
-    return shlex.join(["python", "-m", f"harness.{name}", *arguments, *place])

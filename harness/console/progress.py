@@ -3,7 +3,7 @@
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.live import Live
@@ -11,6 +11,7 @@ from rich.table import Table
 
 from harness.console.output import console, percent, say, table
 from harness.durations import duration
+from harness.execution.queue import Observer, RunQueue
 from harness.reporting.tables import setting
 from harness.workspace.records import Run
 
@@ -57,39 +58,36 @@ def _projected_seconds(run: Run) -> float:
     return max(run.seconds, min(run.seconds / run.epochs * epochs, rules.time_limit or float("inf")))
 
 
-def announcing(outlook: Callable[[Sequence[Run]], str] | None = None) -> Callable[[Sequence[Run], Run], None]:
-    """The function to call whenever a run changes, for a line when it ends and now and then before."""
+def outlook(queue: RunQueue, slots: int) -> str:
+    done, left = sum(run.finished for run in queue.runs), seconds_left(queue.runs, queue.total, slots)
+    return f"{done} of {queue.total} done" + (f", about {duration(left)} left" if left else "")
+
+
+def announcing(slots: int) -> Observer:
+    """An observer that prints a line when a run ends, and now and then before. ``slots`` runs train at a time."""
     last_line = time.monotonic()
 
-    def observe(runs: Sequence[Run], run: Run) -> None:
+    def observe(queue: RunQueue, run: Run) -> None:
         nonlocal last_line
         if run.finished or (run.curve and time.monotonic() - last_line >= QUIET_SECONDS):
             last_line = time.monotonic()
-            name = (
-                f"{_task(run)}, trial {run.trial}"
-                + f" seed {run.seed}" * bool(run.seed)
-                + f", {run.change}" * bool(run.change)
-            )
+            name = f"trial {run.trial}" + f" seed {run.seed}" * bool(run.seed) + f", {run.change}" * bool(run.change)
             result = run.cause or f"best {run.setup.rules.metric} {percent(run.score) or '-'}%"
-            ahead = f" ({outlook(runs)})" if outlook else ""
-            say(f"{name}: {state_label(run)}, epoch {run.epochs}, {result}{ahead}", stderr=True)
+            state = f"{state_label(run)}, epoch {run.epochs}, {result}"
+            say(f"{_task(run)}, {name}: {state} ({outlook(queue, slots)})", stderr=True)
 
     return observe
 
 
 @contextmanager
-def watching(axes: Sequence[str], total: int, slots: int) -> Iterator[Callable[[Sequence[Run], Run], None]]:
-    """The same, with a live table in a terminal. ``total`` counts the runs that do not exist yet as well."""
+def watching(slots: int) -> Iterator[Observer]:
+    """Like ``announcing``, but with a live table in a terminal."""
 
-    def outlook(runs: Sequence[Run]) -> str:
-        done, count = sum(run.finished for run in runs), max(total, len(runs))
-        left = seconds_left(runs, count, slots)
-        return f"{done} of {count} done" + (f", about {duration(left)} left" if left else "")
-
-    def show(runs: Sequence[Run], run: Run) -> None:
-        shown = sorted(runs, key=lambda run: (run.state != "running", -(run.score or 0)))[:LIVE_ROWS]
+    def show(queue: RunQueue, run: Run) -> None:
+        shown = sorted(queue.runs, key=lambda run: (run.state != "running", -(run.score or 0)))[:LIVE_ROWS]
         shown.sort(key=lambda run: (run.trial, run.seed))
-        live.update(runs_table(shown, axes, f"{_task(run)}: {outlook(runs)}"), refresh=True)
+        axes = ["seed"] if run.seed else list(queue.sweep.record.spec.axes)
+        live.update(runs_table(shown, axes, f"{_task(run)}: {outlook(queue, slots)}"), refresh=True)
 
     with Live(console=console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield show if sys.stderr.isatty() else announcing(outlook)
+        yield show if sys.stderr.isatty() else announcing(slots)

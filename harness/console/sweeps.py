@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.console.output import command_line, console, percent, say, table
+from harness.console.output import console, percent, say, table
 from harness.console.progress import runs_table, state_label
 from harness.execution.resources import Resources
+from harness.experiments.resolving import ResolvedSweep
 from harness.reporting.sweep_diagnostics import edges, front, tradeoffs
 from harness.reporting.tables import setting
-from harness.workspace.layout import SweepFolder
-from harness.workspace.records import Axis, Range, Run, SweepSpec
+from harness.workspace.layout import Workspace
+from harness.workspace.records import Axis, Range, Run
 
 if TYPE_CHECKING:  # a dry run need not wait for MLflow
     from harness.experiments.sweep import SweepResult
@@ -26,7 +26,8 @@ STOP_MESSAGES = {
 }
 
 
-def print_plan(spec: SweepSpec, size: int | None, trials: int, sampler: str, resources: Resources) -> None:
+def print_plan(resolved: ResolvedSweep, resources: Resources) -> None:
+    spec, size = resolved.record.spec, resolved.space.size
     say(f"{spec.setup.model} on {spec.setup.data.label}")
     rows = (
         [name, _values(axis), spec.conditions.get(name, ""), "after training" if name in spec.scoring else "by trials"]
@@ -43,22 +44,23 @@ def print_plan(spec: SweepSpec, size: int | None, trials: int, sampler: str, res
         ways = math.prod(len(axis) for name in spec.scoring if isinstance(axis := spec.axes[name], list))
         say(f"Each is scored in up to {ways} ways.")
     grace = f" after {spec.grace} epochs" if spec.grace else ""
-    say(f"Trials: {trials}, {resources}. Sampler {sampler}, pruner {spec.pruner}{grace}.")
+    say(f"Trials: {resolved.trials}, {resources}. Sampler {resolved.options.sampler}, pruner {spec.pruner}{grace}.")
 
 
-def plan_json(spec: SweepSpec, size: int | None, trials: int, resources: Resources) -> dict[str, object]:
+def plan_json(resolved: ResolvedSweep, resources: Resources) -> dict[str, object]:
+    spec = resolved.record.spec
     shares = {"concurrency": resources.slots, "cpus": resources.cpus, "gpus": resources.gpus}
     return {
         "data": spec.setup.data.model_dump(),
         "space": spec.model_dump(exclude={"setup"}),
-        "size": size,
-        "budget": trials,
+        "size": resolved.space.size,
+        "budget": resolved.trials,
         "resources": shares | {"threads": resources.threads},
     }
 
 
-def print_result(result: "SweepResult", sweep: SweepFolder, workspace: Path, stderr: bool) -> None:
-    spec, metric = sweep.record.spec, sweep.record.spec.setup.rules.metric
+def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> None:
+    spec, metric = result.sweep.record.spec, result.sweep.record.spec.setup.rules.metric
     console(stderr).print(runs_table(result.trials, list(spec.axes)))
     if len(tradeoffs(result.trials)) > 1:
         say("Quality against the cost of inference: nothing cheaper scores as high as these.", stderr)
@@ -85,13 +87,13 @@ def print_result(result: "SweepResult", sweep: SweepFolder, workspace: Path, std
     if found := edges(spec, config):
         named = ", ".join(f"{axis}={config[axis]} ({end})" for axis, end in found.items())
         say(f"Warning: the best config is at or past the edge of its grid in {named}. --space widens it.", stderr=True)
-    say(f"Next: {command_line('final', workspace, '--seeds', '5')}", stderr)
+    say(f"Next: {workspace.command('final', '--seeds', '5')}", stderr)
 
 
-def result_json(result: "SweepResult", sweep: SweepFolder) -> dict[str, object]:
-    spec, best = sweep.record.spec, result.best
+def result_json(result: "SweepResult") -> dict[str, object]:
+    spec, best = result.sweep.record.spec, result.best
     return {
-        "sweep": sweep.path.name,
+        "sweep": result.sweep.path.name,
         "data": spec.setup.data.model_dump(),
         "trials": list(map(_trial_json, result.trials)),
         "best": best and _trial_json(best),

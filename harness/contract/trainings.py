@@ -12,9 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from harness.datasets.dataset import Dataset
-from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.evaluation.ranking import evaluate
+from harness.requests import DataRequest
 from harness.training.loop import Training
 from harness.training.models import build_model
 from harness.workspace.records import Metrics, Rules

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
 
@@ -15,29 +15,13 @@ from harness.datasets.readers.tables import is_table
 from harness.datasets.scenarios import choose_scenario, possible_scenarios
 from harness.datasets.sources import Files, find_source, obtain_files
 from harness.datasets.store import is_stored, reopen, store
+from harness.requests import DataRequest
 from harness.workspace.records import DataInfo, Protocol
 from recommenders.errors import InputError
 from recommenders.names import match_name
 from recommenders.scenarios import SCENARIOS, Scenario
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class DataRequest:
-    dataset: str
-    data_dir: Path | None = None
-    scenario: str | None = None
-    protocol: str | None = None
-    columns: str | None = None
-    date_format: str | None = None
-    target: str | None = None
-    split_seed: int = 0
-
-    def flags(self, info: DataInfo) -> list[str]:
-        """What asks for the dataset that this request gave, given the same data folder."""
-        given = asdict(self) | {"data_dir": None, "scenario": info.scenario, "protocol": info.protocol}
-        return [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value]
 
 
 @dataclass(frozen=True)

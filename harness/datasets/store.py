@@ -20,7 +20,7 @@ class Prepared(Record):
 
 
 def is_stored(folder: Path) -> bool:
-    return (folder / "dataset.json").exists()
+    return all(path.exists() for path in shareable_files(folder))
 
 
 def store(dataset: Dataset, folder: Path) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from harness.evaluation.names import CUTOFFS, METRICS
+from harness.metric_names import CUTOFFS, METRICS
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.inputs import Ranking

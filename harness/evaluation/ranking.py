@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harness.evaluation.holdouts import Holdout
 from harness.evaluation.metrics import own_metric, per_query_metrics
-from harness.evaluation.names import CUTOFFS, VISITS
+from harness.metric_names import CUTOFFS, VISITS
 from recommenders.inputs import Histories, Queries, Ranking
 from recommenders.layers.top import top_items
 from recommenders.stages import Scorer

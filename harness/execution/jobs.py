@@ -18,25 +18,37 @@ class Inputs(NamedTuple):
 
 class Job(BaseModel):
     run: Run
-    folder: str  # the run's own, below the sweep's
-    store: str  # its root
-    place: str  # where its files go, below that
+    store: str  # the root of the Store that has its files
+    place: str  # its own folder in that store
     keep_weights: bool
-    share_stages: bool
+    share_stages: bool = False
+    checkpoint_seconds: float | None = None  # None writes no checkpoint
 
 
 class JobEvent(BaseModel):
-    """The curve from ``position`` on, or one of the events below."""
+    """One step of a job: either new epochs, or one of the events at the end."""
 
-    position: int = 0
+    position: int = 0  # in the run's curve, of the first of these epochs
     epochs: list[Epoch] = []
-    scored: list[Scored] = []  # with the last epoch
-    peak_bytes: int | None = None  # likewise
+    scored: list[Scored] = []  # this and the next come with the last epoch
+    peak_bytes: int | None = None
     environment: dict[str, str] = {}
     warning: str | None = None
 
-    wants: str | None = None  # leave to train this shared stage; a job that is not stopped has it
-    failure: str | None = None  # the run's own fault
+    wants: str | None = None  # the key of a shared stage, which the job will train unless it is stopped now
+    failure: str | None = None  # the run has failed, through its own fault
     lost: str | None = None  # its worker died
     unfit: str | None = None  # the cluster is set up wrongly
     unsaved: str | None = None  # its weights could not be stored
+
+    @property
+    def ends_with_check(self) -> bool:
+        """Whether its latest epoch is of the last stage, and has a validation score."""
+        return bool(self.epochs and self.epochs[-1].final_stage and self.epochs[-1].validation)
+
+    def extend(self, run: Run) -> None:
+        """Add these epochs to ``run``. One that was resumed repeats the epochs since its checkpoint."""
+        run.curve[self.position :] = self.epochs
+        run.environment = run.environment | self.environment
+        if run.curve[-1].final_stage and run.curve[-1].stop:
+            run.state, run.scored, run.peak_bytes = "complete", self.scored, self.peak_bytes

@@ -1,176 +1,221 @@
-"""What sweeps, finals and studies have in common: a queue of runs, second tries, and turns at a shared stage."""
+"""The runs of a sweep, a final or a study while they train: their records, retries, and turns at a shared stage."""
 
 import logging
+import os
 import shutil
-from collections import Counter
+import time
+from collections.abc import Callable, Generator
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 from harness.datasets.dataset import SearchData
 from harness.execution.jobs import Job, JobEvent
-from harness.execution.recording import Recorder
 from harness.workspace.files import StorageError, replacing
-from harness.workspace.layout import RESUME, WEIGHTS, RunFolder
-from harness.workspace.records import Run
+from harness.workspace.layout import RESUME, WEIGHTS, RunFolder, SweepFolder
+from harness.workspace.records import EVALUATION_RULES, SAVE_SECONDS, Run
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
 
 MOST_LOSSES = 3  # of a run's worker, with no epoch gained in between
+RESERVE_BYTES = 4 * 2**20  # several times the record of a thousand epochs
+
+T = TypeVar("T")
+# Code that needs training done yields a queue, and goes on once the queue has ended. See Cluster.run.
+Workflow = Generator["RunQueue", None, T]
+Observer = Callable[["RunQueue", Run], None]  # called with a run that has changed
+
+
+class Destination(NamedTuple):
+    """Where a queue's results go."""
+
+    sweep: SweepFolder
+    store: Store
+    mirror: Callable[[Run], None]
+    observe: Observer
+
+
+@dataclass(eq=False)
+class Entry:
+    run: Run
+    folder: RunFolder
+    data: Callable[[], SearchData]
+    making: str | None = None  # the shared stage that it trains
+    needing: str | None = None  # the one that it waits for
+    losses: int = 0
+    furthest: int = 0  # the most epochs that it has had
+    saved_at: float = 0.0
 
 
 class RunQueue:
-    keep_weights = False
-    share_stages = False
+    """Runs that are known beforehand, and keep their weights. A sweep's subclass adds runs as it goes."""
 
-    def __init__(self, recorder: Recorder, store: Store, data: SearchData) -> None:
-        self.sweep = recorder.sweep
-        self.recorder = recorder
-        self.store = store
-        self._data = data
-        self.waiting: list[RunFolder] = []
-        self._running: set[RunFolder] = set()
-        self._training: dict[RunFolder, str] = {}  # the shared stage that a run is making
-        self._needing: dict[RunFolder, str] = {}  # the one that it waits for
-        self._losses: Counter[RunFolder] = Counter()
-        self._furthest: Counter[RunFolder] = Counter()
+    keep_weights = True
+
+    def __init__(self, destination: Destination, share_stages: bool = False) -> None:
+        self.sweep, self.store, self._mirror, self._observe = destination
+        self.share_stages = share_stages
+        self.entries: dict[RunFolder, Entry] = {}
+        self.waiting: list[Entry] = []
+        self.running: list[Entry] = []
         self._warned: set[str] = set()
 
-    def next_job(self) -> Job | None:
-        ready = (folder for folder in self.waiting if self._needing.get(folder) not in self._training.values())
-        folder = next(ready, None)
-        if folder is not None:
-            self.waiting.remove(folder)
-        elif len(self.waiting) < max(1, len(self._running)):  # more would only join those that wait for a stage
-            folder = self.new_run()
-        if folder is None:
-            return None
-        run = self.recorder.runs[folder]
-        run.state, run.cause = "running", None
-        self.recorder.save(folder)
-        self._running.add(folder)
-        self._needing.pop(folder, None)
-        return Job(
-            run=run,
-            folder=self._name(folder),
-            store=self.store.root,
-            place=self._place(folder),
-            keep_weights=self.keep_weights,
-            share_stages=self.share_stages,
-        )
+    @property
+    def runs(self) -> list[Run]:
+        return [entry.run for entry in self.entries.values()]
 
-    def data(self, job: Job) -> SearchData:
-        return self._data
+    @property
+    def total(self) -> int:
+        """How many runs it will have."""
+        return len(self.entries)
 
-    def on_event(self, job: Job, report: JobEvent) -> bool:
-        folder = RunFolder(self.sweep.path / job.folder)
-        run = self.recorder.runs[folder]
-        if report.unfit:
-            raise InputError(report.unfit)
-        if report.unsaved:
-            raise StorageError(report.unsaved)
-        if report.warning and report.warning not in self._warned:
-            self._warned.add(report.warning)
-            log.warning("%s", report.warning)
+    def want(self, folder: RunFolder, fresh: Run, data: Callable[[], SearchData], need_weights: bool = False) -> None:
+        """Take up the run in ``folder``, or start ``fresh`` there if that has failed or has no result left."""
+        run = folder.load()
+        tested = run and run.test and run.evaluation == EVALUATION_RULES and not need_weights
+        if run and (run.state == "failed" or (run.finished and not (tested or folder.weights.exists()))):
+            self.tidy(Entry(run, folder, data))
+            run = None
+        entry = self.adopt(folder, run or fresh, data, recorded=run is not None)
+        if not entry.run.finished:
+            self.waiting.append(entry)
 
-        if report.wants:
-            return self._take_turn(folder, report.wants)
-        if report.lost:
-            self._losses[folder] += 1
-            if self._losses[folder] < MOST_LOSSES:
-                log.warning("Trial %s lost its worker, and goes on from its last checkpoint.", run.trial)
-                return self._put_back(folder)
-            run.state = "failed"
-            run.cause = f"its worker was lost {MOST_LOSSES} times, perhaps for lack of memory ({report.lost})"
-        elif report.failure:
-            run.state, run.cause = "failed", report.failure
-        else:
-            self._extend(folder, run, report)
-        if run.finished or report.position == 0:
-            self.recorder.save(folder)
-        else:
-            self.recorder.save_if_due(folder)
+    def adopt(self, folder: RunFolder, run: Run, data: Callable[[], SearchData], recorded: bool) -> Entry:
+        """Add a run that is not in progress: a new one, or one that an earlier command ``recorded``."""
+        entry = self.entries[folder] = Entry(run, folder, data)
+        if run.state == "running":
+            run.state = "interrupted"
+            if recorded:
+                folder.save(run)
+        if recorded:
+            self._mirror(run)
         if run.finished:
-            self._running.discard(folder)
-            self._training.pop(folder, None)
-            self.on_finish(run)
-            self.tidy(folder)
-        return not run.finished
+            self.tidy(entry)
+        return entry
 
-    def new_run(self) -> RunFolder | None:
-        """Add a run to the recorder, if the plan has room for one more."""
-        return None
+    def train(self) -> Workflow[None]:
+        """Have the runs trained. However that ends, no record is left as running."""
+        if not self.has_work():
+            return
+        try:
+            with suppress(OSError):  # a disk that is full already will say so at the first record
+                self.sweep.reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros might be compressed
+            yield self
+        finally:
+            self.sweep.reserve.unlink(missing_ok=True)
+            for entry in self.running:
+                entry.run.state = entry.run.state if entry.run.finished else "interrupted"
+                with suppress(OSError):  # the next command sees from the lock that nothing runs
+                    self.save(entry)
 
-    def should_prune(self, run: Run) -> bool:
-        """Called after each check of the last stage that does not end it."""
-        return False
-
-    def on_finish(self, run: Run) -> None:
-        """Called once the run's record is safe."""
+    def has_work(self) -> bool:
+        """Whether a run has yet to start, or to go on."""
+        return bool(self.waiting)
 
     def out_of_time(self) -> bool:
         return False
 
-    def tidy(self, folder: RunFolder) -> None:
+    def start_next(self) -> Entry | None:
+        """Mark a run as running, if one can start now."""
+        making = {entry.making for entry in self.entries.values()} - {None}
+        entry = next((entry for entry in self.waiting if entry.needing not in making), None)
+        if entry is not None:
+            self.waiting.remove(entry)
+            self.running.append(entry)
+            entry.run.state, entry.run.cause, entry.needing = "running", None, None
+            self.save(entry)
+        return entry
+
+    def job(self, entry: Entry, checkpoint_seconds: float | None) -> Job:
+        return Job(
+            run=entry.run,
+            store=self.store.root,
+            place=self._place(entry),
+            keep_weights=self.keep_weights,
+            share_stages=self.share_stages,
+            checkpoint_seconds=checkpoint_seconds,
+        )
+
+    def receive(self, entry: Entry, event: JobEvent) -> None:
+        """Bring the entry's run up to date, in memory. Its job goes on if the run is still ``running`` afterwards."""
+        run = entry.run
+        if event.unfit:
+            raise InputError(event.unfit)
+        if event.unsaved:
+            raise StorageError(event.unsaved)
+        if event.warning and event.warning not in self._warned:
+            self._warned.add(event.warning)
+            log.warning("%s", event.warning)
+        if event.wants:
+            entry.making = None
+            if any(other.making == event.wants for other in self.entries.values()):
+                run.state, entry.needing = "interrupted", event.wants
+            else:
+                entry.making = event.wants
+        elif event.lost:  # it keeps its turn at a shared stage, since its checkpoint has the work so far
+            run.state, entry.losses = "interrupted", entry.losses + 1
+            if entry.losses < MOST_LOSSES:
+                log.warning("Trial %s lost its worker, and goes on from its last checkpoint.", run.trial)
+            else:
+                run.state = "failed"
+                run.cause = f"its worker was lost {MOST_LOSSES} times, perhaps for lack of memory ({event.lost})"
+        elif event.failure:
+            run.state, run.cause = "failed", event.failure
+        else:
+            event.extend(run)
+            if run.epochs > entry.furthest:
+                entry.furthest, entry.losses = run.epochs, 0
+            if run.curve[-1].stop:
+                entry.making = None
+            if event.position == 0:
+                entry.saved_at = 0
+
+    def decide(self, entry: Entry) -> None:
+        """Called after each check of a run's last stage that does not end it. A subclass may stop the run here."""
+
+    def record(self, entry: Entry) -> None:
+        """Write the run's record if it is due, and free its place if its job has ended."""
+        run = entry.run
+        if run.state == "complete" and self.keep_weights and self._stores_elsewhere:
+            with (
+                self.store.reading(f"{self._place(entry)}/{WEIGHTS}") as there,
+                replacing(entry.folder.weights) as here,
+            ):
+                shutil.copyfile(there, here)
+        if run.state != "running" or time.monotonic() - entry.saved_at >= SAVE_SECONDS:
+            self.save(entry)
+        if run.state != "running":
+            self.running.remove(entry)
+        if run.state == "interrupted":
+            self.waiting.append(entry)
+        if run.finished:
+            entry.making = None
+            self.tidy(entry)
+
+    def save(self, entry: Entry) -> None:
+        try:
+            entry.folder.save(entry.run)
+        except OSError:  # the command must stop, but the reserve makes room for this result first
+            self.sweep.reserve.unlink(missing_ok=True)
+            entry.folder.save(entry.run)
+            raise
+        entry.saved_at = time.monotonic()
+        self._mirror(entry.run)
+        self._observe(self, entry.run)
+
+    def tidy(self, entry: Entry) -> None:
         """Delete what a finished run has in the store. Its weights, if it keeps any, are in the workspace by now."""
-        place = self._place(folder)
+        place = self._place(entry)
         with suppress(OSError):  # the next command tries again
-            self.store.delete(place if self._elsewhere else f"{place}/{RESUME}")
+            self.store.delete(place if self._stores_elsewhere else f"{place}/{RESUME}")
 
     @property
-    def _elsewhere(self) -> bool:
+    def _stores_elsewhere(self) -> bool:
         return self.store.root != str(self.sweep.path)
 
-    def _place(self, folder: RunFolder) -> str:
-        """Two copies of a workspace may use one storage, and have different trials under one number."""
-        return f"runs/{self.recorder.runs[folder].key}" if self._elsewhere else self._name(folder)
-
-    def _name(self, folder: RunFolder) -> str:
-        return folder.path.relative_to(self.sweep.path).as_posix()
-
-    def _extend(self, folder: RunFolder, run: Run, report: JobEvent) -> None:
-        run.curve[report.position :] = report.epochs  # a resumed run repeats the epochs since its checkpoint
-        run.environment = run.environment | report.environment
-        if run.epochs > self._furthest[folder]:
-            self._furthest[folder], self._losses[folder] = run.epochs, 0
-        last = run.curve[-1]
-        if last.stop:
-            self._training.pop(folder, None)
-        if last.final_stage and last.stop:
-            if self.keep_weights and self._elsewhere:
-                with self.store.reading(f"{self._place(folder)}/{WEIGHTS}") as there, replacing(folder.weights) as here:
-                    shutil.copyfile(there, here)
-            run.state, run.scored, run.peak_bytes = "complete", report.scored, report.peak_bytes
-        elif last.final_stage and last.validation and self.should_prune(run):
-            run.state = "pruned"
-
-    def _take_turn(self, folder: RunFolder, stage: str) -> bool:
-        self._training.pop(folder, None)
-        if stage in self._training.values():
-            self._needing[folder] = stage
-            return self._put_back(folder)
-        self._training[folder] = stage
-        return True
-
-    def _put_back(self, folder: RunFolder) -> bool:
-        """It keeps its turn at a shared stage, since its checkpoint has the work so far."""
-        self._running.discard(folder)
-        self.waiting.append(folder)
-        return False
-
-
-class FixedQueue(RunQueue):
-    """Runs that are known beforehand, and keep their weights. One that failed before is tried again."""
-
-    keep_weights = True
-
-    def want(self, folder: RunFolder, fresh: Run, need_weights: bool = False) -> None:
-        run = recorded = folder.load()
-        tested = folder.has_test() and not need_weights
-        if not run or run.state == "failed" or (run.finished and not (tested or folder.weights.exists())):
-            run = fresh
-        self.recorder.adopt(folder, run, run is recorded)
-        if run.finished or (recorded and run is not recorded):
-            self.tidy(folder)
-        if not run.finished:
-            self.waiting.append(folder)
+    def _place(self, entry: Entry) -> str:
+        if self._stores_elsewhere:  # copies of a workspace may share it, and have different trials under one number
+            return f"runs/{entry.run.key}"
+        return entry.folder.path.relative_to(self.sweep.path).as_posix()

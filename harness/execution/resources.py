@@ -7,24 +7,12 @@ from dataclasses import dataclass
 import joblib
 import torch
 
-from harness.search.choices import CHECKPOINT_SECONDS
+from harness.requests import Machine
 from recommenders.errors import InputError
 
 # With more at once, most of a 30-trial sweep would be chosen before TPE had a result to learn from.
 DEFAULT_CPU_SLOTS = 4
 ROUNDING = 1e-9
-
-
-@dataclass(frozen=True)
-class ResourceRequest:
-    device: str = "auto"
-    threads: int | None = None
-    cpus_per_trial: float | None = None
-    gpus_per_trial: float | None = None
-    concurrency: int | None = None
-    address: str | None = None
-    storage: str | None = None
-    checkpoint_seconds: float = CHECKPOINT_SECONDS
 
 
 @dataclass(frozen=True)
@@ -45,7 +33,6 @@ class Resources:
     gpus: float
     threads: int
     needs_cuda: bool = False
-    checkpoint_seconds: float = CHECKPOINT_SECONDS
 
     @property
     def local_device(self) -> torch.device:
@@ -74,7 +61,7 @@ def this_machine() -> Node:
     return Node(joblib.cpu_count(), torch.cuda.device_count())
 
 
-def plan_resources(request: ResourceRequest, nodes: Sequence[Node]) -> Resources:
+def plan_resources(request: Machine, nodes: Sequence[Node]) -> Resources:
     """By default one trial for each GPU or, without any, four; and the CPUs shared out among them."""
     gpus = _gpus_per_trial(request, nodes)
     cpus = request.threads if request.cpus_per_trial is None else request.cpus_per_trial
@@ -93,10 +80,10 @@ def plan_resources(request: ResourceRequest, nodes: Sequence[Node]) -> Resources
     if gpus > 1:
         raise InputError(f"A trial trains on one GPU, so --gpus-per-trial {gpus:g} would leave some idle.")
     threads = request.threads or math.ceil(cpus)
-    return Resources(slots, cpus, gpus, threads, request.device.casefold() == "cuda", request.checkpoint_seconds)
+    return Resources(slots, cpus, gpus, threads, request.device.casefold() == "cuda")
 
 
-def _gpus_per_trial(request: ResourceRequest, nodes: Sequence[Node]) -> float:
+def _gpus_per_trial(request: Machine, nodes: Sequence[Node]) -> float:
     device, given = request.device.casefold(), request.gpus_per_trial
     if device.startswith("cuda:"):
         raise InputError("Ray gives each trial its GPU. Use --device cuda, and CUDA_VISIBLE_DEVICES to choose which.")
@@ -111,7 +98,7 @@ def _gpus_per_trial(request: ResourceRequest, nodes: Sequence[Node]) -> float:
     return given
 
 
-def _require_room(request: ResourceRequest, nodes: Sequence[Node], slots: int, cpus: float, gpus: float) -> None:
+def _require_room(request: Machine, nodes: Sequence[Node], slots: int, cpus: float, gpus: float) -> None:
     where = "the cluster" if request.address else "this machine"
     advice = " With --concurrency, the command waits for the cluster to grow." if request.address else ""
     most_cpus = max(node.cpus for node in nodes)

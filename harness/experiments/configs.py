@@ -7,7 +7,7 @@ import yaml
 from pydantic import Field, field_validator
 
 from harness.declarations import Declaration
-from harness.evaluation.names import metric_name
+from harness.metric_names import metric_name
 from harness.workspace.files import replacing
 from harness.workspace.records import Rules, Run, Settings
 

@@ -2,28 +2,24 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from harness.datasets.dataset import Dataset, SearchData
-from harness.datasets.store import reopen
 from harness.evaluation.ranking import CollapsedError
-from harness.execution.agenda import Work
-from harness.execution.queue import FixedQueue
+from harness.execution.queue import Destination, Entry, Observer, RunQueue, Workflow
 from harness.execution.ray.cluster import Cluster
-from harness.execution.recording import Observer, Recorder
-from harness.execution.resources import Resources
 from harness.experiments.configs import write_config
-from harness.experiments.setups import new_run
+from harness.experiments.lookup import sweep_dataset
 from harness.experiments.test_set import evaluate_on_test, validate_again
+from harness.experiments.working import working_on
+from harness.requests import FinalRequest
 from harness.tracking.mirror import MlflowMirror
-from harness.training.devices import using_threads
 from harness.training.runs import failure_cause, trained_model
-from harness.workspace.layout import RunFolder, SweepFolder, Workspace
+from harness.workspace.layout import SweepFolder, Workspace
 from harness.workspace.records import EVALUATION_RULES, Final, Finalist, Metrics, Run, SeedStats, ranked
-from harness.workspace.stores import Store
 from recommenders.registry import model_class
 
 log = logging.getLogger(__name__)
@@ -31,62 +27,62 @@ log = logging.getLogger(__name__)
 UNLIMITED_EPOCHS = 1_000_000
 
 
+@dataclass(frozen=True)
+class FinalOutcome:
+    """If every finalist loses a seed, there is both a failure and a final from the other seeds."""
+
+    sweep: SweepFolder
+    final: Final | None
+    failure: str | None
+
+
 def seeds_of(model: str, count: int) -> list[int]:
     return [1] if model_class(model).deterministic else list(range(1, count + 1))
 
 
 def seed_run(trial: Run, seed: int, unlimited: bool = False) -> Run:
-    """The sweep's choice of scoring settings stands: a seed does not choose again."""
-    setup = trial.setup
+    """``trial`` again under another seed. It keeps the scoring settings that the sweep chose."""
+    setup, variants = trial.setup.model_copy(), [trial.chosen.settings] if trial.chosen else []
     if unlimited:
-        rules = setup.rules.model_copy(update={"max_epochs": UNLIMITED_EPOCHS, "time_limit": None})
-        setup = setup.model_copy(update={"rules": rules})
-    return new_run(setup, trial.config, seed, trial.trial, [trial.chosen.settings] if trial.chosen else [])
+        setup.rules = setup.rules.model_copy(update={"max_epochs": UNLIMITED_EPOCHS, "time_limit": None})
+    return Run(setup=setup, config=trial.config, variants=variants, seed=seed, trial=trial.trial)
 
 
-class FinalQueue(FixedQueue):
-    """The seeds that the finalists still lack."""
+class FinalQueue(RunQueue):
+    """The seeds of the finalists."""
 
-    def __init__(
-        self, recorder: Recorder, store: Store, data: SearchData, top: int, seeds: int, until_converged: bool = False
-    ) -> None:
-        super().__init__(recorder, store, data)
-        model, trials = self.sweep.record.spec.setup.model, self.sweep.trials()
-        for trial in trials:  # in case MLflow missed the end of the sweep
-            trial.state = "interrupted" if trial.state == "running" else trial.state
-            recorder.mirror.copy_run(trial, "trial")
-        self.deterministic, self.seeds = model_class(model).deterministic, seeds_of(model, seeds)
-        self.finalists = {trial.trial or 0: trial for trial in ranked(trials)[:top]}
-        self.folders: dict[tuple[int, int], RunFolder] = {}
+    def __init__(self, destination: Destination, data: SearchData, request: FinalRequest) -> None:
+        super().__init__(destination)
+        model, self.data = self.sweep.record.spec.setup.model, data
+        self.deterministic, self.seeds = model_class(model).deterministic, seeds_of(model, request.seeds)
+        self.finalists = {trial.trial or 0: trial for trial in ranked(self.sweep.trials())[: request.top]}
         for number, trial in self.finalists.items():
             for seed in self.seeds:
                 limited, freed = (self.sweep.seed(number, seed, unlimited).load() for unlimited in (False, True))
-                wanted = until_converged and not (limited and limited.converged)
+                wanted = request.until_converged and not (limited and limited.converged)
                 unlimited = wanted or bool(freed and freed.state == "complete")
-                folder = self.folders[number, seed] = self.sweep.seed(number, seed, unlimited)
-                self.want(folder, seed_run(trial, seed, unlimited))
+                folder = self.sweep.seed(number, seed, unlimited)
+                self.want(folder, seed_run(trial, seed, unlimited), lambda: data, not folder.per_query.exists())
 
-    def runs(self, trial: int) -> list[Run]:
-        return [self.recorder.runs[self.folders[trial, seed]] for seed in self.seeds]
+    def complete(self, trial: int) -> list[Entry]:
+        return [one for one in self.entries.values() if one.run.trial == trial and one.run.state == "complete"]
 
-    def complete_runs(self, trial: int) -> list[Run]:
-        return [run for run in self.runs(trial) if run.state == "complete"]
-
-    def update_scores(self, data: SearchData, device: torch.device) -> None:
+    def update_scores(self, device: torch.device) -> None:
         """Validate again, from their weights, the runs that were scored under earlier evaluation rules."""
-        for folder, run in self.recorder.runs.items():
+        for entry in self.entries.values():
+            run, weights = entry.run, entry.folder.weights
             if run.state == "complete" and run.evaluation < EVALUATION_RULES:
                 try:
-                    validate_again(run, trained_model(run, run.scored_config, folder.weights, data, device), data)
+                    validate_again(run, trained_model(run, run.scored_config, weights, self.data, device), self.data)
                 except CollapsedError as error:
                     run.state, run.cause, run.test = "failed", failure_cause(error), None
-                self.recorder.save(folder)
+                self.save(entry)
 
     def disqualify_collapsed(self) -> bool:
         """Fail the finalists that only lucky ties had put first, under earlier rules. Says whether there were any."""
         found = False
         for number, trial in self.finalists.items():
-            causes = [run.cause or "" for run in self.runs(number)]
+            causes = [run.cause or "" for run in self.runs if run.trial == number]
             if trial.evaluation < EVALUATION_RULES and all(CollapsedError.__name__ in cause for cause in causes):
                 trial.state, trial.cause, found = "failed", causes[0], True
                 self.sweep.trial(number).save(trial)
@@ -94,7 +90,7 @@ class FinalQueue(FixedQueue):
 
     def standings(self) -> list[Finalist]:
         """The finalists that completed the most seeds, by mean validation."""
-        scores = {trial: [run.score or 0 for run in self.complete_runs(trial)] for trial in self.finalists}
+        scores = {trial: [entry.run.score or 0 for entry in self.complete(trial)] for trial in self.finalists}
         most = max([1, *map(len, scores.values())])
         finalists = [
             Finalist(trial=trial, validation=SeedStats.of(values, self.deterministic))
@@ -103,94 +99,86 @@ class FinalQueue(FixedQueue):
         ]
         return sorted(finalists, key=lambda finalist: -finalist.validation.mean)
 
-    def spreads(self, results: Sequence[Metrics]) -> dict[str, SeedStats]:
+    def over_seeds(self, results: Sequence[Metrics]) -> dict[str, SeedStats]:
         return {name: SeedStats.of([result[name] for result in results], self.deterministic) for name in results[0]}
 
 
-@dataclass
-class Finals:
-    """A sweep's final. If every finalist loses a seed, it has both a failure and a result from the other seeds."""
+def run_finals(
+    workspace: Workspace, sweeps: Sequence[SweepFolder], request: FinalRequest, cluster: Cluster, observe: Observer
+) -> Iterator[FinalOutcome]:
+    """Run the final of each of ``sweeps``, and yield its outcome as it ends."""
+    for sweep in sweeps:
+        sweep.require_free()
+    return cluster.run(run_final(workspace, sweep, request, cluster, observe) for sweep in sweeps)
 
-    workspace: Workspace
-    sweep: SweepFolder
-    observe: Observer
-    top: int
-    seeds: int
-    until_converged: bool = False
-    upload_data: bool = False
-    final: Final | None = None
-    failure: str | None = None
 
-    def work(self, storage: str | None, resources: Resources) -> Work:
-        sweep = self.sweep
-        dataset = reopen(self.workspace.prepared / sweep.record.prepared)
-        with sweep.locked(), MlflowMirror(self.workspace, sweep.record.spec.setup, sweep) as mirror:
-            while True:
-                recorder = Recorder(sweep, mirror, "seed", self.observe)
-                store = sweep.store(storage)
-                plan = FinalQueue(recorder, store, dataset.visible, self.top, self.seeds, self.until_converged)
-                log.info("Final of %s: %d of %d runs to do.", sweep.path.name, len(plan.waiting), len(recorder.runs))
-                if (count := len(plan.finalists)) < self.top:
-                    log.info("Only %d of its trials are complete, so there are no more finalists.", count)
-                if plan.waiting:
-                    with recorder.recording():
-                        yield plan
-                with using_threads(resources.threads):
-                    plan.update_scores(dataset.visible, resources.local_device)
-                if not plan.disqualify_collapsed():
+def run_final(
+    workspace: Workspace, sweep: SweepFolder, request: FinalRequest, cluster: Cluster, observe: Observer
+) -> Workflow[FinalOutcome]:
+    """Train the seeds that the sweep's finalists still lack, and test the winner. Give this to ``cluster.run``."""
+    dataset = sweep_dataset(workspace, sweep)
+    with working_on(workspace, sweep, cluster, observe) as (destination, mirror):
+        for trial in sweep.trials():  # in case MLflow missed the end of the sweep
+            trial.state = "interrupted" if trial.state == "running" else trial.state
+            mirror.copy_run(trial)
+        while True:
+            queue = FinalQueue(destination, dataset.visible, request)
+            log.info("Final of %s: %d of %d runs to do.", sweep.path.name, len(queue.waiting), queue.total)
+            if (count := len(queue.finalists)) < request.top:
+                log.info("Only %d of its trials are complete, so there are no more finalists.", count)
+            yield from queue.train()
+            with cluster.spare_device() as device:
+                queue.update_scores(device)
+                if not queue.disqualify_collapsed():
+                    final = _conclude(workspace, queue, dataset, device) if queue.standings() else None
                     break
-            failed = [run for run in recorder.runs.values() if run.state == "failed"]
-            causes = "; ".join(f"trial {run.trial}, seed {run.seed}: {run.cause}" for run in failed)
-            if plan.standings():
-                self.final = self._conclude(plan, dataset, resources)
-            if self.final is None or self.final.failed_seeds:
-                self.failure = f"no finalist completed every seed ({causes})"
-            elif failed:
-                log.warning("A finalist with a failed seed cannot win (%s). Running this again retries it.", causes)
-
-    def _conclude(self, plan: FinalQueue, dataset: Dataset, resources: Resources) -> Final:
-        sweep, mirror, standings = plan.sweep, plan.recorder.mirror, plan.standings()
-        setup, winner = sweep.record.spec.setup, standings[0].trial
-        runs = plan.complete_runs(winner)
-        for run in runs:
-            folder = plan.folders[winner, run.seed]
-            if not folder.has_test():
-                with using_threads(resources.threads):
-                    evaluate_on_test(self.workspace, folder, run, dataset, resources.local_device)
-                mirror.copy_run(run, "seed")
-
-        seeds = [run.seed for run in runs]
-        unlimited = [run for run in runs if run.setup.rules != setup.rules]
-        final = Final(
-            setup=setup,
-            trial=winner,
-            config=runs[0].scored_config,
-            watched=runs[0].watched,
-            seeds=seeds,
-            failed_seeds=[seed for seed in plan.seeds if seed not in seeds],
-            unlimited_seeds=[run.seed for run in unlimited],
-            diffusion=model_class(setup.model).uses_diffusion(),
-            at=time.time(),
-            converged=all(run.converged for run in runs),
-            candidates=list(plan.finalists),
-            finalists=standings,
-            validation=plan.spreads([run.validation for run in runs]),
-            test=plan.spreads([run.test or {} for run in runs]),
-        )
-        final.write(sweep.final_record)
-        write_config((unlimited or runs)[0], sweep.final_config)
-        figures = {f"test_mean/{name}": spread.mean for name, spread in final.test.items()}
-        figures |= {f"test_std/{name}": spread.std for name, spread in final.test.items() if spread.std is not None}
-        files = [*sweep.path.glob("*.yaml"), *sweep.figures.glob("*.png")]  # the sweep's too, which MLflow may lack
-        mirror.copy_sweep("complete", figures, {"final_trial": winner}, [sweep.final_record, *files])
-        best = runs[seeds.index(final.best_seed)]
-        prepared = self.workspace.prepared / sweep.record.prepared
-        mirror.copy_winner(best, plan.folders[winner, best.seed], prepared, self.upload_data)
-        return final
+        if final:
+            _publish(workspace, final, queue, mirror, request.upload_data)
+    failed = [run for run in queue.runs if run.state == "failed"]
+    causes = "; ".join(f"trial {run.trial}, seed {run.seed}: {run.cause}" for run in failed)
+    if final is None or final.failed_seeds:
+        return FinalOutcome(sweep, final, f"no finalist completed every seed ({causes})")
+    if failed:
+        log.warning("A finalist with a failed seed cannot win (%s). Running this again retries it.", causes)
+    return FinalOutcome(sweep, final, None)
 
 
-def run_finals(finals: Sequence[Finals], cluster: Cluster) -> None:
-    for one in finals:  # a sweep that is in use is refused now, not hours later
-        with one.sweep.locked():
-            pass
-    cluster.run(one.work(cluster.request.storage, cluster.resources) for one in finals)
+def _conclude(workspace: Workspace, queue: FinalQueue, dataset: Dataset, device: torch.device) -> Final:
+    sweep, standings = queue.sweep, queue.standings()
+    setup, entries = sweep.record.spec.setup, queue.complete(standings[0].trial)
+    for entry in entries:
+        if not entry.folder.has_test():
+            evaluate_on_test(workspace, entry.folder, entry.run, dataset, device)
+    runs = [entry.run for entry in entries]
+    seeds, unlimited = [run.seed for run in runs], [run for run in runs if run.setup.rules != setup.rules]
+    final = Final(
+        setup=setup,
+        trial=standings[0].trial,
+        config=runs[0].scored_config,
+        watched=runs[0].watched,
+        seeds=seeds,
+        failed_seeds=[seed for seed in queue.seeds if seed not in seeds],
+        unlimited_seeds=[run.seed for run in unlimited],
+        diffusion=model_class(setup.model).uses_diffusion(),
+        at=time.time(),
+        converged=all(run.converged for run in runs),
+        candidates=list(queue.finalists),
+        finalists=standings,
+        validation=queue.over_seeds([run.validation for run in runs]),
+        test=queue.over_seeds([run.test or {} for run in runs]),
+    )
+    final.write(sweep.final_record)
+    write_config((unlimited or runs)[0], sweep.final_config)
+    return final
+
+
+def _publish(workspace: Workspace, final: Final, queue: FinalQueue, mirror: MlflowMirror, upload_data: bool) -> None:
+    sweep, entries = queue.sweep, queue.complete(final.trial)
+    for entry in entries:
+        mirror.copy_run(entry.run)
+    figures = {f"test_mean/{name}": stats.mean for name, stats in final.test.items()}
+    figures |= {f"test_std/{name}": stats.std for name, stats in final.test.items() if stats.std is not None}
+    files = [*sweep.path.glob("*.yaml"), *sweep.figures.glob("*.png")]  # the sweep's too, which MLflow may lack
+    mirror.copy_sweep("complete", figures, {"final_trial": final.trial}, [sweep.final_record, *files])
+    best = entries[final.seeds.index(final.best_seed)]
+    mirror.copy_winner(best.run, best.folder, workspace.prepared / sweep.record.prepared, upload_data)

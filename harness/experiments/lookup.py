@@ -1,18 +1,23 @@
 """Finds the sweeps that a command means."""
 
 import logging
+import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 
 from harness.datasets.cards import Card
-from harness.declarations import read_declaration
-from harness.experiments.setups import changed_code
+from harness.datasets.dataset import Dataset
+from harness.datasets.loading import open_dataset
+from harness.datasets.store import is_stored, reopen
+from harness.declarations import about, read_declaration
+from harness.requests import DataRequest
 from harness.workspace.layout import SweepFolder, Workspace
-from harness.workspace.records import Protocol, Run, ranked
+from harness.workspace.records import Protocol, Run, Setup, ranked
+from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
-from recommenders.registry import model_name, model_title
+from recommenders.registry import model_class, model_name, model_title
 from recommenders.scenarios import SCENARIOS
 
 log = logging.getLogger(__name__)
@@ -26,7 +31,7 @@ def matching_sweeps(
     protocols: Sequence[str] = (),
     sweeps: Sequence[str] = (),
 ) -> list[SweepFolder]:
-    """An empty list matches all. This runs none of a user's code."""
+    """The sweeps that match one entry of each list. An empty list matches all. This runs none of a user's code."""
     wanted = {
         "scenario": {match_name(typed, SCENARIOS, "scenario") for typed in scenarios},
         "protocol": {match_name(typed, get_args(Protocol), "protocol") for typed in protocols},
@@ -52,15 +57,31 @@ def meant_models(typed: str, known: Collection[str]) -> list[str]:
     return titled or [model_name(typed)]
 
 
-def sweeps_for_finals(
-    workspace: Workspace, model: str | None, dataset: str | None, scenario: str | None, protocol: str | None
-) -> list[SweepFolder]:
-    """The matching sweeps that have a complete trial of today's code."""
-    filters = ([given] if given else [] for given in (model, dataset, scenario, protocol))
-    return usable_sweeps(workspace, matching_sweeps(workspace, *filters))
+def changed_code(setup: Setup, home: Path | None) -> list[str]:
+    """Load the code that a record names, from the current folder or ``home``, and list what has changed since."""
+    changed = []
+    for key, digest in setup.code.items():
+        kind, _, name = key.partition(" ")
+        plugins.load(cast(plugins.Kind, kind), name, home)
+        if plugins.digests([name])[key] != digest:
+            changed.append(name)
+    return changed or ([setup.model] if setup.model_version != model_class(setup.model).version else [])
+
+
+def sweep_dataset(workspace: Workspace, sweep: SweepFolder) -> Dataset:
+    """The sweep's prepared dataset. If that is gone, it is prepared again from the raw files."""
+    record, wanted = sweep.record, sweep.record.spec.setup.data.fingerprint
+    if not is_stored(workspace.prepared / record.prepared):
+        with about(f"The prepared data of {sweep.path.name} is gone, and cannot be made again"):
+            opened = open_dataset(DataRequest.from_flags(record.data_flags, workspace.data_dir), workspace.prepared)
+            if (found := opened.dataset.info.fingerprint) != wanted:
+                raise InputError(f"{shlex.join(record.data_flags)} now gives the fingerprint {found}, not {wanted}.")
+        record.prepared = opened.folder.name
+    return reopen(workspace.prepared / record.prepared)
 
 
 def usable_sweeps(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> list[SweepFolder]:
+    """Those of ``sweeps`` that have a complete trial of today's code."""
     chosen = []
     for sweep in sweeps:
         try:

@@ -14,8 +14,7 @@ from harness.datasets.dataset import Dataset
 from harness.datasets.store import find_stored, is_stored, reopen
 from harness.evaluation.holdouts import next_queries
 from harness.evaluation.ranking import queries_per_batch, rank
-from harness.experiments.lookup import by_model, usable_sweeps
-from harness.experiments.setups import changed_code
+from harness.experiments.lookup import by_model, changed_code, sweep_dataset, usable_sweeps
 from harness.training.runs import trained_model
 from harness.training.seeds import stream
 from harness.workspace.layout import RunFolder, SweepFolder, Workspace, best_final
@@ -83,7 +82,7 @@ def workspace_winner(workspace: Workspace, sweeps: Sequence[SweepFolder], device
     chosen = best_final(group)
     assert chosen is not None
     sweep, best = chosen
-    dataset = reopen(workspace.prepared / sweep.record.prepared)
+    dataset = sweep_dataset(workspace, sweep)
     return Winner(sweep.final_seed(best, best.best_seed), dataset, device, workspace.root)
 
 

@@ -1,71 +1,135 @@
-"""From a request to the sweep that it means: checked first, and only then found or created."""
+"""Checks a request against the model and the data before anything trains, and works out what it means."""
 
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from harness.datasets.dataset import SearchData
-from harness.datasets.loading import DataRequest
-from harness.experiments.setups import resolve_run
-from harness.search.choices import GRACE_EPOCHS
+import torch
+
+from harness.datasets.dataset import Dataset
+from harness.datasets.loading import open_dataset
+from harness.durations import seconds
+from harness.evaluation.holdouts import training_data
+from harness.evaluation.metrics import check_metric
+from harness.experiments.lookup import changed_code, matching_sweeps, sweep_dataset
+from harness.reporting.published import has_published_counts
+from harness.requests import DataRequest, Search, SweepRequest, given
+from harness.search.search_space import SearchSpace
 from harness.search.space_files import read_space
-from harness.search.spaces import built_in_space, own_space
-from harness.workspace.identity import differences
-from harness.workspace.layout import SweepFolder, Workspace
-from harness.workspace.records import Rules, SweepSpec
+from harness.search.spaces import built_in_space, configure, named_preset, own_space
+from harness.workspace.layout import Workspace
+from harness.workspace.records import Rules, SearchOptions, Setup, Sweep, SweepSpec
 from recommenders import plugins
-from recommenders.registry import model_class
-
-log = logging.getLogger(__name__)
+from recommenders.config import ModelConfig
+from recommenders.errors import InputError
+from recommenders.inputs import TrainingData
+from recommenders.registry import model_class, model_name
 
 
 @dataclass(frozen=True)
-class SweepRequest:
-    model: str
-    data: DataRequest
-    rules: Rules = field(default_factory=Rules)
-    fixed: Mapping[str, object] = field(default_factory=dict)
-    space: Path | None = None
-    pruner: str = "asha"
-    grace: int = GRACE_EPOCHS
+class ResolvedRun:
+    setup: Setup
+    config: ModelConfig
+    dataset: Dataset
+    data: TrainingData  # on the CPU
+    prepared: str  # the name of the dataset's folder
+
+    def require_fit(self, trains_here: bool = True) -> None:
+        """Refuse a config that cannot train on this data or, if it ``trains_here``, in this machine's memory."""
+        kind = model_class(self.setup.model)
+        kind.check(self.config, self.data)
+        if trains_here:
+            kind.check_memory(self.config, self.data)
 
 
 @dataclass(frozen=True)
 class ResolvedSweep:
-    spec: SweepSpec
-    data: SearchData
-    prepared: str
-    data_flags: list[str]
+    record: Sweep  # as it will be stored, unless the workspace has this sweep already
+    options: SearchOptions
+    space: SearchSpace
+    time_budget: float | None
+
+    @property
+    def trials(self) -> int:
+        """The budget, or the size of the space if that is smaller."""
+        return self.space.budget(self.options.trials)
+
+
+def resolve_run(
+    workspace: Workspace, model: str, request: DataRequest, rules: Rules, *settings: Mapping[str, object]
+) -> ResolvedRun:
+    """Prepare the requested data, if ``model`` suits it. Each of ``settings`` is laid over the dataset's preset."""
+    name = model_name(model)
+    kind = model_class(name)
+    for layer in settings:  # a misspelt setting need not wait for a download
+        for setting in layer:
+            kind.config_class.setting_name(setting)
+    check_metric(rules.metric)
+    opened = open_dataset(request, workspace.prepared, name, kind.scenarios)
+    dataset = opened.dataset
+    for part, rows in {"validation": dataset.visible.validation, "test": dataset.test}.items():
+        if not len(rows):
+            raise InputError(
+                f"{dataset.info.label} has no {part} rows, and a comparison needs them. A folder that is already split "
+                f"must have a {part} file. `python -m harness.prepare` shows the split."
+            )
+    config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
+    rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.scenario != "poi"})
+    code = plugins.digests([name, rules.metric, *dict(config).values()])
+    setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules, code=code)
+    return ResolvedRun(setup, config, dataset, data, opened.folder.name)
 
 
 def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool = True) -> ResolvedSweep:
-    """The test rows go no further than this."""
-    kind = model_class(request.model)
-    own = request.space and read_space(request.space, kind.config_class)
-    checked = resolve_run(workspace, request.model, request.data, request.rules, request.fixed)
-    model, dataset = checked.setup.model, checked.setup.data.name
+    """The sweep that ``request`` means. Memory is checked only if it ``trains_here``. No sweep is created."""
+    time_budget = seconds(request.search.time_budget)
+    record = _stored(workspace, request) if request.sweep else _described(workspace, request, trains_here)
+    assert record.options is not None
+    space = SearchSpace(record.spec)
+    if record.options.sampler == "grid":
+        space.require_grid()
+    return ResolvedSweep(record, record.options, space, time_budget)
+
+
+def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -> Sweep:
+    if request.model is None:
+        raise InputError("Give --model and --dataset, or --sweep to go on with a stored sweep.")
+    model, options, fixed = model_name(request.model), request.search.completed({}), request.settings
+    kind, preset = model_class(model), named_preset(model, request.preset)
+    own = read_space(Path(request.search.space), kind.config_class) if request.search.space else None
+    run = resolve_run(workspace, model, request.data, request.rules.over(), preset, fixed)
+    dataset = run.setup.data
     if own:
-        space = own_space(model, dataset, request.fixed, own, lambda config: kind.check(config, checked.data))
+        space = own_space(model, dataset.name, fixed, own, lambda config: kind.check(config, run.data), request.preset)
     else:
-        checked.require_fit(trains_here)
-        space = built_in_space(model, dataset, request.fixed)
-    grace = 0 if request.pruner == "none" else request.grace
+        run.require_fit(trains_here)
+        space = built_in_space(model, dataset.name, fixed, request.preset)
     choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
-    code = plugins.digests([*space.reference.values(), *choices])
-    setup = checked.setup.model_copy(update={"code": checked.setup.code | code})
-    spec = SweepSpec(**dict(space), setup=setup, pruner=request.pruner, grace=grace)
-    return ResolvedSweep(spec, checked.dataset.visible, checked.prepared, request.data.flags(setup.data))
+    code = run.setup.code | plugins.digests([*space.reference.values(), *choices])
+    pruner, grace = options["pruner"], 0 if options["pruner"] == "none" else options["grace"]
+    return Sweep(
+        spec=SweepSpec(**dict(space), setup=run.setup.model_copy(update={"code": code}), pruner=pruner, grace=grace),
+        options=_search_options(options),
+        prepared=run.prepared,
+        data_flags=request.data.flags(dataset),
+        as_published=has_published_counts(run.dataset),
+    )
 
 
-def open_sweep(workspace: Workspace, definition: ResolvedSweep) -> SweepFolder:
-    spec, setup = definition.spec, definition.spec.setup
-    sweep, created = workspace.open_sweep(spec, definition.prepared, definition.data_flags)
-    log.info("%s the sweep %s: %s on %s.", "Starting" if created else "Continuing", sweep.path.name, setup.model,
-             setup.data.label)  # fmt: skip
-    for other in workspace.sweeps() if created else []:
-        earlier = other.record.spec
-        if other != sweep and (earlier.setup.model, earlier.setup.data.name) == (setup.model, setup.data.name):
-            differing = differences(spec, earlier, model_class(setup.model).config_class)
-            log.info("It is not %s, which differs in %s.", other.path.name, ", ".join(differing))
-    return sweep
+def _stored(workspace: Workspace, request: SweepRequest) -> Sweep:
+    fixed_for_good = given(request) | given(request.data) | given(request.rules) | given(request.search)
+    if stray := fixed_for_good.keys() - {"sweep", "data", "data_dir", "rules", "search", *Search.MAY_CHANGE}:
+        flag = min(stray).replace("settings", "set").replace("_", "-")
+        raise InputError(f"--sweep goes on under the sweep's stored settings, so it takes no --{flag}.")
+    (sweep,) = matching_sweeps(workspace, sweeps=[request.sweep or ""])
+    if changed := changed_code(sweep.record.spec.setup, workspace.root):
+        raise InputError(f"{sweep.path.name} cannot go on, because {', '.join(changed)} has changed since.")
+    sweep_dataset(workspace, sweep)
+    # Release f9e358a stored no budget, so such a sweep is finished with the trials that it has begun.
+    stored = dict(sweep.record.options or {"trials": len(sweep.trials()) or 1})
+    return sweep.record.model_copy(update={"options": _search_options(request.search.completed(stored))})
+
+
+def _search_options(options: Mapping[str, Any]) -> SearchOptions:
+    return SearchOptions(**{name: options[name] for name in SearchOptions.model_fields})

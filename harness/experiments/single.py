@@ -4,24 +4,24 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
-from harness.datasets.loading import DataRequest
 from harness.declarations import read_declaration
+from harness.execution.jobs import Job
+from harness.execution.runner import JobRunner
 from harness.experiments.configs import ConfigFile
 from harness.experiments.lookup import find_trial
-from harness.experiments.setups import ResolvedRun, new_run, resolve_run
+from harness.experiments.resolving import ResolvedRun, resolve_run
 from harness.experiments.test_set import evaluate_on_test
-from harness.training.devices import describe_device
-from harness.training.loop import Training
-from harness.training.models import save_weights
-from harness.training.rescoring import score_variants
-from harness.training.runs import failure_cause, start_training
+from harness.requests import DataRequest, RuleRequest
+from harness.search.spaces import named_preset
+from harness.training.runs import failure_cause
+from harness.workspace.files import StorageError
 from harness.workspace.layout import UNTRACKED, RunFolder, Workspace
-from harness.workspace.records import SAVE_SECONDS, Rules, Run, Settings
+from harness.workspace.records import SAVE_SECONDS, Run, Settings
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 from recommenders.stages import SCORING
@@ -33,9 +33,10 @@ log = logging.getLogger(__name__)
 class TrainRequest:
     model: str
     data: DataRequest
-    seed: int
-    settings: Mapping[str, object]
-    rule_changes: Mapping[str, object]
+    seed: int = 0
+    settings: Mapping[str, object] = field(default_factory=dict)
+    rules: RuleRequest = field(default_factory=RuleRequest)
+    preset: str | None = None
     config_file: Path | None = None
     trial: str | None = None
     test: bool = False
@@ -45,25 +46,26 @@ class TrainRequest:
 def train_once(
     workspace: Workspace, request: TrainRequest, device: torch.device, observe: Callable[[Run], None]
 ) -> tuple[Run, RunFolder]:
+    """Train on ``device``, calling ``observe`` after each epoch. Whatever the model raises is recorded and raised."""
+    model = model_name(request.model)
     replay = _replayed(workspace, request)
-    rules = Rules.model_validate({**replay.rules.model_dump(), **request.rule_changes})
-    checked = resolve_run(workspace, request.model, request.data, rules, replay.config, request.settings)
-    checked.require_fit()
-    setup, dataset = checked.setup, checked.dataset
+    earlier = model_class(model).config_class.earlier_values if replay.fingerprint else {}  # one that a sweep wrote
+    layers = [named_preset(model, request.preset), earlier, replay.config, request.settings]
+    resolved = resolve_run(workspace, model, request.data, request.rules.over(replay.rules), *layers)
+    resolved.require_fit()
+    setup, dataset = resolved.setup, resolved.dataset
     if replay.fingerprint not in (None, setup.data.fingerprint):
-        log.warning(
-            "That config was chosen on the data %s, and this is %s.", replay.fingerprint, setup.data.fingerprint
-        )
+        log.warning("That config was chosen on the data %s, not on %s.", replay.fingerprint, setup.data.fingerprint)
     for key, digest in setup.code.items():
         if replay.code.get(key, digest) != digest:
             log.warning("The source of the %s has changed since that config was chosen.", key)
-    run = _new_run(checked, replay.watched, request.seed)
-    run.environment = run.environment | describe_device(device)
+    run = _new_run(resolved, replay.watched, request.seed)
     folder = workspace.single_run(run)
     log.info("Training %s on %s.", setup.model, setup.data.label)
     with _tracked(workspace, folder, run) if request.tracking else nullcontext(lambda: folder.save(run)) as publish:
         try:
-            _train(run, folder, start_training(run, dataset.visible, device), publish, observe)
+            job = Job(run=run, store=str(folder.path.parent), place=folder.path.name, keep_weights=True)
+            _train(JobRunner(job, dataset.visible, device), run, publish, observe)
             if request.test:
                 evaluate_on_test(workspace, folder, run, dataset, device)
         except KeyboardInterrupt:
@@ -77,28 +79,27 @@ def train_once(
     return run, folder
 
 
-def _new_run(checked: ResolvedRun, watched: Settings, seed: int) -> Run:
+def _new_run(resolved: ResolvedRun, watched: Settings, seed: int) -> Run:
     """It trains with the watched settings, as the run that it replays did, and is then scored with the config's."""
-    affects, config = model_class(checked.setup.model).affects, checked.config.model_dump(mode="json")
+    affects, config = model_class(resolved.setup.model).affects, resolved.config.model_dump(mode="json")
     if stray := [name for name in watched if affects.get(name) != SCORING]:
         raise InputError(f"`watched` takes settings that affect scoring alone, and {stray[0]} is not one of them.")
-    trained = checked.config.from_layers(config, watched).model_dump(mode="json")
-    return new_run(checked.setup, trained, seed, variants=[{name: config[name] for name in watched}] if watched else [])
+    trained = resolved.config.from_layers(config, watched).model_dump(mode="json")
+    variants = [{name: config[name] for name in watched}] if watched else []
+    return Run(setup=resolved.setup, config=trained, variants=variants, seed=seed)
 
 
-def _train(
-    run: Run, folder: RunFolder, training: Training, publish: Callable[[], None], observe: Callable[[Run], None]
-) -> None:
+def _train(runner: JobRunner, run: Run, publish: Callable[[], None], observe: Callable[[Run], None]) -> None:
     due = 0.0
-    while not training.done:
-        run.curve.append(training.advance())
+    while not run.finished:
+        event = runner.step()
+        if event.unsaved:
+            raise StorageError(event.unsaved)
+        event.extend(run)
         if time.monotonic() >= due:
             publish()
             due = time.monotonic() + SAVE_SECONDS
         observe(run)
-    run.scored = score_variants(training, run.variants)
-    save_weights(training.model, folder.weights)
-    run.state = "complete"
 
 
 def _replayed(workspace: Workspace, request: TrainRequest) -> ConfigFile:
@@ -122,7 +123,7 @@ def _tracked(workspace: Workspace, folder: RunFolder, run: Run) -> Iterator[Call
 
     def publish() -> None:
         folder.save(run)
-        mirror.copy_run(run, "single")
+        mirror.copy_run(run)
 
     mirror = MlflowMirror(workspace, run.setup)
     try:
@@ -134,6 +135,6 @@ def _tracked(workspace: Workspace, folder: RunFolder, run: Run) -> Iterator[Call
     for earlier in [] if mirror.behind else workspace.untracked_runs():
         if record := earlier.load():
             with MlflowMirror(workspace, record.setup) as late:
-                late.copy_run(record, "single")
+                late.copy_run(record)
             if not late.behind:
                 (earlier.path / UNTRACKED).unlink(missing_ok=True)

@@ -28,7 +28,7 @@ def evaluate_on_test(
     device: torch.device,
     model: Model | None = None,
 ) -> None:
-    """Score with the run's stored weights, store the per-query results, and add their means to its record."""
+    """Score ``model``, or else the weights in ``folder``. Store the per-query results, and the means in the record."""
     if model is None:
         model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device)
     if run.evaluation < EVALUATION_RULES:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from harness.evaluation.names import VISITS
+from harness.metric_names import VISITS
 from harness.reporting import formats, layout
 from harness.reporting.charts import rendered, study_chart
 from harness.reporting.comparisons import Column

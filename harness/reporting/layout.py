@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from harness.durations import duration
-from harness.evaluation.names import VISITS
+from harness.metric_names import VISITS
 from harness.reporting.comparisons import TEST_NAMES
 from harness.reporting.report import Report, Split, model_order
 from harness.reporting.results import Result

@@ -2,27 +2,36 @@
 
 from pathlib import Path
 
-from harness.datasets.cards import catalogue
-from harness.datasets.dataset import Counts
+from harness.datasets.cards import Card, Published, card_paths
+from harness.datasets.dataset import Counts, Dataset
 from harness.datasets.store import is_stored, reopen
 from harness.datasets.summary import summarise
-from harness.workspace.records import Metrics, Setup
+from harness.declarations import read_declaration
+from harness.workspace.records import DataInfo, Metrics, Sweep
 
 COLUMNS = ("recall@20", "ndcg@20", "mrr@20", "hr@20")  # of a card's results, which are percentages
 
 
-def published_results(setup: Setup, prepared: Path) -> dict[str, Metrics]:
-    """By model. Empty unless the protocol, the hiding, the counts and the modalities are all the paper's."""
-    data, card = setup.data, catalogue().get(setup.data.name)
-    published = card.published.get(data.protocol) if card else None
-    if published is None or data.missing_modalities or not setup.rules.hide_seen or not is_stored(prepared):
-        return {}
-    if not (report := published.results.get(data.scenario)):
-        return {}
-    found = summarise(reopen(prepared))
+def has_published_counts(dataset: Dataset) -> bool:
+    if (published := _published(dataset.info)) is None:
+        return False
+    found = summarise(dataset)
     expected = published.as_read or Counts(**published.model_dump(include=set(Counts.model_fields)))
-    if (found.counts, found.source) != (expected, published.source):
+    return (found.counts, found.source) == (expected, published.source)
+
+
+def published_results(sweep: Sweep, prepared: Path) -> dict[str, Metrics]:
+    """By model. Empty unless the protocol, the hiding, the counts and the modalities are all the paper's."""
+    setup, matches = sweep.spec.setup, sweep.as_published
+    published = _published(setup.data)
+    if published is None or setup.data.missing_modalities or not setup.rules.hide_seen:
         return {}
-    return {
-        model: {name: value / 100 for name, value in zip(COLUMNS, row, strict=True)} for model, row in report.items()
-    }
+    if not (is_stored(prepared) and has_published_counts(reopen(prepared)) if matches is None else matches):
+        return {}
+    rows = published.results.get(setup.data.scenario, {})
+    return {model: {name: value / 100 for name, value in zip(COLUMNS, row, strict=True)} for model, row in rows.items()}
+
+
+def _published(data: DataInfo) -> Published | None:
+    path = card_paths().get(data.name)
+    return read_declaration(path, Card).published.get(data.protocol) if path else None

@@ -146,7 +146,13 @@ def model_order(result: Result) -> tuple[bool, int, str]:
 def _split(workspace: Workspace, results: list[Result], test: Test, complete: bool) -> Split:
     setup, prepared = results[0].final.setup, workspace.prepared / results[0].sweep.record.prepared
     leaks = reopen(prepared).info.leaks if setup.data.leaks is None and is_stored(prepared) else setup.data.leaks
-    return Split(sorted(results, key=model_order), published_results(setup, prepared), leaks or [], test, complete)
+    return Split(
+        sorted(results, key=model_order),
+        published_results(results[0].sweep.record, prepared),
+        leaks or [],
+        test,
+        complete,
+    )
 
 
 def _name(splits: Sequence[Split]) -> None:

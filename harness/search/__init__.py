@@ -1,1 +1,1 @@
-"""Search spaces, the Optuna study, and the only code that touches Ray."""
+"""Decides what a sweep trains. It runs nothing and stores nothing, and is the only code that imports Optuna."""

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import random
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -19,7 +18,7 @@ class SearchSpace:
     """A point has a value for each searched axis. The scoring axes are not searched: each training tries them all."""
 
     def __init__(self, space: Space) -> None:
-        self.space = space
+        self.definition = space
         self.searched = {name: axis for name, axis in space.axes.items() if name not in space.scoring}
         self._conditions = {name: Expression(text) for name, text in space.conditions.items()}
         self._constraints = [Expression(text) for text in space.constraints]
@@ -33,21 +32,21 @@ class SearchSpace:
         return next(self._variants(point), None) is not None
 
     def config(self, point: Settings) -> Settings:
-        """What trains. Of its variants, early stopping watches the first that is most like the reference."""
+        """The point's whole config. Of its ways to score, early stopping watches the one most like the reference."""
         watched = max(self._variants(point), key=lambda variant: sum(map(self._is_reference, variant.items())))
         return self._settle(point) | watched
 
     def variants(self, config: Settings) -> list[Settings]:
         """The scoring settings to choose among once ``config`` is trained, its own first. Empty without such axes."""
-        if not self.space.scoring:
+        if not self.definition.scoring:
             return []
-        own = {name: config[name] for name in self.space.scoring}
+        own = {name: config[name] for name in self.definition.scoring}
         return list({_spelt(variant.values()): variant for variant in (own, *self._variants(config))}.values())
 
     @cached_property
     def grid(self) -> dict[str, Settings] | None:
         """Every allowed point by its identity, unless they are too many to list."""
-        if math.prod(map(_count, self.space.axes.values())) > MAX_LISTED:
+        if math.prod(map(_count, self.definition.axes.values())) > MAX_LISTED:
             return None
         return {self.identity(point): point for point in self._product(list(self.searched)) if self.allows(point)}
 
@@ -56,7 +55,7 @@ class SearchSpace:
         """The number of distinct trainings: the grid, and the reference if it is a trial and lies off the grid."""
         if self.grid is None:
             return None
-        return len(self.grid) + (self.space.reference_trial and self.identity({}) not in self.grid)
+        return len(self.grid) + (self.definition.reference_trial and self.identity({}) not in self.grid)
 
     def require_grid(self) -> None:
         if self.grid is None:
@@ -67,29 +66,25 @@ class SearchSpace:
     def budget(self, trials: int) -> int:
         return trials if self.size is None else min(trials, self.size)
 
-    def draw(self, source: random.Random) -> Settings:
-        """Uniformly, or uniformly in the logarithm. The point may not be allowed."""
-        return {name: _draw(axis, source) for name, axis in self.searched.items()}
-
     def _is_reference(self, setting: tuple[str, JsonValue]) -> bool:
-        return self.space.reference[setting[0]] == setting[1]
+        return self.definition.reference[setting[0]] == setting[1]
 
     def _settle(self, point: Settings) -> Settings:
         """An axis whose condition does not hold keeps the reference's value."""
-        config = self.space.reference | point
+        config = self.definition.reference | point
         for name, condition in self._conditions.items():
             if not condition.holds(config):
-                config[name] = self.space.reference[name]
+                config[name] = self.definition.reference[name]
         return config
 
     def _variants(self, point: Settings) -> Iterator[Settings]:
-        for variant in self._product(self.space.scoring):
+        for variant in self._product(self.definition.scoring):
             config = self._settle(point | variant)
             if all(constraint.holds(config) for constraint in self._constraints):
                 yield {name: config[name] for name in variant}
 
     def _product(self, names: Sequence[str]) -> Iterator[Settings]:
-        for values in itertools.product(*(_values(self.space.axes[name]) for name in names)):
+        for values in itertools.product(*(_values(self.definition.axes[name]) for name in names)):
             yield dict(zip(names, values, strict=True))
 
 
@@ -106,13 +101,3 @@ def _count(axis: Axis) -> float:
 
 def _values(axis: Axis) -> Sequence[JsonValue]:
     return range(int(axis.low), int(axis.high) + 1) if isinstance(axis, Range) else axis
-
-
-def _draw(axis: Axis, source: random.Random) -> JsonValue:
-    if not isinstance(axis, Range):
-        return source.choice(axis)
-    margin = 0.5 if axis.integer else 0  # so that rounding gives the ends their full share
-    low, high = axis.low - margin, axis.high + margin
-    value = math.exp(source.uniform(math.log(low), math.log(high))) if axis.log else source.uniform(low, high)
-    value = min(max(value, axis.low), axis.high)
-    return round(value) if axis.integer else value

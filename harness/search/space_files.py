@@ -1,37 +1,22 @@
 """Reads a user's search space. docs/search-spaces.md describes the file."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
-from harness.declarations import Declaration
+from harness.declarations import Declaration, about, read_yaml
 from harness.search.expressions import Expression
 from harness.workspace.records import Axis, Range, Settings
-from recommenders.config import ModelConfig, describe
+from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 
-MAX_BYTES = 100_000
 MAX_VALUES = 1000  # on one axis
 UNSET = ("", "~", "null", "none")
-
-
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every value as text for its setting to convert: to YAML 1.1, ``1e-5`` is a word and ``010`` is eight."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        keys = [key.value for key, _ in node.value]
-        if len(keys) > len(mapping):
-            raise InputError(f"'{next(key for key in keys if keys.count(key) > 1)}' is given twice.")
-        return mapping
 
 
 def _listed(value: object) -> object:
@@ -72,20 +57,9 @@ class OwnSpace:
     presets: dict[str, Settings] = field(default_factory=dict)
 
 
-@contextmanager
-def about(place: object) -> Iterator[None]:
-    """Puts the file or the key in front of a complaint."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-    except ValidationError as error:
-        raise InputError(f"{place}: {describe(error)}.") from None
-
-
 def read_space(path: Path, config: type[ModelConfig]) -> OwnSpace:
     with about(path):
-        file = _File.model_validate(_parse(path))
+        file = _File.model_validate(read_yaml(path, as_text=True))
         space = OwnSpace(path, file.extends, file.reference)
         grids = {config.setting_name(name): values for name, values in file.grids.items()}
         if isinstance(file.axes, list) and not all(isinstance(name, str) for name in file.axes):
@@ -111,27 +85,6 @@ def read_space(path: Path, config: type[ModelConfig]) -> OwnSpace:
                 named = {config.setting_name(name): value for name, value in preset.items()}
                 space.presets[dataset] = {name: typed_value(config, name, value) for name, value in named.items()}
     return space
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    try:
-        with path.expanduser().open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"a space can have {MAX_BYTES:,} bytes, and this file has more.")
-        parsed = yaml.load(content, _TextLoader)
-    except OSError as error:
-        raise InputError(f"{error.strerror}.") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"this is not UTF-8 text ({error.reason}, at position {error.position}).") from None
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}this is not valid YAML ({error.problem}).") from None
-    except RecursionError:
-        raise InputError("it is nested too deeply.") from None
-    if not isinstance(parsed, dict):
-        raise InputError("a space starts with `axes:` or `extends:`.")
-    return parsed
 
 
 def typed_value(config: type[ModelConfig], name: str, value: object) -> JsonValue:

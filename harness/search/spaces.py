@@ -7,21 +7,22 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from harness.declarations import Declaration, read_declaration, shipped
+from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.search.expressions import Expression
 from harness.search.search_space import SearchSpace
-from harness.search.space_files import OwnSpace, about, typed_value
+from harness.search.space_files import OwnSpace, typed_value
 from harness.workspace.records import Axis, Settings, Space
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
-from recommenders.names import find_name
+from recommenders.names import find_name, match_name
 from recommenders.registry import MODELS, model_class, model_name
 from recommenders.stages import SCORING
 
 Choices = dict[str, list[JsonValue]]
 
 MAX_VARIANTS = 200  # each costs a validation pass in every complete trial
-CHECKED_CONFIGS = 20_000  # of a larger space, so many are drawn at random
+CHECKED_CONFIGS = 20_000  # of a larger grid, so many are drawn at random
+CHECKED_DRAWS = 2000  # from a space that cannot be listed
 
 
 class Grids(Declaration):
@@ -48,14 +49,20 @@ def paper_grids() -> Choices:
     return read_declaration(shipped("search_spaces") / "grids.yaml", Grids).grids
 
 
+def named_preset(model: str, name: str | None) -> Settings:
+    """The settings that the model's file in search_spaces/ has under this name. Without a name there are none."""
+    presets = space_file(model).presets
+    return presets[match_name(name, presets, f"preset of {model}")] if name else {}
+
+
 def configure(model: str, dataset: str, *overrides: Mapping[str, object]) -> ModelConfig:
     """The config's defaults, then the dataset's preset, then each override."""
     return model_class(model).config_class.from_layers(space_file(model).presets.get(dataset, {}), *overrides)
 
 
-def built_in_space(model: str, dataset: str, fixed: Mapping[str, object]) -> Space:
+def built_in_space(model: str, dataset: str, fixed: Mapping[str, object], preset: str | None = None) -> Space:
     """The model's axes, less those that ``fixed`` sets. Values that a fixed setting rules out are refused."""
-    reference, file = configure(model, dataset, fixed), space_file(model)
+    reference, file = configure(model, dataset, named_preset(model, preset), fixed), space_file(model)
     axes = {name: _grid(model, name) for name in file.axes}
     space = _space(model, reference, fixed, axes, {}, file.constraints, reference_trial=True)
     points = SearchSpace(space)
@@ -70,9 +77,14 @@ def built_in_space(model: str, dataset: str, fixed: Mapping[str, object]) -> Spa
 
 
 def own_space(
-    model: str, dataset: str, fixed: Mapping[str, object], own: OwnSpace, check: Callable[[ModelConfig], None]
+    model: str,
+    dataset: str,
+    fixed: Mapping[str, object],
+    own: OwnSpace,
+    check: Callable[[ModelConfig], None],
+    preset: str | None = None,
 ) -> Space:
-    """``check`` raises InputError for a config that cannot train."""
+    """The user's space ``own``, less the axes that ``fixed`` sets. ``check`` refuses a config that cannot train."""
     with about(own.path):
         declared, constraints = own.axes, own.constraints
         if own.extends is not None:
@@ -84,7 +96,8 @@ def own_space(
         if not declared and own.extends is None:
             raise InputError("it has no axes.")
         axes = {name: _grid(model, name) if axis is None else axis for name, axis in declared.items()}
-        reference = configure(model, dataset, own.presets.get(find_name(dataset, own.presets) or "", {}), fixed)
+        own_preset = own.presets.get(find_name(dataset, own.presets) or "", {})
+        reference = configure(model, dataset, own_preset, named_preset(model, preset), fixed)
         space = _space(model, reference, fixed, axes, own.conditions, constraints, own.reference_trial)
         _check_conditions(space)
         _check_configs(SearchSpace(space), reference, check)
@@ -140,7 +153,7 @@ def _check_conditions(space: Space) -> None:
 
 
 def _check_configs(points: SearchSpace, reference: ModelConfig, check: Callable[[ModelConfig], None]) -> None:
-    space = points.space
+    space = points.definition
     # A condition on fixed settings alone may well be false; one on an axis that is never true is a slip.
     conditions = {name: Expression(text) for name, text in space.conditions.items()}
     unmet = {name: condition for name, condition in conditions.items() if condition.settings & set(space.axes)}
@@ -159,12 +172,14 @@ def _check_configs(points: SearchSpace, reference: ModelConfig, check: Callable[
 
 
 def _some_trainings(points: SearchSpace) -> Iterator[Settings]:
-    source, space = random.Random(0), points.space
+    from harness.search.proposals import Proposer  # only now, so that a single training needs no Optuna
+
+    source, space = random.Random(0), points.definition
     count = CHECKED_CONFIGS // math.prod(
         len(axis) for name in space.scoring if isinstance(axis := space.axes[name], list)
     )
     if points.grid is None:
-        chosen = list(filter(points.allows, (points.draw(source) for _ in range(count))))
+        chosen = list(filter(points.allows, Proposer(points).random_points(min(count, CHECKED_DRAWS))))
     else:
         chosen = source.sample(list(points.grid.values()), min(count, len(points.grid)))
     if not chosen:

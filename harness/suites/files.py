@@ -1,30 +1,26 @@
 """Reads a suite: models by datasets, under one budget. docs/reports.md describes the file."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from harness.datasets.cards import card_paths
-from harness.datasets.loading import DataRequest
 from harness.datasets.sources import find_source
-from harness.declarations import Declaration, read_declaration, shipped
-from harness.durations import seconds
+from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
-from harness.evaluation.names import metric_name
 from harness.experiments.lookup import meant_models
-from harness.experiments.resolving import SweepRequest
-from harness.search.choices import GRACE_EPOCHS, PRUNERS, SAMPLERS
-from harness.search.space_files import about, read_space, typed_value
-from harness.workspace.records import Protocol, Rules
+from harness.requests import FINALISTS, SEEDS, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
+from harness.search.space_files import read_space, typed_value
+from harness.workspace.records import Protocol
 from recommenders.errors import InputError
 from recommenders.names import find_name, match_name
 from recommenders.registry import model_class, model_name
 from recommenders.scenarios import SCENARIOS
 
-MAX_BYTES = 100_000
+RequestT = TypeVar("RequestT", RuleRequest, Search, FinalRequest)
 
 
 def _entries(key: str) -> BeforeValidator:
@@ -40,6 +36,7 @@ def _entries(key: str) -> BeforeValidator:
 class ModelEntry(Declaration):
     model: str
     space: str | None = None
+    preset: str | None = None
     set: dict[str, JsonValue] = Field(default_factory=dict)
 
 
@@ -63,16 +60,17 @@ class SuiteFile(Group):
 
     format: Literal[1] = 1
     description: str | None = None
-    trials: PositiveInt = 30
-    seeds: PositiveInt = 5
-    top: PositiveInt = 1
-    sampler: str = "tpe"
-    pruner: str = "asha"
-    grace: PositiveInt = GRACE_EPOCHS
-    metric: str = Rules().metric
-    max_epochs: PositiveInt = Rules().max_epochs
-    patience: PositiveInt = Rules().patience
-    trial_time_limit: Annotated[str, BeforeValidator(str)] | None = None
+    trials: PositiveInt | None = None
+    seeds: PositiveInt = SEEDS
+    top: PositiveInt = FINALISTS
+    sampler: str | None = None
+    sampler_seed: NonNegativeInt | None = None
+    pruner: str | None = None
+    grace: PositiveInt | None = None
+    metric: str | None = None
+    max_epochs: PositiveInt | None = None
+    patience: PositiveInt | None = None
+    time_limit: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="trial_time_limit")
     keep_seen: bool = False
     groups: list[Group] = Field(default_factory=list)
 
@@ -102,45 +100,44 @@ class SuiteCell:
 @dataclass(frozen=True)
 class Suite:
     cells: list[SuiteCell]
-    trials: int
-    seeds: int
-    top: int
-    sampler: str
+    finals: FinalRequest
 
 
 def shipped_suites() -> dict[str, Path]:
     return {path.stem: path for path in sorted((shipped("search_spaces") / "suites").glob("*.yaml"))}
 
 
-def read_suite(typed: str, data_dir: Path | None, rule_changes: dict[str, object]) -> Suite:
-    """A slip in the file is an error. Data that cannot be had is not: that is found out cell by cell."""
+def read_suite(typed: str, data_dir: Path | None, overrides: Mapping[str, object]) -> Suite:
+    """The suite with this name or path. ``overrides`` replace its values: ``trials``, ``seeds``, or any rule.
+
+    A slip in the file is an error. Data that cannot be had is not: that is found out cell by cell.
+    """
     path = Path(typed).expanduser()
     if not (path.suffix or path.is_file()):
         path = shipped_suites()[match_name(typed, shipped_suites(), "suite")]
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a suite can have {MAX_BYTES:,} bytes, and this file has more.")
     file = read_declaration(path, SuiteFile)
+    values: dict[str, Any] = dict(file) | {"metric": _beside(path, file.metric)} | dict(overrides)
+
+    def request(kind: type[RequestT]) -> RequestT:
+        return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})
+
     with about(path):
-        own = Rules(
-            metric=metric_name(_beside(path, file.metric)),
-            max_epochs=file.max_epochs,
-            patience=file.patience,
-            time_limit=seconds(file.trial_time_limit),
-            hide_seen=not file.keep_seen,
-        )
-        rules = Rules.model_validate(own.model_dump() | rule_changes)
-        check_metric(rules.metric)
-        cells = [cell for group in file.whole_groups() for cell in _cells(group, file, rules, path, data_dir)]
-        return Suite(cells, file.trials, file.seeds, file.top, match_name(file.sampler, SAMPLERS, "sampler"))
+        shared = SweepRequest(rules=request(RuleRequest), search=request(Search))
+        check_metric(shared.rules.over().metric)
+        shared.search.completed({})
+        cells = [cell for group in file.whole_groups() for cell in _cells(group, shared, path, data_dir)]
+        return Suite(cells, request(FinalRequest))
 
 
 def narrowed(
     cells: Sequence[SuiteCell], scenarios: Sequence[str], models: Sequence[str], datasets: Sequence[str]
 ) -> list[SuiteCell]:
+    """The ``cells`` that match one entry of each list. An empty list matches all."""
+
     def allowed(typed: Sequence[str], known: Collection[str], kind: str) -> Collection[str]:
         return {match_name(name, known, f"{kind} in this suite") for name in typed} or known
 
-    known = dict.fromkeys(cell.request.model for cell in cells)
+    known = dict.fromkeys(str(cell.request.model) for cell in cells)
     meant = allowed([name for typed in models for name in meant_models(typed, known)], known, "model")
     named = allowed([Path(name).name for name in datasets], dict.fromkeys(cell.dataset for cell in cells), "dataset")
     wanted = {match_name(name, SCENARIOS, "scenario") for name in scenarios}
@@ -158,8 +155,7 @@ def narrowed(
     return kept
 
 
-def _cells(group: Group, file: SuiteFile, rules: Rules, path: Path, data_dir: Path | None) -> Iterator[SuiteCell]:
-    pruner = match_name(file.pruner, PRUNERS, "pruner")
+def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None) -> Iterator[SuiteCell]:
     protocol = group.protocol and match_name(group.protocol, get_args(Protocol), "protocol")
     names = [model_name(_beside(path, entry.model)) for entry in group.models]
     if repeated := [name for name in names if names.count(name) > 1]:
@@ -182,7 +178,8 @@ def _cells(group: Group, file: SuiteFile, rules: Rules, path: Path, data_dir: Pa
                     fixed[key] = typed_value(config, config.setting_name(key), _beside(path, value))
             if space:
                 read_space(space, config)
-            yield SuiteCell(SweepRequest(name, request, rules, fixed, space, pruner, file.grace), dataset)
+            search = replace(shared.search, space=str(space) if space else None)
+            yield SuiteCell(SweepRequest(name, request, shared.rules, fixed, entry.preset, search), dataset)
 
 
 def _beside(suite: Path, value: Any) -> Any:

@@ -2,8 +2,10 @@
 
 import logging
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,6 +27,7 @@ STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "int
 KEY, CURVE_LENGTH, PARENT = "harness.key", "harness.epochs_logged", "mlflow.parentRunId"
 TESTED = "evaluation_rules"
 WINNER = "winner"  # a sweep's folder of artifacts, and the tag with the key of the run in it
+COPYING = ThreadPoolExecutor(1)
 FIRST_PAUSE, LONGEST_PAUSE = 30, 900  # seconds without MLflow after it fails
 ONE_REQUEST = 700  # MLflow splits a batch of more metrics, and may then store its tags but not all of them
 
@@ -51,8 +54,8 @@ class _Copy:
 class MlflowMirror:
     """One experiment for each dataset, a parent run for each sweep, and a child for each trial or seed.
 
-    It never raises: the records are safe, and a broken mirror is not worth hours of training. What could not be copied
-    is tried again after a pause, and on leaving the ``with`` block.
+    It copies on a thread of its own and never raises: the records are safe, and a slow or broken mirror is not worth
+    hours of training. What could not be copied is tried again after a pause, and on leaving the ``with`` block.
     """
 
     def __init__(self, workspace: Workspace, setup: Setup, sweep: SweepFolder | None = None) -> None:
@@ -61,6 +64,7 @@ class MlflowMirror:
         self.sweep = sweep
         self.server = os.environ.get("MLFLOW_TRACKING_URI")
         self._pending: dict[str, Callable[[], None]] = {}
+        self._lock = threading.Lock()
         self._copies: dict[str, _Copy] | None = None
         self._pause = self._retry_at = 0.0
 
@@ -69,8 +73,8 @@ class MlflowMirror:
 
     def __exit__(self, *_: object) -> None:
         if self.sweep:
-            self._pending["end"] = self._end_parent
-        self._catch_up()
+            self._submit("end", self._end_parent)
+        self.flush()
         if self.behind:
             log.warning("MLflow is behind the records. Running this command again catches up.")
 
@@ -78,11 +82,15 @@ class MlflowMirror:
     def behind(self) -> bool:
         return bool(self._pending)
 
-    def copy_run(self, run: Run, kind: str) -> None:
-        self._submit(run.key, partial(self._copy_run, run, kind))
+    def flush(self) -> None:
+        """Try all that is pending now, and wait for it."""
+        COPYING.submit(self._catch_up, forced=True).result()
+
+    def copy_run(self, run: Run) -> None:
+        self._submit(run.key, partial(self._copy_run, run.model_copy(update={"curve": list(run.curve)})))
 
     def copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
-        self._submit("sweep", partial(self._copy_sweep, state, figures, tags, artifacts))
+        self._submit(f"sweep {state}", partial(self._copy_sweep, state, figures, tags, artifacts))
 
     def copy_winner(self, run: Run, folder: RunFolder, prepared: Path, upload_data: bool) -> None:
         """The run's record and weights. The ``prepared`` dataset leaves the workspace only with ``upload_data``."""
@@ -90,15 +98,19 @@ class MlflowMirror:
         self._submit(WINNER, partial(self._copy_winner, run, folder, data))
 
     def _submit(self, key: str, task: Callable[[], None]) -> None:
-        self._pending[key] = task
-        if time.monotonic() >= self._retry_at:
-            self._catch_up()
+        with self._lock:
+            self._pending[key] = task  # in place of an older state of the same thing
+        COPYING.submit(self._catch_up)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, forced: bool = False) -> None:
+        if time.monotonic() < self._retry_at and not forced:
+            return
         try:
-            for key, task in list(self._pending.items()):
+            for key, task in self._pending.copy().items():
                 task()
-                del self._pending[key]
+                with self._lock:
+                    if self._pending[key] is task:
+                        del self._pending[key]
         except Exception as error:
             if not self._pause:
                 log.warning("MLflow failed, so this command goes on without it for now. %.300s", error)
@@ -108,8 +120,8 @@ class MlflowMirror:
         else:
             self._pause = self._retry_at = 0
 
-    def _copy_run(self, run: Run, kind: str) -> None:
-        kind = "study" if run.change else kind
+    def _copy_run(self, run: Run) -> None:
+        kind = "study" if run.change else "single" if run.trial is None else "seed" if run.seed else "trial"
         seed = f"trial {run.trial} seed {run.seed}"
         names = {"trial": f"trial {run.trial}", "seed": seed, "study": f"{seed}, {run.change}"}
         tags: dict[str, object] = {"kind": kind} | ({PARENT: self._parent.run_id} if self.sweep else {})

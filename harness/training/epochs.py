@@ -1,34 +1,47 @@
 """Runs the epochs of one stage, and owns its optimisers."""
 
+import inspect
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from harness.evaluation.ranking import DivergedError
-from harness.training.adamw import AdamW
 from harness.training.devices import keep_freed_memory, without_denormals
 from harness.training.precision import forward_in, products_in
 from harness.workspace.records import Rules
 from recommenders.base import Recommender
-from recommenders.stages import Objective, Pass, Stage, Step
+from recommenders.stages import Objective, OptimiserKind, Pass, Stage, Step
 
 
 class Updater:
-    """One objective, with its AdamW."""
+    """One objective, with its optimiser."""
 
-    def __init__(self, objective: Objective, rules: Rules) -> None:
+    def __init__(self, objective: Objective, default: OptimiserKind, rules: Rules) -> None:
         self.objective = objective
         loss = torch.compile(objective.loss) if rules.compile else objective.loss
         self.loss = forward_in(rules.precision, objective.parameters[0].device, loss)
         self.updates = 0
-        self.optimiser = AdamW(objective.parameters, objective.weight_decay)
+        kind = objective.optimiser or default
+        takes_decay = objective.weight_decay or "weight_decay" in inspect.signature(kind).parameters
+        decay = {"weight_decay": objective.weight_decay} if takes_decay else {}
+        self.optimiser = kind(objective.parameters, lr=objective.lr, **decay)
 
     def update(self, batch: object) -> Tensor:
+        if factor := self.objective.lr_factor:
+            self.optimiser.param_groups[0]["lr"] = self.objective.lr * factor(self.updates)
+        self.updates += 1
+        loss: Any = self.optimiser.step(cast(Any, partial(self._differentiate, batch)))
+        return cast(Tensor, loss)
+
+    def _differentiate(self, batch: object) -> Tensor:
         objective = self.objective
+        for weight in objective.parameters:
+            weight.grad = None
         loss = self.loss(batch)
         # Naming the inputs keeps this loss from leaving gradients on another objective's parameters.
         torch.autograd.backward(loss, inputs=[weight for weight in objective.parameters if weight.requires_grad])
@@ -38,8 +51,6 @@ class Updater:
                     weight.grad.add_(weight.detach(), alpha=2 * objective.l2)
         if objective.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(objective.parameters, objective.clip_norm)
-        self.optimiser.step(objective.lr * (objective.lr_factor(self.updates) if objective.lr_factor else 1))
-        self.updates += 1
         return loss.detach()
 
 
@@ -50,7 +61,7 @@ class StageRunner:
         self.rules = rules
         self.stage = stage
         objectives = [objective for part in stage.epoch if isinstance(part, Pass) for objective in part.objectives]
-        self.updaters = {objective.name: Updater(objective, rules) for objective in objectives}
+        self.updaters = {objective.name: Updater(objective, type(model).optimiser, rules) for objective in objectives}
         if len(self.updaters) < len(objectives):
             raise ValueError(f"two objectives of the stage '{stage.name}' have the same name")
 
@@ -73,12 +84,15 @@ class StageRunner:
         for batch in part.batches(self.model.data, part.batch_size):
             totals = {name: total + self.updaters[name].update(batch).double() for name, total in totals.items()}
             count += 1
+        self.model.zero_grad()  # frees their memory for validation
         return {f"{name}_loss": float(total) / count for name, total in totals.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: (updater.updates, updater.optimiser.state) for name, updater in self.updaters.items()}
+        return {
+            name: (updater.updates, updater.optimiser.state_dict()["state"]) for name, updater in self.updaters.items()
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, updater in self.updaters.items():
             updater.updates, optimiser_state = state[name]
-            updater.optimiser.load(optimiser_state)
+            updater.optimiser.load_state_dict(updater.optimiser.state_dict() | {"state": optimiser_state})

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -88,9 +89,10 @@ class SweepFolder:
     def record(self) -> Sweep:
         return Sweep.read(self.path / SWEEP_RECORD)
 
-    @property
-    def study(self) -> Path:
-        return self.path / "study.db"
+    def update(self, asked: Sweep) -> None:
+        """Store what a command asks of this sweep. The same rows may now come from other files, with other ids."""
+        record = self.__dict__["record"] = asked.model_copy(update={"key": self.record.key})
+        record.write(self.path / SWEEP_RECORD)
 
     @property
     def best_config(self) -> Path:
@@ -150,6 +152,11 @@ class SweepFolder:
             raise InputError(f"Cannot write to --storage {storage}: {error}") from None
         return store
 
+    def require_free(self) -> None:
+        """Refuse a sweep that another command is working on: now, and not hours later."""
+        with self.locked():
+            pass
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         try:
@@ -182,7 +189,9 @@ def best_final(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | Non
 
 
 class Workspace:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, data_dir: Path | None = None) -> None:
+        """``data_dir`` has the raw files from which prepared data is made again, should that be gone."""
+        self.data_dir = data_dir
         self.root = root.expanduser().resolve()
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"The workspace {root} is a file. --workspace takes a folder.")
@@ -200,20 +209,24 @@ class Workspace:
     def sweeps(self) -> list[SweepFolder]:
         return [SweepFolder(record.parent) for record in sorted(self.runs.glob(f"sweeps/*/{SWEEP_RECORD}"))]
 
-    def open_sweep(self, spec: SweepSpec, prepared: str, data_flags: list[str]) -> tuple[SweepFolder, bool]:
-        """The sweep with this spec, and whether it had to be created."""
+    def find_sweep(self, spec: SweepSpec) -> SweepFolder | None:
+        config_class = model_class(spec.setup.model).config_class
+        return next((sweep for sweep in self.sweeps() if not differences(spec, sweep.record.spec, config_class)), None)
+
+    def open_sweep(self, record: Sweep) -> tuple[SweepFolder, bool]:
+        """The sweep with this record's identity, and whether it had to be created."""
         with self.lock():
-            for sweep in self.sweeps():
-                if not differences(spec, sweep.record.spec, model_class(spec.setup.model).config_class):
-                    record = sweep.record  # the same rows may come from other files, perhaps with other ids
-                    if (record.prepared, record.data_flags) != (prepared, data_flags):
-                        record.prepared, record.data_flags, record.spec.setup = prepared, data_flags, spec.setup
-                        record.write(sweep.path / SWEEP_RECORD)
-                    return sweep, False
-            digest = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()
-            path = self.runs / "sweeps" / _folder_name(spec.setup, digest)
-            Sweep(key=uuid4().hex, spec=spec, prepared=prepared, data_flags=data_flags).write(path / SWEEP_RECORD)
+            if found := self.find_sweep(record.spec):
+                return found, False
+            digest = hashlib.sha256(record.spec.model_dump_json().encode()).hexdigest()
+            path = self.runs / "sweeps" / _folder_name(record.spec.setup, digest)
+            record.write(path / SWEEP_RECORD)
             return SweepFolder(path), True
+
+    def command(self, name: str, *arguments: str) -> str:
+        """The line that runs the command ``name`` on this workspace, from the current folder."""
+        place = [] if self.root == Path.cwd() else ["--workspace", str(self.root)]
+        return shlex.join(["python", "-m", f"harness.{name}", *arguments, *place])
 
     def study_folder(self, study: str, setup: Setup) -> Path:
         digest = hashlib.sha256(repr(setup.split).encode()).hexdigest()

@@ -41,8 +41,18 @@ def _records_1_to_2(record: Content) -> Content:
     return record | {"evaluation": 1}
 
 
+def _checkpoint_3_to_4(checkpoint: Content) -> Content:
+    """AdamW's state was a tuple for each weight, and is now as torch.optim has it."""
+    names = ("exp_avg", "exp_avg_sq", "step")
+    optimisers = {
+        objective: (updates, {weight: dict(zip(names, values, strict=True)) for weight, values in state.items()})
+        for objective, (updates, state) in checkpoint["optimisers"].items()
+    }
+    return checkpoint | {"optimisers": optimisers}
+
+
 RECORDS = Format(1, [_records_1_to_2])
-CHECKPOINTS = Format(3)
+CHECKPOINTS = Format(3, [_checkpoint_3_to_4])
 SHARED_STAGES = Format(1)
 WEIGHTS = Format(1)
 PER_QUERY = Format(1)

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Sequence
 from typing import Literal
+from uuid import uuid4
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
@@ -22,6 +23,11 @@ EVALUATION_RULES = 2
 SAVE_SECONDS = 2.0  # the least time between two writes of a run in progress, whose record grows with every epoch
 
 LEAK_LABELS: dict[Leak, str] = {"future": "trained on later events", "twins": "twin items kept"}
+
+
+def _new_key() -> str:
+    """Unique everywhere. It finds a record's copy in MLflow."""
+    return uuid4().hex
 
 
 class DataInfo(Part):
@@ -101,7 +107,7 @@ class Scored(Part):
 class Run(Record):
     """One training: a sweep's trial, a seed of a final, a point of a study, or a run on its own."""
 
-    key: str  # unique everywhere; it finds the run's mirror in MLflow
+    key: str = Field(default_factory=_new_key)
     setup: Setup
     config: Settings  # what trains, and what early stopping validates
     variants: list[Settings] = Field(default_factory=list)  # scoring settings to choose among after training
@@ -203,15 +209,25 @@ class SweepSpec(Space):
     """Everything that changes a trial's score. Two sweeps with equal specs are the same sweep."""
 
     setup: Setup
-    pruner: str = "asha"
-    grace: int = 5  # what a record without it was run with, whatever the default is today
+    pruner: str
+    grace: int
+
+
+class SearchOptions(Part):
+    """What a sweep was last asked for, and may change from one command to the next."""
+
+    trials: int
+    sampler: str
+    sampler_seed: int
 
 
 class Sweep(Record):
-    key: str
+    key: str = Field(default_factory=_new_key)
     spec: SweepSpec
+    options: SearchOptions | None = None  # None in a record of format 1, like the last
     prepared: str  # the name of the prepared dataset's folder
-    data_flags: list[str] = Field(default_factory=list)  # what asks for that dataset on a command line
+    data_flags: list[str]  # what asks for that dataset on a command line
+    as_published: bool | None = None  # whether the dataset has the counts that its paper gives
 
 
 class SeedStats(Part):
@@ -237,13 +253,13 @@ class Final(Record):
     setup: Setup
     trial: int
     config: Settings
-    watched: Settings = Field(default_factory=dict)
+    watched: Settings
     seeds: list[int]
-    failed_seeds: list[int] = Field(default_factory=list)
-    diffusion: bool = False
-    at: float = 0.0  # Unix seconds
+    failed_seeds: list[int]
+    diffusion: bool
+    at: float  # Unix seconds
     converged: bool
-    candidates: list[int] = Field(default_factory=list)  # the trials that were re-run
+    candidates: list[int]  # the trials that were re-run
     finalists: list[Finalist]
     validation: dict[str, SeedStats]
     test: dict[str, SeedStats]

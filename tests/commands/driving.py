@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import psutil
 import torch
 
-from harness.datasets.loading import DataRequest
 from harness.experiments.single import TrainRequest, train_once
+from harness.requests import DataRequest
 from harness.workspace.layout import CHECKPOINT, Workspace
 from harness.workspace.records import Run
 from tests.helpers import CPU, command, environment, wait_for
@@ -87,7 +87,7 @@ def ends_with(process, status):
 
 
 def replay(folder, model, seed=0, settings=None, **what):
-    request = TrainRequest(model, DataRequest("demo"), seed, settings or {}, {}, tracking=False, **what)
+    request = TrainRequest(model, DataRequest("demo"), seed, settings or {}, tracking=False, **what)
     return train_once(Workspace(folder), request, CPU, lambda _: None)[0]
 
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from harness.search.choices import SAMPLERS
+from harness.requests import SAMPLERS
 from tests.commands.driving import (
     OFTEN,
     caught,
@@ -31,7 +31,7 @@ ONE_A_NODE = ["--cpus-per-trial", 8, "--gpus-per-trial", 0]
 
 @contextmanager
 def node(call, log):
-    script = f"import sys\nfrom harness.execution.ray.runtime import *\nwith {call} as up: print(up); sys.stdin.read()"
+    script = f"import sys\nfrom tests.commands.nodes import *\nwith {call} as up: print(up); sys.stdin.read()"
     guarded = environment(PYTHONPATH=GUARDED, NETWORK_LOG=str(log), CUDA_VISIBLE_DEVICES="0")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with psutil.Popen([sys.executable, "-u", "-c", script], env=guarded, **pipes) as process:

@@ -1,6 +1,7 @@
 """A workspace that release f9e358a made still opens, reports and goes on. tests/fixtures/README.md describes it."""
 
 import json
+import shutil
 import tarfile
 
 import pytest
@@ -13,10 +14,6 @@ from tests.helpers import ROOT, call, call_json, mlflow_runs
 
 ONE_WORKER = ["--threads", 1, "--concurrency", 1]
 DIFFREC = "--model diffrec --dataset demo --space space.yaml --set steps=3 --set batch_size=100 --grace 2 --patience 3"
-DDRM = (
-    "--model ddrm --dataset demo --max-epochs 12 --patience 12 --set hidden=4 --set l2=1e-4 --set steps=3 "
-    "--set layers=1 --set denoiser_width=8 --set bottleneck=8 --set batch_size=64 --set backbone_lr=0.02"
-)
 
 
 @pytest.fixture
@@ -32,7 +29,7 @@ def sweep_of(folder, model):
 
 def curves(folder):
     """Every run's epochs. They hold the time at which each ended, so a run that trained again would differ."""
-    return {path: json.loads(path.read_text())["curve"] for path in folder.glob("runs/**/run.json")}
+    return {path: json.loads(path.read_text())["curve"] for path in folder.glob("runs/s*/**/run.json")}
 
 
 def ends(curve):
@@ -110,10 +107,28 @@ def test_the_command_that_made_a_sweep_finds_it_complete(folder, ray_session):
 def test_its_interrupted_trial_goes_on_from_its_checkpoint_and_the_next_takes_the_shared_stage(folder, ray_session):
     sweep = sweep_of(folder, "ddrm")
     saved = [json.loads(epoch) for epoch in torch.load(sweep.trial(1).path / "resume/checkpoint.pt")["curve"]]
-    tuned = call_json("tune", *DDRM.split(), "--trials", 3, *ONE_WORKER, cwd=folder)
+    tuned = call_json("tune", "--sweep", sweep.path.name, "--trials", 3, *ONE_WORKER, cwd=folder)
     assert tuned["sweep"] == sweep.path.name
     _, resumed, new = sweep.trials()
     assert resumed.state == "complete"
     assert resumed.epochs == 24 > len(saved)
     assert [epoch.ended_at for epoch in resumed.curve[: len(saved)]] == ends(saved)
     assert all(epoch.shared for epoch in new.curve if not epoch.final_stage)
+
+
+def test_the_records_weights_and_checkpoints_are_all_that_it_needs(folder, ray_session):
+    call("final", "--model", "diffrec,ease", "--seeds", 2, *ONE_WORKER, cwd=folder)
+    before, report = curves(folder), call_json("report", cwd=folder)
+    shutil.rmtree(folder / "runs/artifacts")
+    for path in folder.rglob("*"):
+        if path.is_file() and path.suffix != ".json" and path.name not in ("weights.safetensors", "checkpoint.pt"):
+            path.unlink()
+
+    for model in ("diffrec", "ease"):
+        call("tune", "--sweep", sweep_of(folder, model).path.name, *ONE_WORKER, cwd=folder)
+    call("final", "--model", "diffrec,ease", "--seeds", 2, *ONE_WORKER, cwd=folder)
+    assert_nothing_trained(folder, before)
+    for model, result in results(call_json("report", cwd=folder)).items():
+        assert result["test"] == results(report)[model]["test"]
+    assert sum(run.data.tags["kind"] == "trial" for run in mlflow_runs(folder)[1]) == 6 + 3
+    assert sweep_of(folder, "diffrec").final_config.exists()

@@ -10,8 +10,7 @@ from torch.cuda import device_count
 
 from harness import durations
 from harness.console.progress import seconds_left
-from harness.experiments.setups import new_run
-from harness.workspace.records import Rules, Setup
+from harness.workspace.records import Rules, Run, Setup
 from recommenders.errors import InputError
 from tests.core.scripted import Scripted, train
 from tests.datasets.samples import HEADER, ROWS
@@ -59,6 +58,9 @@ def test_training_needs_neither_ray_nor_optuna_nor_mlflow(tmp_path):
         ("--model diffmm --dataset demo --cpus-per-trial 9000", f"9000 CPUs, and this machine has {cpu_count()}."),
         ("--model diffmm --dataset demo --gpus-per-trial 90", f"90 GPUs, and this machine has {device_count()}."),
         ("--model diffmm --dataset demo --sampler tpee", "Did you mean 'tpe'?"),
+        ("--dataset demo", "Give --model and --dataset, or --sweep"),
+        ("--sweep any --max-epochs 3", "so it takes no --max-epochs"),
+        ("--model diffmm --dataset demo --preset autors", "Unknown preset of diffmm 'autors'"),
         ("--model diffmm --dataset demo --space none.yaml", "none.yaml: No such file"),
     ],
 )
@@ -130,7 +132,7 @@ def test_the_time_left():
         setup = Setup(model="m", model_version=1, data=demo("cf").info, rules=Rules(max_epochs=10))
         curve = train(Scripted([0.1] * epochs), max_epochs=epochs)
         timed = [epoch.model_copy(update={"seconds": 9, "validation_seconds": 1}) for epoch in curve]
-        return new_run(setup, {}, 0).model_copy(update={"curve": timed, "state": state})
+        return Run(setup=setup, config={}, seed=0, curve=timed, state=state)
 
     assert seconds_left([run_of(2, "running")], total=3, slots=1) == 80 + 100 + 100
     assert seconds_left([run_of(4, "pruned"), run_of(1, "running")], total=5, slots=2) == (30 + 3 * 40) / 2

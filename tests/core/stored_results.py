@@ -8,7 +8,7 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 
-from harness.evaluation.names import METRICS
+from harness.metric_names import METRICS
 from harness.workspace.layout import SweepFolder
 from harness.workspace.records import DataInfo, Epoch, Final, Rules, Run, SeedStats, Setup, Sweep, SweepSpec
 from recommenders.registry import model_class
@@ -29,14 +29,14 @@ def store_final(workspace, model, values, data=DATA, **facts):
     config = kind.config_class().model_dump(mode="json")
     sweep = SweepFolder(workspace.runs / "sweeps" / f"{model}-{uuid4().hex[:8]}")
     spec = SweepSpec(axes={}, reference=config, setup=setup, pruner="none", grace=0)
-    Sweep(key=uuid4().hex, spec=spec, prepared="none").write(sweep.path / "sweep.json")
+    Sweep(spec=spec, prepared="none", data_flags=[]).write(sweep.path / "sweep.json")
     for seed, row in enumerate([values[0], *values]):
         means = dict.fromkeys(METRICS, float(row.mean()))
         timing = {"seconds": 1, "validation_seconds": 1, "ended_at": 0}
         epoch = Epoch(
             stage="train", final_stage=True, number=1, figures={}, validation=means, stop="patience", **timing
         )
-        run = Run(key=uuid4().hex, setup=setup, config=config, seed=seed, trial=0, state="complete", curve=[epoch])
+        run = Run(setup=setup, config=config, seed=seed, trial=0, state="complete", curve=[epoch])
         run.evaluation = facts.get("evaluation", run.evaluation)
         if seed == 0:
             sweep.trial(0).save(run)
@@ -45,7 +45,8 @@ def store_final(workspace, model, values, data=DATA, **facts):
         sweep.seed(0, seed).save_queries(pa.table({"user": users, "top": users, **dict.fromkeys(METRICS, row)}))
         sweep.seed(0, seed).save(run.model_copy(update={"test": means}))
     spreads = dict.fromkeys(METRICS, SeedStats.of(values.mean(1).tolist(), kind.deterministic))
-    given = {"seeds": list(range(1, len(values) + 1)), "converged": True, "diffusion": kind.uses_diffusion()} | facts
+    given = {"seeds": list(range(1, len(values) + 1)), "converged": True, "diffusion": kind.uses_diffusion()}
+    given |= {"watched": {}, "failed_seeds": [], "at": 0, "candidates": [0]} | facts
     final = Final(setup=setup, trial=0, config=config, finalists=[], validation=spreads, test=spreads, **given)
     final.write(sweep.final_record)
     return sweep

@@ -11,8 +11,8 @@ from scipy import stats
 
 from harness.datasets.dataset import Dataset, Rows, SearchData
 from harness.evaluation.holdouts import Holdout, final_holdout, validation_holdout
-from harness.evaluation.names import CUTOFFS
 from harness.evaluation.ranking import DivergedError, evaluate
+from harness.metric_names import CUTOFFS
 from recommenders.inputs import Queries
 from recommenders.layers.top import top_items
 from tests.helpers import CPU, histories, lists, prepare

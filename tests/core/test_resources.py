@@ -1,6 +1,7 @@
 import pytest
 
-from harness.execution.resources import Node, ResourceRequest, plan_resources
+from harness.execution.resources import Node, plan_resources
+from harness.requests import Machine
 from recommenders.errors import InputError
 
 LAPTOP, SERVER, CLUSTER = [Node(2, 0)], [Node(32, 4)], [Node(4, 0), Node(16, 2), Node(8, 2)]
@@ -22,7 +23,7 @@ LAPTOP, SERVER, CLUSTER = [Node(2, 0)], [Node(32, 4)], [Node(4, 0), Node(16, 2),
     ],
 )
 def test_the_defaults_fill_the_machines(nodes, asked, planned):
-    resources = plan_resources(ResourceRequest(**asked), nodes)
+    resources = plan_resources(Machine(**asked), nodes)
     assert (resources.slots, resources.cpus, resources.gpus, resources.threads) == planned
 
 
@@ -43,4 +44,4 @@ def test_the_defaults_fill_the_machines(nodes, asked, planned):
 )
 def test_what_does_not_fit_is_refused_with_both_numbers(nodes, asked, message):
     with pytest.raises(InputError, match=message):
-        plan_resources(ResourceRequest(**asked), nodes)
+        plan_resources(Machine(**asked), nodes)

@@ -82,7 +82,7 @@ def test_a_file_saved_on_windows(load, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "starts with `axes:`"),
+        ("", "must hold keys and their values"),
         ("axis: {lr: [1]}", "axis: Extra inputs"),
         ("axes: {history: [10]}", "axes.history: Unknown setting 'history'"),
         ("axes: {lr: {min: 1, max: 2}}", "axes.lr: min: Extra inputs"),
@@ -113,7 +113,7 @@ def test_a_file_saved_on_windows(load, encoding):
         ("axes: {sampler: [ddim], lr: {when: sampler == 'ddim'}}", "chosen after training"),
         ("axes: {lr: {when: l2 > 0}, l2: {when: lr > 0}}", "must be an earlier axis"),
         ("axes: {inference_steps: {low: 1, high: 99}, start_step: [0, 1, 2]}", "the most is 200"),
-        ("axes: !!python/object/apply:os.getcwd []", "it has no axes"),
+        ("axes: !!python/object/apply:os.getcwd []", "not valid YAML"),
         pytest.param("[" * 5000, "nested too deeply", id="deep"),
         pytest.param("#" * 200_000, "can have 100,000 bytes", id="long"),
     ],

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from harness.suites.files import MAX_BYTES, narrowed, read_suite
+from harness.declarations import MAX_BYTES
+from harness.suites.files import narrowed, read_suite
 from harness.suites.running import check_suite
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
@@ -44,8 +45,11 @@ def test_narrowing():
 def test_paths_start_from_the_file_and_flags_override_it(tmp_path):
     text = (own_project(tmp_path) / "my_suite.yaml").read_text() + "patience: 7\nmax_epochs: 9\n"
     own = suite(tmp_path, text, patience=2).cells[-1].request
-    assert (own.model, own.space) == (f"{tmp_path}/my_models.py:TasteDiffusion", tmp_path / "my_space.yaml")
-    assert (own.data.dataset, own.rules.patience, own.rules.max_epochs) == (str(tmp_path / "ratings.csv"), 2, 9)
+    assert own.model == f"{tmp_path}/my_models.py:TasteDiffusion"
+    assert own.search.space == str(tmp_path / "my_space.yaml")
+    assert own.data.dataset == str(tmp_path / "ratings.csv")
+    assert own.rules.patience == 2
+    assert own.rules.max_epochs == 9
 
 
 def test_models_that_share_one_scenario_run_in_it(tmp_path):
@@ -66,8 +70,9 @@ def test_models_that_share_one_scenario_run_in_it(tmp_path):
         ("datasets: demo\nmodels: {model: ease, set: {lr: 1}}", "ease: set.lr"),
         ("datasets: demo\nmodels: {model: ease, space: none.yaml}", "none.yaml"),
         ("datasets: missing.csv\nmodels: ease", "missing.csv"),
-        ("models: !!python/object/apply:os.getcwd []", "Cannot read"),
-        pytest.param("#" * (MAX_BYTES + 1), "a suite can have", id="large"),
+        ("models: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("datasets: demo\nmodels: ease\nmodels: ials", "line 3: 'models' is given twice"),
+        pytest.param("#" * (MAX_BYTES + 1), "100,000 bytes", id="large"),
     ],
 )
 def test_a_slip_is_refused_with_its_place(text, message, tmp_path):
@@ -76,9 +81,10 @@ def test_a_slip_is_refused_with_its_place(text, message, tmp_path):
 
 
 def test_the_real_cells_that_cannot_run_say_why(data_dir, tmp_path):
-    whole = read_suite("eval4direc", data_dir, {})
+    whole = read_suite("eval4direc", data_dir, {"trials": 3})
     cells = narrowed(whole.cells, ["cf"], ["ease"], ["yelp"]) + narrowed(whole.cells, [], ["bm3"], ["baby", "tiktok"])
-    yelp, tiktok, baby = check_suite(Workspace(tmp_path), type(whole)(cells, 3, 1, 1, "tpe"), trains_here=True)
-    assert (yelp.state, baby.state, tiktok.state, tiktok.trials) == ("skipped", "skipped", "waiting", 3)
+    yelp, tiktok, baby = check_suite(Workspace(tmp_path), cells, trains_here=True)
+    assert yelp.state == baby.state == "skipped"
+    assert tiktok.resolved.trials == 3
     assert "rating" in yelp.reason
     assert "features" in baby.reason

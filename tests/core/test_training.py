@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from harness.contract.trainings import finish, scores, start, trained
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.evaluation.ranking import CollapsedError, DivergedError
 from harness.training.epochs import Updater
@@ -14,6 +15,7 @@ from harness.workspace.records import Rules
 from recommenders.base import Recommender
 from recommenders.batches import user_rows
 from recommenders.config import GradientConfig
+from recommenders.registry import model_class
 from recommenders.stages import After, Objective, OnLoss, OnValidation, Pass, Stage
 from tests.core.scripted import DATA, HOLDOUT, Scripted, train
 from tests.helpers import CPU, demo
@@ -150,7 +152,7 @@ def test_an_objectives_l2_equals_a_penalty_written_in_the_loss():
         def loss(_):
             return (weight - 3).square().sum() + in_loss * weight.square().sum()
 
-        updater = Updater(Objective("fit", loss, [weight], lr=0.1, l2=declared), Rules())
+        updater = Updater(Objective("fit", loss, [weight], lr=0.1, l2=declared), Recommender.optimiser, Rules())
         for _ in range(30):
             updater.update(None)
         return weight.detach()
@@ -166,7 +168,7 @@ def test_the_updates_are_those_of_pytorch_s_optimiser_when_a_gradient_comes_and_
         return sum((weight - 3).square().sum() for weight in weights[: 1 + step % 2])
 
     objective = Objective("fit", partial(loss, ours), ours, lr=0.1, weight_decay=0.2, lr_factor=lambda n: 1 / (n + 1))
-    updater, optimiser = Updater(objective, Rules()), torch.optim.AdamW(theirs, weight_decay=0.2)
+    updater, optimiser = Updater(objective, Recommender.optimiser, Rules()), torch.optim.AdamW(theirs, weight_decay=0.2)
     for step in range(9):
         updater.update(step)
         optimiser.param_groups[0]["lr"] = 0.1 / (step + 1)
@@ -196,3 +198,16 @@ def test_a_check_with_collapsed_scores_is_never_the_best():
 def test_a_run_fails_if_its_scores_have_collapsed_at_every_check(stop):
     with pytest.raises(CollapsedError, match="same score"):
         train(Scripted([None] * 3, [stop]), patience=3)
+
+
+@pytest.mark.parametrize("optimiser", [partial(torch.optim.SGD, momentum=0.9), torch.optim.LBFGS, torch.optim.AdamW])
+def test_a_model_can_choose_its_optimiser_and_its_state_survives_a_checkpoint(optimiser, tmp_path, monkeypatch):
+    default = scores(trained("bpr-mf", epochs=3))
+    monkeypatch.setattr(model_class("bpr-mf"), "optimiser", optimiser)
+    unbroken, broken = finish(start("bpr-mf", epochs=3)), start("bpr-mf", epochs=3)
+    broken.advance()
+    broken.save_checkpoint(tmp_path / "checkpoint")
+    resumed = start("bpr-mf", epochs=3)
+    resumed.load_checkpoint(tmp_path / "checkpoint")
+    assert torch.equal(scores(finish(resumed)), scores(unbroken))
+    assert torch.allclose(scores(unbroken), default, atol=1e-5) == (optimiser is torch.optim.AdamW)

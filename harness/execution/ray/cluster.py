@@ -4,79 +4,128 @@ import logging
 import math
 import signal
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import TypeVar
 
 import ray
+import torch
 from ray import tune
 
-from harness.execution.agenda import Agenda, Work
-from harness.execution.jobs import Inputs, Job
+from harness.durations import seconds
+from harness.execution.jobs import Inputs
+from harness.execution.queue import Entry, RunQueue, Workflow
 from harness.execution.ray.runtime import joined_ray, local_ray
-from harness.execution.ray.tuning import dispatch
+from harness.execution.ray.tuning import TuneLoop
 from harness.execution.ray.worker import Worker
-from harness.execution.resources import Node, ResourceRequest, plan_resources, this_machine
+from harness.execution.resources import Node, plan_resources, this_machine
+from harness.requests import Machine
+from harness.training.devices import using_threads
 from harness.training.environment import versions
 from recommenders import plugins
 from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 class Cluster(ExitStack):
-    def __init__(self, request: ResourceRequest) -> None:
+    def __init__(self, machine: Machine) -> None:
+        """Plan the resources, and join the cluster that ``machine`` names. A private Ray starts with the first job."""
         super().__init__()
-        self.request = request
-        if request.address is not None and ray.is_initialized():
+        self.machine = machine
+        if machine.address is not None and ray.is_initialized():
             raise InputError("This process has a Ray session already, and the harness uses that. Give no address.")
-        self._up = self.shared = request.address is not None or ray.is_initialized()
+        self._up = self.shared = machine.address is not None or ray.is_initialized()
         self._inputs: dict[str, ray.ObjectRef[Inputs]] = {}
+        self._loop = TuneLoop(self._trial_config)
         with ExitStack() as stack:
             nodes = [this_machine()]
-            if request.address is not None:
-                stack.enter_context(joined_ray(request.address))
+            if machine.address is not None:
+                stack.enter_context(joined_ray(machine.address))
             if self.shared:
                 alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
                 nodes = [Node(held.get("CPU", 0), held.get("GPU", 0)) for held in alive]
-            resources = self.resources = plan_resources(request, nodes)
+            resources = self.resources = plan_resources(machine, nodes)
             self.enter_context(stack.pop_all())
         if (fitting := sum(node.holds(resources.cpus, resources.gpus) for node in nodes)) < resources.slots:
             log.warning("The cluster has room for %d at a time. The others wait until it grows.", fitting)
 
-    def run(self, works: Iterable[Work]) -> None:
-        """Run the jobs of each work, on one set of workers. Raises KeyboardInterrupt after SIGINT or SIGTERM."""
-        resources = self.resources
-        with Agenda(works) as agenda:
-            while agenda.has_job():
-                with _deferred_signals() as interrupted:
-                    if not self._up:
-                        gpus = int(this_machine().gpus) if resources.gpus else 0
-                        self.enter_context(local_ray(math.ceil(resources.slots * resources.cpus), gpus))
-                        self._up = True
-                    source = versions()["version.source"] if self.shared else None
-                    worker = tune.with_parameters(Worker, resources=resources, source=source)
-                    dispatch(agenda, partial(self._stored_inputs, agenda), worker, resources, interrupted)
-                agenda.abandon_jobs()
+    def run(self, workflows: Iterable[Workflow[T]]) -> Iterator[T]:
+        """Take the workflows to their ends on one set of workers, and yield what each returns.
 
-    def _stored_inputs(self, agenda: Agenda, job: Job) -> object:
-        """They go into the object store once, and each node fetches one copy for all its workers."""
+        Several are under way at once, so that the last trial of one does not leave the other workers idle. An error
+        stops the workers, and is then raised within every workflow. SIGINT and SIGTERM raise KeyboardInterrupt.
+        """
+        upcoming, waiting = iter(workflows), dict[RunQueue, Workflow[T]]()
+        loop = self._loop = TuneLoop(self._trial_config)
+        with _on_signals(signal.default_int_handler), _ending(waiting), ExitStack() as workers:
+            started = False
+            while (workflow := next(upcoming, None) if len(waiting) < self.resources.slots else None) or waiting:
+                if workflow is None:
+                    if isinstance(ended := loop.ended.get(), BaseException):
+                        raise ended
+                    workflow = waiting.pop(ended)
+                try:
+                    queue = next(workflow)
+                except StopIteration as end:
+                    yield end.value
+                    continue
+                waiting[queue] = workflow
+                loop.queues.append(queue)
+                if not started:
+                    started = True
+                    self._start(workers)
+
+    @contextmanager
+    def spare_device(self) -> Iterator[torch.device]:
+        """A device for this process to score on. It is a GPU only while no run can be using that."""
+        with using_threads(self.resources.threads):
+            yield torch.device("cpu") if self._loop.queues else self.resources.local_device
+        torch.cuda.empty_cache()
+
+    def _start(self, workers: ExitStack) -> None:
+        resources, received = self.resources, threading.Event()
+        with _on_signals(lambda *_: received.set()):  # a Ray that is half started cannot be ended in good order
+            if not self._up:
+                gpus = int(this_machine().gpus) if resources.gpus else 0
+                self.enter_context(local_ray(math.ceil(resources.slots * resources.cpus), gpus))
+                self._up = True
+            source = versions()["version.source"] if self.shared else None
+            worker = tune.with_parameters(Worker, resources=resources, source=source)
+            workers.enter_context(self._loop.running(worker, resources))
+        if received.is_set():
+            raise KeyboardInterrupt
+
+    def _trial_config(self, queue: RunQueue, entry: Entry) -> dict[str, object]:
+        """The data goes into the object store once, and each node fetches one copy for all its workers."""
         own_code = plugins.in_use()
-        key = repr((job.run.setup.data.fingerprint, sorted(own_code)))
+        key = repr((entry.run.setup.data.fingerprint, sorted(own_code)))
         if key not in self._inputs:
-            self._inputs[key] = ray.put(Inputs(agenda.data(job), own_code))
-        return self._inputs[key]
+            self._inputs[key] = ray.put(Inputs(entry.data(), own_code))
+        job = queue.job(entry, seconds(self.machine.checkpoint_every))
+        return {"job": job.model_dump_json(exclude={"run": {"curve"}}), "inputs": self._inputs[key]}
 
 
 @contextmanager
-def _deferred_signals() -> Iterator[threading.Event]:
-    received = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: received.set()) for number in numbers}
+def _ending(waiting: dict[RunQueue, Workflow[T]]) -> Iterator[None]:
+    """Raises the block's error in each waiting workflow, so that all put their records in order."""
     try:
-        yield received
+        yield
+    except BaseException as error:
+        for workflow in waiting.values():
+            with closing(workflow), suppress(type(error), Exception):
+                workflow.throw(error)
+        raise
+
+
+@contextmanager
+def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-        if received.is_set():  # also if the same signal has broken Ray, and that raised first
-            raise KeyboardInterrupt
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import node, parameter, ray_constants, services, utils
+from ray._private import node, ray_constants, services, utils
 from ray.exceptions import AuthenticationError
 
 from recommenders.errors import InputError
@@ -32,22 +32,6 @@ def local_ray(cpus: int, gpus: int) -> Iterator[str]:
             yield ray.get_runtime_context().gcs_address
         finally:
             ray.shutdown()
-
-
-@contextmanager
-def local_node(address: str, cpus: int, gpus: int) -> Iterator[None]:
-    """A further node for a ``local_ray``, on this machine and with the same precautions."""
-    with _precautions():
-        ports: dict[str, Any] = {"node_manager_port": 0, "min_worker_port": 0, "max_worker_port": 0}
-        settings = parameter.RayParams(
-            gcs_address=address, num_cpus=cpus, num_gpus=gpus, dashboard_agent_listen_port=None, **ports
-        )
-        settings.update(include_log_monitor=False)
-        added = node.Node(settings, head=False, shutdown_at_exit=False, spawn_reaper=True)
-        try:
-            yield
-        finally:
-            added.kill_all_processes(check_alive=False, allow_graceful=True, wait=True)
 
 
 @contextmanager

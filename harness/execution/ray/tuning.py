@@ -1,25 +1,29 @@
-"""Runs jobs on Ray Tune. Tune schedules them; every decision and every record stays with the caller's plans.
+"""Runs queues of jobs on Ray Tune: a Searcher starts them, a TrialScheduler stops them, and a Callback records them.
 
-Each call builds a fresh Tuner, whose own snapshots lag behind the records and are thrown away.
+Tune's loop has a thread of its own, so that the caller can test a final or draw a figure while the workers go on.
+Tune's own snapshots are never read: they lag behind the records.
 """
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from harness.execution.agenda import Agenda
-from harness.execution.jobs import Job, JobEvent
+from harness.execution.jobs import JobEvent
+from harness.execution.queue import Entry, RunQueue
 from harness.execution.ray.runtime import environment, scratch_folder
 from harness.execution.resources import Resources
 
 WORKER_START_SECONDS = 120  # a job that has waited longer for a new worker takes the next free one
+CLOSING_SECONDS = 10  # Tune's clean-up never ends if Ray itself has died
 TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints to standard output even when told to be silent
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -27,128 +31,171 @@ TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # its snapshots are never read, and grow with every trial
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
 }
 
 
-class _Leave(BaseException):
-    """Leaves Tune's loop. Tune would wrap an Exception, and then start a clean-up that hangs if Ray has ended."""
+class TuneLoop:
+    """What Tune's hooks share. A queue belongs to the loop from ``queues.append`` until it comes out of ``ended``."""
 
-
-class _Driver:
-    """What Tune's hooks share."""
-
-    def __init__(self, agenda: Agenda, inputs: Callable[[Job], object], interrupted: threading.Event) -> None:
-        self.agenda = agenda
-        self.inputs = inputs
-        self.interrupted = interrupted
-        self.jobs: dict[str, Job] = {}
-        self.created: dict[str, float] = {}
-
-    def start(self, trial_id: str) -> dict[str, object] | None:
-        """The config of Tune's next trial, if a job can start."""
-        with self._leaving_on_error():
-            job = self.agenda.next_job()
-            if job is None:
-                return None
-            self.jobs[trial_id], self.created[trial_id] = job, time.monotonic()
-            return {"job": job.model_dump_json(exclude={"run": {"curve"}}), "inputs": self.inputs(job)}
-
-    def report(self, trial_id: str, report: JobEvent) -> bool:
-        with self._leaving_on_error():
-            goes_on = self.agenda.on_event(self.jobs[trial_id], report)
-        if not goes_on:
-            del self.jobs[trial_id]
-        return goes_on
+    def __init__(self, trial_config: Callable[[RunQueue, Entry], dict[str, object]]) -> None:
+        self.trial_config = trial_config
+        self.queues: list[RunQueue] = []  # a free worker takes a job from the first that has one
+        self.ended: SimpleQueue[RunQueue | BaseException] = SimpleQueue()
+        self.jobs: dict[str, tuple[RunQueue, Entry]] = {}  # by the id of Tune's trial
+        self.closing = False
+        self._lock = threading.Lock()
 
     @contextmanager
-    def _leaving_on_error(self) -> Iterator[None]:
+    def hook(self) -> Iterator[None]:
+        """Around each use of a queue. An error closes the loop and goes to the caller, since Tune would swallow it."""
+        with self._lock:
+            try:
+                yield
+            except Exception as error:
+                self.closing = True
+                self.ended.put(error)
+
+    def job(self, trial: Trial) -> tuple[RunQueue, Entry] | None:
+        return None if self.closing else self.jobs.get(trial.trial_id)
+
+    def hand_back(self, queue: RunQueue) -> None:
+        self.jobs = {trial: job for trial, job in self.jobs.items() if job[0] is not queue}
+        self.queues.remove(queue)
+        self.ended.put(queue)
+
+    @contextmanager
+    def running(self, worker: Any, resources: Resources) -> Iterator[None]:
+        """Run Tune with this Trainable, on the Ray that is up. Afterwards no hook touches a queue again."""
+        with environment(**TUNE_SETTINGS), scratch_folder() as scratch:
+            tuner = tune.Tuner(
+                tune.with_resources(worker, {"cpu": resources.cpus, "gpu": resources.gpus}),
+                tune_config=tune.TuneConfig(
+                    search_alg=QueueSearcher(self),
+                    scheduler=QueueScheduler(self),
+                    num_samples=-1,
+                    max_concurrent_trials=resources.slots,
+                    reuse_actors=True,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    storage_path=scratch,
+                    verbose=0,
+                    callbacks=[Recorder(self)],
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                ),
+            )
+            thread = threading.Thread(target=self._fit, args=[tuner], daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                with self._lock:
+                    self.closing = True
+                thread.join(CLOSING_SECONDS)
+
+    def _fit(self, tuner: tune.Tuner) -> None:
         try:
-            yield
-        except Exception as error:
-            raise _Leave from error
+            tuner.fit()
+        except BaseException as error:
+            self.ended.put(error)
 
     def __reduce__(self) -> tuple[type[object], tuple[()]]:
-        return object, ()  # Tune pickles its hooks into snapshots that are never read; open databases cannot go there
+        return object, ()  # Tune pickles its hooks into its snapshots, and a lock cannot be pickled
 
 
-class _Searcher(Searcher):
-    def __init__(self, driver: _Driver) -> None:
+class QueueSearcher(Searcher):
+    """Starts a run for each free worker. A sweep's queue gets its runs from an Optuna sampler."""
+
+    def __init__(self, loop: TuneLoop) -> None:
         super().__init__()
-        self.driver = driver
+        self.loop = loop
 
     def suggest(self, trial_id: str) -> Any:
-        config = self.driver.start(trial_id)
-        return config if config or self.driver.jobs else Searcher.FINISHED  # a running job may need another try
+        loop = self.loop
+        while not loop.closing:
+            with loop.hook():
+                for queue in [] if loop.closing else list(loop.queues):
+                    if entry := queue.start_next():
+                        loop.jobs[trial_id] = queue, entry
+                        return loop.trial_config(queue, entry)
+                    if not (queue.running or queue.has_work()) or queue.out_of_time():
+                        loop.hand_back(queue)
+            if loop.jobs:
+                return None
+            time.sleep(0.01)  # told that there is nothing, an idle Tune would sleep for whole seconds
+        return Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        """The scheduler has told the plan already."""
+        """The sampler learns from the records instead."""
 
     def save(self, checkpoint_path: str) -> None:
-        """The plan keeps its own state."""
+        """It has no state."""
 
 
-class _Scheduler(FIFOScheduler):
-    def __init__(self, driver: _Driver) -> None:
+class QueueScheduler(FIFOScheduler):
+    """Stops a job when its run has ended. After a check, a sweep's queue asks search.decisions.decide."""
+
+    def __init__(self, loop: TuneLoop) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.driver = driver
+        self.loop = loop
+        self.added: dict[str, float] = {}
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self.added[trial.trial_id] = time.monotonic()
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         """The newest takes a free worker. If the oldest did, short jobs would keep cancelling every worker's start."""
+        if self.loop.closing:
+            tune_controller.request_stop_experiment()
         pending: list[Trial] = [trial for trial in tune_controller.get_live_trials() if trial.status == Trial.PENDING]
         if not pending:
             return None
-        pending.sort(key=lambda trial: self.driver.created[trial.trial_id])
-        overdue = time.monotonic() - self.driver.created[pending[0].trial_id] > WORKER_START_SECONDS
+        pending.sort(key=lambda trial: self.added[trial.trial_id])
+        overdue = time.monotonic() - self.added[pending[0].trial_id] > WORKER_START_SECONDS
         return pending[0 if overdue else -1]
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        goes_on = self.driver.report(trial.trial_id, JobEvent.model_validate_json(result["report"]))
-        return self.CONTINUE if goes_on else self.STOP
+        with self.loop.hook():
+            if job := self.loop.job(trial):
+                queue, entry = job
+                event = JobEvent.model_validate_json(result["event"])
+                queue.receive(entry, event)
+                if entry.run.state == "running" and event.ends_with_check:
+                    queue.decide(entry)
+                return self.CONTINUE if entry.run.state == "running" else self.STOP
+        return self.CONTINUE  # the Recorder ends the worker of a job that is no longer wanted
 
 
-class _Watcher(tune.Callback):
-    def __init__(self, driver: _Driver) -> None:
-        self.driver = driver
+class Recorder(tune.Callback):
+    """Writes the records, and ends the workers of jobs that must stop within an epoch."""
+
+    def __init__(self, loop: TuneLoop) -> None:
+        self.loop = loop
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if self.driver.interrupted.is_set() or self.driver.agenda.out_of_time():
-            raise _Leave  # between two of Tune's steps, when nothing is half recorded
+        with self.loop.hook():
+            for queue in [queue for queue in self.loop.queues if queue.out_of_time()]:
+                self.loop.hand_back(queue)
+        for trial in trials:
+            if trial.status == Trial.RUNNING and not self.loop.job(trial) and trial.temporary_state.ray_actor:
+                ray.kill(trial.temporary_state.ray_actor)
+
+    def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, *args: Any, **info: Any) -> None:
+        self._record(trial)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        if self.driver.interrupted.is_set():  # the same signal may have ended the worker
-            raise _Leave
         error = trial.get_pickled_error()
         last_line = str(error).strip().rpartition("\n")[2]
-        self.driver.report(trial.trial_id, JobEvent(lost=f"{type(error).__name__}: {last_line[:300]}"))
+        self._record(trial, JobEvent(lost=f"{type(error).__name__}: {last_line[:300]}"))
 
-
-def dispatch(
-    agenda: Agenda, inputs: Callable[[Job], object], worker: Any, resources: Resources, interrupted: threading.Event
-) -> None:
-    """Run the agenda's jobs on the Ray that is up, until they end, time runs out or ``interrupted`` is set."""
-    driver = _Driver(agenda, inputs, interrupted)
-    with environment(**TUNE_SETTINGS), scratch_folder() as scratch:
-        tuner = tune.Tuner(
-            tune.with_resources(worker, {"cpu": resources.cpus, "gpu": resources.gpus}),
-            tune_config=tune.TuneConfig(
-                search_alg=_Searcher(driver),
-                scheduler=_Scheduler(driver),
-                num_samples=-1,
-                max_concurrent_trials=resources.slots,
-                reuse_actors=True,
-                trial_dirname_creator=lambda trial: trial.trial_id,
-            ),
-            run_config=tune.RunConfig(
-                storage_path=scratch,
-                verbose=0,
-                callbacks=[_Watcher(driver)],
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            ),
-        )
-        try:
-            tuner.fit()
-        except _Leave as leave:
-            if (error := leave.__cause__) is not None:
-                raise error from error.__cause__
+    def _record(self, trial: Trial, event: JobEvent | None = None) -> None:
+        with self.loop.hook():
+            if job := self.loop.job(trial):
+                queue, entry = job
+                if event:
+                    queue.receive(entry, event)
+                queue.record(entry)
+                if entry.run.state != "running":
+                    del self.loop.jobs[trial.trial_id]

@@ -1,0 +1,18 @@
+"""Opens a sweep for a command that will add runs to it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness.execution.queue import Destination, Observer
+from harness.execution.ray.cluster import Cluster
+from harness.tracking.mirror import MlflowMirror
+from harness.workspace.layout import SweepFolder, Workspace
+
+
+@contextmanager
+def working_on(
+    workspace: Workspace, sweep: SweepFolder, cluster: Cluster, observe: Observer
+) -> Iterator[tuple[Destination, MlflowMirror]]:
+    """Lock the sweep. Yields the destination for its queues, which tell ``observe`` of each change, and its mirror."""
+    with sweep.locked(), MlflowMirror(workspace, sweep.record.spec.setup, sweep) as mirror:
+        yield Destination(sweep, sweep.store(cluster.machine.storage), mirror.copy_run, observe), mirror

@@ -1,0 +1,192 @@
+"""What a user asks for, with every default. The commands, harness.api and suites all make these requests.
+
+A field's annotation is also its command-line flag. This module imports nothing slow, so that --help is instant.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, get_args
+
+from typer import Option
+
+from harness.durations import seconds
+from harness.metric_names import metric_name
+from harness.workspace.records import DataInfo, Precision, Rules
+from recommenders.errors import InputError
+from recommenders.names import match_name
+
+SAMPLERS = ("tpe", "random", "grid", "gp")
+PRUNERS = ("asha", "median", "none")
+SEEDS, FINALISTS = 5, 1
+RULES = Rules()
+
+_data, _stopping, _search, _machine = (
+    partial(Option, rich_help_panel=panel) for panel in ("Data", "Stopping", "Search", "Machine")
+)
+DataDir = Annotated[Path | None, _data(envvar="HARNESS_DATA_DIR", help="Raw files, in a folder for each dataset.")]
+Device = Annotated[str, _machine(help="auto, cpu or cuda.")]
+UploadData = Annotated[
+    bool, Option("--upload-data", help="Send the dataset, test rows included, to MLFLOW_TRACKING_URI too.")
+]
+Threads = Annotated[int | None, _machine(min=1, help="CPU threads for each run.")]
+
+
+def require_counts(**counts: object) -> None:
+    """Refuse each named value that is neither None nor a whole number from 1."""
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, int) and count > 0):
+            raise InputError(f"{name} takes a whole number from 1, not {count!r}.")
+
+
+def given(request: Any) -> dict[str, Any]:
+    """The fields of a request that differ from their defaults."""
+    defaults = vars(type(request)())
+    return {name: value for name, value in vars(request).items() if value != defaults[name]}
+
+
+@dataclass(frozen=True)
+class DataRequest:
+    """A dataset, with the flags that say how to read and split it."""
+
+    dataset: Annotated[str, Option(help="A catalogue name, a file, a folder or the path of a card.")] = ""
+    data_dir: DataDir = None
+    scenario: Annotated[str | None, _data(help="cf, sequential, multimodal, poi or cross-domain.")] = None
+    protocol: Annotated[str | None, _data(help="eval4direc or standard.")] = None
+    columns: Annotated[
+        str | None, _data(help="By name (user=Customer,item=SKU) or by position (item,user,-,timestamp).")
+    ] = None
+    date_format: Annotated[
+        str | None, _data(help="How times are written: a pattern such as %d/%m/%Y, or s, ms, us or ns.")
+    ] = None
+    target: Annotated[str | None, _data(help="Which of a folder's two tables is the target domain.")] = None
+    split_seed: Annotated[int, _data(min=0, help="The seed of a split that has to be random.")] = 0
+
+    def flags(self, info: DataInfo) -> list[str]:
+        """The flags that ask for the dataset ``info`` again, given the same data folder."""
+        asked = given(replace(self, data_dir=None, scenario=info.scenario, protocol=info.protocol))
+        return [f"--{name.replace('_', '-')}={value}" for name, value in asked.items()]
+
+    @classmethod
+    def from_flags(cls, flags: Sequence[str], data_dir: Path | None) -> Self:
+        """The reverse of ``flags``, with the raw files looked for in ``data_dir``."""
+        pairs = (flag.removeprefix("--").split("=", 1) for flag in flags)
+        values: dict[str, Any] = {name.replace("-", "_"): value for name, value in pairs}
+        return cls(data_dir=data_dir, split_seed=int(values.pop("split_seed", 0)), **values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stopping:
+    """How a run is judged, and when it stops. What is left out has its default, or the value of a replayed run."""
+
+    metric: Annotated[str | None, _stopping(help="The validation metric.", show_default=RULES.metric)] = None
+    max_epochs: Annotated[
+        int | None, _stopping(min=1, help="The most epochs of a stage.", show_default=str(RULES.max_epochs))
+    ] = None
+    patience: Annotated[
+        int | None, _stopping(min=1, help="Checks without a gain before stopping.", show_default=str(RULES.patience))
+    ] = None
+    time_limit: Annotated[
+        str | None,
+        _stopping("--trial-time-limit", "--time-limit", help="End a run with the epoch that passes this, such as 20m."),
+    ] = None
+    keep_seen: Annotated[bool, _stopping("--keep-seen", help="Rank a user's earlier items too.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleRequest(Stopping):
+    """The stopping rules, and the arithmetic of training."""
+
+    precision: Annotated[str | None, _machine(help="float32, or the approximate tf32 or bf16.")] = None
+    compile: Annotated[bool, _machine("--compile", help="Train through torch.compile.")] = False
+
+    def over(self, rules: Rules = RULES) -> Rules:
+        """``rules``, with what this request gives laid over them."""
+        require_counts(max_epochs=self.max_epochs, patience=self.patience)
+        changes = {
+            "metric": self.metric and metric_name(self.metric),
+            "max_epochs": self.max_epochs,
+            "patience": self.patience,
+            "time_limit": seconds(self.time_limit),
+            "hide_seen": False if self.keep_seen else None,
+            "precision": self.precision and match_name(self.precision, get_args(Precision), "precision"),
+            "compile": self.compile or None,
+        }
+        return rules.model_copy(update={name: value for name, value in changes.items() if value is not None})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """Where the runs of a sweep or a final go. Without an address, that is the caller's Ray if one is up."""
+
+    device: Device = "auto"
+    threads: Threads = None
+    cpus_per_trial: Annotated[float | None, _machine(help="CPUs set aside for a run.")] = None
+    gpus_per_trial: Annotated[float | None, _machine(help="0.25 packs four runs on a GPU.")] = None
+    concurrency: Annotated[int | None, _machine(min=1, help="Runs at a time.")] = None
+    address: Annotated[str | None, _machine(help="HOST:PORT of a Ray cluster to join.")] = None
+    storage: Annotated[str | None, _machine(help="A folder or URI for checkpoints, seen by every node.")] = None
+    checkpoint_every: Annotated[str, _machine(help="Training between two checkpoints.")] = "30s"
+
+    def __post_init__(self) -> None:
+        require_counts(threads=self.threads, concurrency=self.concurrency)
+        seconds(self.checkpoint_every)
+
+
+SEARCH_DEFAULTS: dict[str, Any] = {"trials": 30, "sampler": "tpe", "sampler_seed": 0, "pruner": "asha", "grace": 20}
+
+
+def _search_flag(name: str, text: str, **options: Any) -> Any:
+    return _search(help=text, show_default=str(SEARCH_DEFAULTS[name]), **options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """How a sweep searches. What is left out has its value in SEARCH_DEFAULTS, or that of a stored sweep."""
+
+    MAY_CHANGE: ClassVar = ("trials", "time_budget", "sampler", "sampler_seed")  # without starting another sweep
+
+    trials: Annotated[int | None, _search_flag("trials", "The sweep's total, with those it has.", min=1)] = None
+    time_budget: Annotated[str | None, _search(help="Pause the sweep after this long, such as 2h.")] = None
+    space: Annotated[str | None, _search(help="A YAML file with a space of your own.")] = None
+    sampler: Annotated[str | None, _search_flag("sampler", ", ".join(SAMPLERS))] = None
+    sampler_seed: Annotated[int | None, _search_flag("sampler_seed", "Another seed, another search.", min=0)] = None
+    pruner: Annotated[str | None, _search_flag("pruner", ", ".join(PRUNERS))] = None
+    grace: Annotated[int | None, _search_flag("grace", "Epochs before any pruning.", min=1)] = None
+
+    def completed(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Each option, checked: as given, or else as in ``stored``, or else its default."""
+        require_counts(trials=self.trials, grace=self.grace)
+        options = SEARCH_DEFAULTS | dict(stored) | given(self)
+        options["sampler"] = match_name(options["sampler"], SAMPLERS, "sampler")
+        options["pruner"] = match_name(options["pruner"], PRUNERS, "pruner")
+        return options
+
+
+@dataclass(frozen=True)
+class SweepRequest:
+    """A model on a dataset, or else the name of a stored ``sweep`` to go on with."""
+
+    model: str | None = None
+    data: DataRequest = DataRequest()
+    rules: RuleRequest = RuleRequest()
+    settings: Mapping[str, object] = field(default_factory=dict)  # fixed, and so not searched
+    preset: str | None = None
+    search: Search = Search()
+    sweep: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinalRequest:
+    """How a sweep's best configs are run again."""
+
+    seeds: Annotated[int, Option(min=1, help="Fresh seeds for each finalist.")] = SEEDS
+    top: Annotated[int, Option(min=1, help="How many of a sweep's best configs are finalists.")] = FINALISTS
+    until_converged: Annotated[
+        bool, Option("--until-converged", help="Train the seeds that a limit cut short again, without limits.")
+    ] = False
+    upload_data: UploadData = False
+
+    def __post_init__(self) -> None:
+        require_counts(seeds=self.seeds, top=self.top)

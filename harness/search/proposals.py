@@ -1,0 +1,128 @@
+"""Asks an Optuna sampler for the next config. The study that it learns from is rebuilt in memory from the trials."""
+
+import random
+import warnings
+from collections.abc import Iterator, Sequence
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState
+from pydantic import JsonValue
+
+from harness.search.search_space import SearchSpace
+from harness.search.trials import Trial
+from harness.workspace.records import Axis, Range, Settings
+
+RANDOM_START = 5  # trials drawn at random before a model of the scores takes over
+REDRAWS = {"tpe": 10, "gp": 3}  # of a point that is taken or not allowed, before one is drawn at random
+RANDOM_DRAWS = 5000  # a space that cannot be listed counts as exhausted when so many find nothing new
+# A model of the scores sees only the best trials and the latest, so that a proposal's cost does not grow.
+BEST_SEEN, LATEST_SEEN = 20, 80
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+class Proposer:
+    def __init__(self, space: SearchSpace, sampler: str = "random", seed: int = 0) -> None:
+        """``sampler`` is one of the names that --sampler takes. Another ``seed`` gives another search."""
+        self.space, self.sampler, self.seed = space, sampler, seed
+        self.distributions = {name: _distribution(axis) for name, axis in space.searched.items()}
+
+    def propose(self, trials: Sequence[Trial]) -> Settings | None:
+        """The config of the trial after these: first the reference, then new ones, and None once none is left."""
+        if not trials and self.space.definition.reference_trial:
+            return self.space.definition.reference
+        # Seeded by the trial's number, so that a sweep goes the same way however often it is stopped.
+        seed = random.Random(f"{self.seed}/{len(trials)}").getrandbits(32)
+        taken = {self.space.identity(trial.config) for trial in trials}
+        free = (point for point in self._candidates(trials, seed) if self.space.identity(point) not in taken)
+        return next(map(self.space.config, filter(self.space.allows, free)), None)
+
+    def random_points(self, count: int, seed: int = 0) -> Iterator[Settings]:
+        """``count`` points, uniform on each axis's own scale. The space's constraints may not allow them."""
+        return self._asked(optuna.create_study(sampler=RandomSampler(seed)), count)
+
+    def importances(self, trials: Sequence[Trial]) -> dict[str, float]:
+        """Each axis's share by PED-ANOVA, with a pruned trial at its best score. Empty while the trials cannot tell."""
+        scored = [trial for trial in trials if trial.state in ("complete", "pruned") and not trial.reference]
+        if len({trial.score for trial in scored}) < 2:
+            return {}
+        study = optuna.create_study(direction="maximize")
+        study.add_trials(self._frozen(trial, TrialState.COMPLETE, trial.score) for trial in scored)
+        with warnings.catch_warnings(action="ignore"):
+            evaluator = optuna.importance.PedAnovaImportanceEvaluator()
+            shares = optuna.importance.get_param_importances(study, evaluator=evaluator, normalize=False)
+        total = sum(shares.values())  # Optuna would turn no evidence at all into equal shares
+        return {name: float(share / total) for name, share in shares.items()} if total > 0 else {}
+
+    def _candidates(self, trials: Sequence[Trial], seed: int) -> Iterator[Settings]:
+        grid, seen = self.space.grid, [trial for trial in trials if not trial.reference]
+        if self.sampler in REDRAWS and sum(trial.state in ("complete", "pruned") for trial in seen) >= RANDOM_START:
+            kind = TPESampler if self.sampler == "tpe" else GPSampler
+            yield from self._asked(self._study(seen, kind(seed=seed, n_startup_trials=1)), REDRAWS[self.sampler])
+        if self.sampler != "grid":
+            yield from self.random_points(RANDOM_DRAWS if grid is None else 100, seed)
+        if grid is not None:
+            points = list(grid.values())
+            yield from points if self.sampler == "grid" else random.Random(seed).sample(points, len(points))
+
+    def _asked(self, study: optuna.Study, count: int) -> Iterator[Settings]:
+        """A point that is refused stays in the study as a running trial, which steers the next one elsewhere."""
+        for _ in range(count):
+            params = study.ask(self.distributions).params
+            yield {name: _decode(axis, params[name]) for name, axis in self.space.searched.items()}
+
+    def _study(self, trials: Sequence[Trial], sampler: BaseSampler) -> optuna.Study:
+        best = sorted(trials[:-LATEST_SEEN], key=lambda trial: (trial.state == "complete", trial.score or 0))
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        worst = min(trial.score for trial in trials if trial.score is not None)
+        for trial in (*best[-BEST_SEEN:], *trials[-LATEST_SEEN:]):
+            # Optuna ignores failed trials, and its GP pruned ones too, so it would keep returning to their regions.
+            if trial.state in ("running", "interrupted"):
+                study.add_trial(self._frozen(trial, TrialState.RUNNING, None))
+            elif self.sampler == "gp" or trial.state == "complete":
+                study.add_trial(self._frozen(trial, TrialState.COMPLETE, worst if trial.score is None else trial.score))
+            else:
+                study.add_trial(self._frozen(trial, TrialState.PRUNED, trial.score))
+        return study
+
+    def _frozen(self, trial: Trial, state: TrialState, score: float | None) -> FrozenTrial:
+        return optuna.create_trial(
+            state=state,
+            value=score,
+            params={name: _encode(axis, trial.config[name]) for name, axis in self.space.searched.items()},
+            distributions=self.distributions,
+            intermediate_values={} if score is None else {trial.epoch: score},
+        )
+
+
+def _ordered(values: Sequence[JsonValue]) -> bool:
+    return not any(isinstance(value, str) for value in values)
+
+
+def _distribution(axis: Axis) -> BaseDistribution:
+    """Optuna gets ordered choices as their positions, so that it can tell which are neighbours."""
+    if not isinstance(axis, Range):
+        return IntDistribution(0, len(axis) - 1) if _ordered(axis) else CategoricalDistribution(list(map(str, axis)))
+    if axis.integer:
+        return IntDistribution(int(axis.low), int(axis.high), log=axis.log)
+    return FloatDistribution(axis.low, axis.high, log=axis.log)
+
+
+def _encode(axis: Axis, value: JsonValue) -> int | float | str:
+    """A value that is not on the axis, as when its condition does not hold, becomes the nearest or else the first."""
+    if isinstance(axis, Range):
+        inside = min(max(value, axis.low), axis.high) if isinstance(value, int | float) else axis.high
+        return int(inside) if axis.integer else inside
+    if value not in axis:
+        numbers = [choice for choice in axis if isinstance(choice, int | float)]
+        number = value if isinstance(value, int | float) else 0
+        value = min(numbers, key=lambda choice: abs(choice - number)) if numbers else axis[0]
+    return axis.index(value) if _ordered(axis) else str(value)
+
+
+def _decode(axis: Axis, param: int | float | str) -> JsonValue:
+    if isinstance(axis, Range):
+        return int(param) if axis.integer else float(param)
+    return axis[int(param) if _ordered(axis) else list(map(str, axis)).index(str(param))]

@@ -1,0 +1,301 @@
+"""A sweep's decisions and records, with real Optuna and a real MLflow store. The tests play the workers' part."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harness.execution.jobs import JobEvent
+from harness.execution.queue import Destination
+from harness.experiments.finals import FinalQueue
+from harness.experiments.resolving import resolve_sweep
+from harness.experiments.single import TrainRequest, train_once
+from harness.experiments.sweep import open_sweep
+from harness.experiments.sweep_queue import SweepQueue
+from harness.reporting.sweep_diagnostics import front
+from harness.requests import DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
+from harness.search.spaces import built_in_space, paper_grids
+from harness.tracking.mirror import MlflowMirror
+from harness.workspace.layout import Workspace
+from harness.workspace.records import ranked
+from recommenders.errors import InputError
+from recommenders.multimodal.diffmm import DiffMMConfig
+from tests.core.scripted import Scripted, train
+from tests.helpers import CPU, mlflow_runs
+
+
+@pytest.fixture(scope="module")
+def empty_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    mlflow_runs(folder)
+    return folder / "mlflow.db"
+
+
+@pytest.fixture
+def workspace(tmp_path, empty_store):
+    folder = tmp_path / "é 100%20?"
+    folder.mkdir()
+    shutil.copy(empty_store, folder)
+    return Workspace(folder)
+
+
+def resolved(workspace, trials=1, model="diffmm", rules=None, search=None, **fixed):
+    search = Search(trials=trials, **{"sampler": "tpe", "pruner": "asha", "grace": 5} | (search or {}))
+    return resolve_sweep(
+        workspace, SweepRequest(model, DataRequest("demo"), rules or RuleRequest(), fixed, None, search)
+    )
+
+
+def sweep_for(workspace, **options):
+    return open_sweep(workspace, resolved(workspace, **options).record)
+
+
+def destination(sweep, mirror=None):
+    return Destination(sweep, sweep.store(None), mirror.copy_run if mirror else lambda _: None, lambda *_: None)
+
+
+def queue_for(workspace, trials, tracked=False, **options):
+    """With ``tracked``, the queue has a ``mirror``."""
+    request = resolved(workspace, trials, **options)
+    sweep = open_sweep(workspace, request.record)
+    mirror = MlflowMirror(workspace, request.record.spec.setup, sweep) if tracked else None
+    queue = SweepQueue(destination(sweep, mirror), request, None)
+    queue.mirror = mirror
+    return queue
+
+
+def tracked_runs(queue):
+    queue.mirror.flush()
+    return {run.info.run_name: run for run in mlflow_runs(queue.mirror.workspace.root)[1]}
+
+
+def start(queue):
+    """The next run, however long its proposal takes."""
+    while (entry := queue.start_next()) is None and getattr(queue, "_proposal", None):
+        pass
+    return entry
+
+
+def tell(queue, entry, **facts):
+    """What Tune's scheduler and callback do with an event. Says whether the job goes on."""
+    event = JobEvent(**facts)
+    queue.receive(entry, event)
+    if entry.run.state == "running" and event.ends_with_check:
+        queue.decide(entry)
+    queue.record(entry)
+    return entry.run.state == "running"
+
+
+def play(queue, values, until=None, entry=None):
+    """Report a curve for the queue's next run, and return the model that drew it."""
+    entry, model = entry or start(queue), Scripted(values)
+    for position, epoch in enumerate(train(model, max_epochs=len(values))[:until]):
+        if not tell(queue, entry, position=position, epochs=[epoch]):
+            break
+    return model
+
+
+def test_the_grids_are_the_papers():
+    assert paper_grids() == {
+        "lr": [1e-5, 5e-5, 1e-4, 5e-4, 1e-3],
+        "l2": [0, 1e-5, 1e-4],
+        "hidden": [64, 128, 256],
+        "history": [10, 20, 30, 50, 100, 200],
+        "schedule": ["linear", "exponential", "sqrt", "cosine"],
+        "steps": [2, 3, 5, 10, 20, 50, 100, 200, 500, 1000],
+    }
+
+
+def test_a_fixed_setting_leaves_the_space_and_beats_the_preset():
+    space = built_in_space("diffmm", "tiktok", {"L2": "1e-5", "keep-rate": "1"})
+    assert list(space.axes) == ["lr", "hidden", "schedule", "steps"]
+    assert space.reference.items() >= {"l2": 1e-5, "keep_rate": 1, "contrast": "main"}.items()
+    with pytest.raises(InputError, match=r"rules out part of the grid of steps.*inference_steps"):
+        built_in_space("diffmm", "tiktok", {"inference_steps": "3"})
+
+
+def test_a_named_preset_lies_between_the_dataset_s_and_the_fixed_settings():
+    reference = built_in_space("diffmm", "tiktok", {"keep_rate": 0.7}, preset="Baby").reference
+    assert reference.items() >= {"contrast": "main", "contrast_weight": 0.1, "keep_rate": 0.7}.items()
+
+
+def test_a_trial_s_score_is_its_best_check_with_that_check_s_weights(workspace):
+    queue = queue_for(workspace, 2)
+    first, second = play(queue, [0.1, 0.5, 0.2]), play(queue, [0.1, 0.3, 0.3])
+    assert [trial.score for trial in ranked(queue.runs)] == [0.5, 0.3]
+    assert first.epoch == second.epoch == 2
+    assert not queue.runs[0].converged
+
+
+def test_laggards_are_pruned_on_their_best_value_but_never_the_reference(workspace):
+    queue = queue_for(workspace, 4, tracked=True)
+    reference = start(queue)
+    play(queue, [0.1, 0.6, 0.1, 0.1, 0.1, 0.1])
+    play(queue, [0.1, 0.2, 0.3, 0.4, 0.5, 0.9])
+    play(queue, [0.7, 0.1, 0.1, 0.1, 0.1, 0.1])
+    play(queue, [0.1] * 5 + [0.8], entry=reference)
+    assert [trial.state for trial in queue.runs] == ["complete", "complete", "pruned", "complete"]
+    assert queue.runs[2].epochs == 5
+    assert ranked(queue.runs)[0].config["schedule"] == "linear-variance"
+    tracked = tracked_runs(queue)
+    assert tracked["trial 1"].info.status == "FINISHED"
+    assert tracked["trial 2"].info.status == "KILLED"
+    assert tracked["trial 2"].data.tags["outcome"] == "pruned"
+
+
+@pytest.mark.parametrize(("schedule", "total"), [("linear", 9), ("linear-variance", 9), (None, 13)])
+def test_a_small_space_is_covered_once_and_then_ends(workspace, schedule, total):
+    fixed = {"lr": 1e-3, "steps": 5} | ({"schedule": schedule} if schedule else {"hidden": 64})
+    queue = queue_for(workspace, 30, **fixed)
+    while queue.has_work():
+        play(queue, [len(queue.runs) % 7 / 10])
+    assert len({str(trial.config) for trial in queue.runs}) == len(queue.runs) == total
+    assert queue.stop_reason() == "space-exhausted"
+
+
+def test_tpe_learns_from_the_scores(workspace):
+    queue, rates = queue_for(workspace, 40), paper_grids()["lr"]
+    while entry := start(queue):
+        play(queue, [0.9 - 0.2 * rates.index(entry.run.config["lr"])], entry=entry)
+    assert sum(trial.config["lr"] <= 5e-5 for trial in queue.runs[10:]) >= 20  # by chance, 12 of these 30
+
+
+def test_a_sweep_goes_on_from_its_records_alone_where_a_crash_left_it(workspace):
+    crashed = queue_for(workspace, 3, tracked=True)
+    play(crashed, [0.4])
+    play(crashed, [0.1, 0.2, 0.6], until=2)
+    crashed.mirror.flush()
+
+    queue = queue_for(workspace, 4, tracked=True, search={"sampler_seed": 7})
+    for values in ([0.1, 0.2, 0.6], [0.3], [0.2]):
+        play(queue, values)
+    assert [trial.score for trial in queue.runs] == [0.4, 0.6, 0.3, 0.2]
+    assert queue.runs[0] == crashed.runs[0]
+    assert queue.runs[1].config == crashed.runs[1].config
+    children = {name: run for name, run in tracked_runs(queue).items() if name.startswith("trial")}
+    assert [run.info.status for run in children.values()] == ["FINISHED"] * 4
+    history = mlflow_runs(workspace.root)[0].get_metric_history(children["trial 1"].info.run_id, "val/ndcg_at_20")
+    assert {point.step: point.value for point in history} == {1: 0.1, 2: 0.2, 3: 0.6}
+    assert len(history) == 3
+
+
+def test_failures_never_win_and_five_in_a_row_end_the_sweep(workspace):
+    queue = queue_for(workspace, 30, tracked=True)
+    play(queue, [0.1])
+    while entry := start(queue):
+        play(queue, [0.9, 0.9], until=1, entry=entry)
+        tell(queue, entry, failure="out of memory")
+    assert queue.stop_reason() == "failures"
+    assert [trial.trial for trial in ranked(queue.runs)] == [0]
+    failed = [run for run in tracked_runs(queue).values() if run.info.status == "FAILED"]
+    assert [run.data.tags["cause"] for run in failed] == ["out of memory"] * 5
+
+
+def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace):
+    queue = queue_for(workspace, 4)
+    for score in (0.9, 0.8, 0.7, 0.1):
+        play(queue, [score])
+    finals = FinalQueue(destination(queue.sweep), None, FinalRequest(top=3, seeds=2))
+    for score in (0.8, 0.2, 0.6, 0.6, 0.9):
+        play(finals, [score])
+    tell(finals, start(finals), failure="diverged")
+    assert {one.trial: one.validation.mean for one in finals.standings()} == {1: 0.6, 0: 0.5}
+    assert finals.standings()[0].trial == 1
+
+
+def test_a_broken_tracking_store_loses_nothing_and_catches_up(workspace, caplog, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "no-such-scheme://nowhere")
+    play(queue_for(workspace, 1, tracked=True), [0.1, 0.5])
+    request = TrainRequest("popularity", DataRequest("demo"))
+    missed, _ = train_once(workspace, request, CPU, lambda _: None)
+    assert "goes on without it" in caplog.text
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    again = queue_for(workspace, 1, tracked=True)
+    assert not again.has_work()
+    train_once(workspace, request, CPU, lambda _: None)
+    scores = [run.data.metrics["score"] for run in mlflow_runs(workspace.root)[1] if "score" in run.data.metrics]
+    assert sorted(scores) == [missed.score, missed.score, 0.5]
+    assert workspace.untracked_runs() == []
+
+
+def test_a_tracking_store_that_recovers_is_brought_up_to_date_by_the_same_command(workspace):
+    queue = queue_for(workspace, 2, tracked=True)
+    with queue.mirror as mirror, closing(sqlite3.connect(workspace.tracking_database)) as database:
+        entry = start(queue)
+        mirror.flush()
+        database.execute("ALTER TABLE metrics RENAME TO away")
+        play(queue, [0.1, 0.5], entry=entry)
+        play(queue, [0.2])
+        mirror.flush()
+        assert mirror.behind
+        database.execute("ALTER TABLE away RENAME TO metrics")
+    found = {run.info.run_name: run.data.metrics.get("score") for run in mlflow_runs(workspace.root)[1]}
+    assert found == {queue.sweep.path.name: None, "trial 0": 0.5, "trial 1": 0.2}
+
+
+def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_further(workspace):
+    queue = queue_for(workspace, 1)
+    for reached in (1, 2, 3, 4, 4, 4):
+        entry = start(queue)
+        play(queue, [0.1] * 9, until=reached, entry=entry)
+        assert not tell(queue, entry, lost="killed")
+    assert start(queue) is None
+    assert "lost 3 times" in queue.runs[0].cause
+
+
+def test_one_trial_trains_a_shared_stage_and_another_takes_over_if_it_fails(workspace):
+    queue = queue_for(workspace, 3)
+    entries = [start(queue) for _ in range(3)]
+    assert [tell(queue, entry, wants=stage) for entry, stage in zip(entries, "aab", strict=True)] == [True, False, True]
+    assert start(queue) is None
+    tell(queue, entries[0], failure="diverged")
+    assert start(queue) is entries[1]
+    assert tell(queue, entries[1], wants="a")
+
+
+def test_only_what_changes_a_score_starts_a_new_sweep(workspace, caplog):
+    caplog.set_level("INFO")
+    first = sweep_for(workspace)
+    assert sweep_for(workspace, model="Di_MM", layers="1", trials=9, search={"sampler": "random"}) == first
+    assert sweep_for(workspace, rules=RuleRequest(max_epochs=9), layers=2) != first
+    assert f"It is not {first.path.name}, which differs in max_epochs, layers." in caplog.text
+    assert f"python -m harness.tune --sweep {first.path.name}" in caplog.text
+    assert sweep_for(workspace, search={"pruner": "none"}) != first
+    with first.locked(), pytest.raises(InputError, match="Another command"):
+        sweep_for(workspace).require_free()
+
+
+def test_a_new_setting_or_record_key_restarts_nothing(workspace, monkeypatch):
+    first = sweep_for(workspace)
+    stored = json.loads((first.path / "sweep.json").read_text())
+    monkeypatch.setattr(DiffMMConfig, "earlier_values", {"picks": stored["spec"]["reference"].pop("picks")})
+    stored["spec"]["setup"]["rules"]["key_of_a_later_release"] = 1
+    (first.path / "sweep.json").write_text(json.dumps(stored))
+    assert sweep_for(workspace) == first
+    assert sweep_for(workspace, picks=7) != first
+
+
+def test_a_stored_sweep_keeps_its_budget_and_sampler_unless_given_others(workspace):
+    name = sweep_for(workspace, trials=7, search={"sampler": "random"}, layers=2).path.name
+    stored = resolve_sweep(workspace, SweepRequest(sweep=name))
+    assert stored.trials == 7
+    assert stored.options.sampler == "random"
+    assert stored.record.spec.reference["layers"] == 2
+    assert resolve_sweep(workspace, SweepRequest(sweep=name, search=Search(trials=9))).trials == 9
+
+
+def test_the_front_keeps_what_nothing_cheaper_matches(workspace):
+    queue = queue_for(workspace, 4)
+    for score, seconds in [(0.5, 3), (0.2, 1), (0.2, 2), (0.4, 4)]:
+        play(queue, [score])
+        queue.runs[-1].curve[0].validation_seconds = seconds
+    assert [point.trial for point in front(queue.runs)] == [1, 0]
+
+
+def test_a_record_from_a_later_release_is_refused(workspace):
+    record = sweep_for(workspace).path / "sweep.json"
+    record.write_text(record.read_text().replace('"format": 2', '"format": 3'))
+    with pytest.raises(InputError, match="has format 3"):
+        sweep_for(workspace)
