@@ -57,8 +57,10 @@ def prepare(
 
     say(f"{data.info.label}, fingerprint {data.info.fingerprint}")
     say(f"From {', '.join(data.provenance.files) or 'the generator'}")
+    twins = data.provenance.twin_items
     rows = [row for prefix, (here, there) in domains.items() for row in _count_rows(prefix, here, there)]
     rows += [["overlapping users", f"{summary.overlapping_users:,}"]] if summary.source else []
+    rows += [["twin items", f"{twins:,}"]] if twins is not None else []
     rows += [[f"{name} features", f"{matrix.shape[1]:,}"] for name, matrix in data.visible.features.items()]
     rows += [[f"{part} rows", f"{size:,}"] for part, size in sizes.items()]
     console().print(table(None, ["", "here", *(["published"] if published else [])], rows))
@@ -66,6 +68,10 @@ def prepare(
         say(f"Different from {published.where}: {', '.join(differences)}. {published.note or ''}")
     elif published:
         say(f"The counts match {published.where}.")
+    if twins:
+        kept = "twins" in (data.info.leaks or [])
+        fate = "The card keeps them." if kept else "They were dropped from it; `accept_leaks: [twins]` keeps them."
+        say(f"{twins:,} twin items of the source domain stand in the target domain too. {fate}")
     steps = [["read", f"{data.provenance.rows_read:,}"]]
     steps += [[f"dropped: {step}", f"{count:,}"] for step, count in data.provenance.dropped.items()]
     console().print(table(None, ["step", "rows"], steps))

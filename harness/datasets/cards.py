@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from harness.datasets.dataset import Counts
 from harness.declarations import Declaration, read_declaration, shipped
-from harness.workspace.records import Protocol
+from harness.workspace.records import Leak, Protocol
 from recommenders.scenarios import Scenario
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -83,6 +83,7 @@ class Card(Declaration):
     scenarios: list[Scenario] = Field(default_factory=list)  # the default first; if empty, whatever the files allow
     protocol: Protocol = "standard"
     min_rating: float | None = None  # under the standard protocol
+    accept_leaks: list[Leak] = Field(default_factory=list)  # to keep twin items, or a split that is out of time order
     layouts: list[Layout] = Field(default_factory=list)  # none: the data is generated
     downloads: list[Download] = Field(default_factory=list)
     manual: str | None = None  # what to do where the publisher offers no direct download

@@ -77,6 +77,7 @@ class Provenance(Part):
     dropped: dict[str, int] = Field(default_factory=dict)  # by step, in order
     notices: list[str] = Field(default_factory=list)
     split_seed: int | None = None
+    twin_items: int | None = None  # the source items that stand in the target domain too, whether dropped or kept
 
     def drop(self, step: str, count: int) -> None:
         self.dropped[step] = self.dropped.get(step, 0) + count

@@ -65,7 +65,7 @@ def open_dataset(
         provenance = Provenance(files=[path.name for path in files.paths.values()] if files else [])
         raw = read_raw(files.layout, files.paths, scenario, provenance) if files else demo.generate(scenario)
         provenance.rows_read = provenance.rows_read or len(raw.events) + len(raw.source or ())
-        dataset = pipeline.build(raw, info, card.min_rating, request.split_seed, provenance)
+        dataset = pipeline.build(raw, info, card.min_rating, request.split_seed, provenance, card.accept_leaks)
         store(dataset, folder)
 
     for notice in (*source.notices, *dataset.provenance.notices):
@@ -93,6 +93,7 @@ def _cache_key(info: DataInfo, card: Card, files: Files | None, seed: int) -> st
         pipeline.VERSION,
         info.model_dump_json(),
         card.min_rating,
+        sorted(set(card.accept_leaks)),
         seed,
         files and files.layout.model_dump_json(),
     )

@@ -1,20 +1,22 @@
 """From raw events to a split dataset, by the rules of a scenario and a protocol. docs/datasets.md states them."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from harness.datasets import filters, splits
 from harness.datasets.dataset import Dataset, Ids, Integers, Mask, Provenance, Rows, SearchData, fingerprint
+from harness.datasets.leaks import ORDERED_SCENARIOS, future_problem, how_to_accept
 from harness.datasets.numbering import number, renumber
 from harness.datasets.raw import Raw
 from harness.datasets.readers.events import Events, as_ids
 from harness.datasets.readers.values import Floats
-from harness.workspace.records import DataInfo
+from harness.workspace.records import DataInfo, Leak
 from recommenders.errors import InputError
 
-VERSION = 1  # raise it when the same files and options would give another dataset; it is part of the cache's key
+VERSION = 2  # raise it when the same files and options would give another dataset; it is part of the cache's key
 TOP_RATING = 5
 
 
@@ -44,8 +46,19 @@ class _Selection:
         )
 
 
-def build(raw: Raw, info: DataInfo, min_rating: float | None, seed: int, log: Provenance) -> Dataset:
-    """``info`` says what to build; its fingerprint and modalities are filled in here."""
+def build(
+    raw: Raw, info: DataInfo, min_rating: float | None, seed: int, log: Provenance, accepted: Collection[Leak] = ()
+) -> Dataset:
+    """Filter, number and split the events.
+
+    Args:
+        raw: The events as the files give them.
+        info: What to build. Its fingerprint, modalities and leaks are filled in here.
+        min_rating: The lowest rating to keep under the standard protocol, or None for all.
+        seed: Decides the split where that is random.
+        log: Receives what was dropped and what was assumed.
+        accepted: The leaks that the card accepts. Otherwise twins are dropped, and a split out of order is refused.
+    """
     events, source, scenario = raw.events, raw.source, info.scenario
     _require_inputs(raw, info)
     none = as_ids(np.arange(0))
@@ -53,22 +66,27 @@ def build(raw: Raw, info: DataInfo, min_rating: float | None, seed: int, log: Pr
         events.users, source.users if source else none, as_ids(np.arange(events.shape[0]))
     )
     item_ids, (items, _) = number(events.items, as_ids(np.arange(events.shape[1])))
-
     if raw.split_sizes:
         chosen, parts = _given_split(events, users, items, raw.split_sizes, scenario == "poi", log)
     else:
         chosen = _filtered(_in_order(events, users, items), events, info, min_rating, log)
-        user_ids, (users, source_users) = renumber(user_ids, chosen.users, source_users)
-        item_ids, (items,) = renumber(item_ids, chosen.items)
-        chosen, parts = _split(_Selection(chosen.rows, users, items), events, source_users, info, seed, log)
-    if events.order is None and scenario in ("sequential", "poi"):
-        log.notices.append("There are no timestamps, so each user's rows are taken in file order.")
 
+    leaks: list[Leak] = []
     source_rows, source_item_ids = None, none
     if source:
-        source_item_ids, (source_items,) = number(source.items)
-        in_order = _in_order(source, source_users, source_items)
-        source_rows = in_order.without_repeats("repeated pair in the source domain", log).as_rows(source)
+        source_rows, source_item_ids = _source_domain(source, source_users, chosen, item_ids, accepted, log)
+        source_users = source_rows.users
+        if log.twin_items and "twins" in accepted:
+            leaks.append("twins")
+
+    if not raw.split_sizes:
+        user_ids, (users, source_users) = renumber(user_ids, chosen.users, source_users)
+        item_ids, (items,) = renumber(item_ids, chosen.items)
+        source_rows = source_rows and replace(source_rows, users=source_users)
+        chosen, parts = _split(_Selection(chosen.rows, users, items), events, source_users, info, seed, log)
+    if _sees_future(events, chosen, parts, info, accepted, log):
+        leaks.append("future")
+
     train, validation, test = (chosen[parts == part].as_rows(events) for part in range(3))
     if scenario == "cross-domain" and np.isin(train.users, np.concatenate([validation.users, test.users])).any():
         raise InputError("In a cross-domain split, a held-out user must have no target rows in the training file.")
@@ -83,8 +101,8 @@ def build(raw: Raw, info: DataInfo, min_rating: float | None, seed: int, log: Pr
         source=source_rows,
         source_item_count=len(source_item_ids),
     )
-    info = info.model_copy(update={"fingerprint": fingerprint(visible, test), "modalities": list(visible.features)})
-    return Dataset(info, visible, test, Ids(user_ids, item_ids, source_item_ids), log)
+    found = {"fingerprint": fingerprint(visible, test), "modalities": list(visible.features), "leaks": leaks}
+    return Dataset(info.model_copy(update=found), visible, test, Ids(user_ids, item_ids, source_item_ids), log)
 
 
 def _require_inputs(raw: Raw, info: DataInfo) -> None:
@@ -108,13 +126,50 @@ def _given_split(
     chosen = chosen[np.lexsort([parts[chosen.rows], chosen.users])]
     if not repeats:  # a held-out pair that training holds too would be a leak
         chosen = chosen.without_repeats("repeated pair, within a part or from an earlier one", log)
-    if events.timed and events.order is not None:
-        backwards = (np.diff(events.order[chosen.rows]) < 0) & (np.diff(chosen.users) == 0)
-        if count := len(np.unique(chosen.users[1:][backwards])):
-            log.notices.append(f"The given split is not in time order for {count:,} users: models see their future.")
     if events.ratings is not None:
         log.notices.append("The data came with its split, so every row counts, whatever its rating.")
     return chosen, parts[chosen.rows]
+
+
+def _source_domain(
+    source: Events, users: Integers, target: _Selection, item_ids: pa.Array, accepted: Collection[Leak], log: Provenance
+) -> tuple[Rows, pa.Array]:
+    """The source domain's rows and item ids, without the twins of target items unless those are accepted."""
+    from harness.datasets.twins import find_twins  # it imports SciPy, which is slow
+
+    ids, (items,) = number(source.items)
+    chosen = _in_order(source, users, items).without_repeats("repeated pair in the source domain", log)
+    twins = find_twins(Rows(chosen.users, chosen.items), Rows(target.users, target.items), ids, item_ids)
+    log.twin_items = int(twins.sum())
+    if "twins" not in accepted:
+        advice = f"Every source item stands in the target domain too. {how_to_accept('twins')}"
+        chosen = chosen.keep(~twins[chosen.items], "twin item in the source domain", log, advice)
+    ids, (items,) = renumber(ids, chosen.items)
+    return replace(chosen, items=items).as_rows(source), ids
+
+
+def _sees_future(
+    events: Events, chosen: _Selection, parts: Integers, info: DataInfo, accepted: Collection[Leak], log: Provenance
+) -> bool:
+    """Whether a sequential or POI model would learn from events after its targets. Raises unless that is accepted."""
+    # An order without real times, such as a position column, shows the fault just as well.
+    rows = Rows(chosen.users, chosen.items, None if events.order is None else events.order[chosen.rows])
+    problem = future_problem([rows[parts == part] for part in range(3)])
+    if info.scenario not in ORDERED_SCENARIOS:
+        if problem and events.timed:
+            log.notices.append(f"{problem}. The scenario {info.scenario} does not need it to be.")
+        return False
+    if problem and "future" not in accepted:
+        remedy = "Add their times, or use --scenario cf." if events.order is None else "Have one file split afresh."
+        raise InputError(
+            f"{problem}, so a {info.scenario} model would be trained on its own future in {info.name}. "
+            f"{remedy} {how_to_accept('future')}"
+        )
+    if problem:
+        log.notices.append(f"{problem}: models see their future, which the card accepts.")
+    elif events.order is None:
+        log.notices.append("There are no timestamps, so each user's rows are taken in file order.")
+    return problem is not None
 
 
 def _filtered(

@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from harness.datasets.dataset import Dataset, Ids, Provenance, Rows, SearchData, fingerprint
+from harness.datasets.leaks import find_leaks
 from harness.workspace.files import Record, replacing
 from harness.workspace.records import DataInfo
 from recommenders.errors import InputError
@@ -61,6 +62,8 @@ def reopen(folder: Path) -> Dataset:
     test = rows("test")
     if fingerprint(visible, test) != record.info.fingerprint:
         raise damaged
+    if record.info.leaks is None:  # release f9e358a did not look for them
+        record.info.leaks = find_leaks(visible, test, ids)
     return Dataset(record.info, visible, test, ids, record.provenance)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from harness.datasets.cards import catalogue
+from harness.datasets.leaks import find_leaks
 from harness.datasets.summary import summarise
 from harness.evaluation.holdouts import final_holdout, training_data
 from harness.evaluation.ranking import evaluate
@@ -90,3 +91,20 @@ def test_yelp_without_ratings_and_ml_100k_as_atomic_files(data_dir):
     assert (log.rows_read, log.dropped["repeated pair"]) == (316_354, 11_830)
     by_card, by_folder = prepare("ml-100k", data_dir=data_dir), prepare(data_dir / "ml-100k")
     assert (by_card.provenance.rows_read, by_card.info) == (100_000, by_folder.info)
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("cdr-amazon-clothing-sports", 804), ("cdr-amazon-toys-videogames", 37), ("cdr-douban", 0)]
+)
+def test_twin_items(name, count, data_dir):
+    dataset = real(name, data_dir=data_dir)
+    assert dataset.provenance.twin_items == count
+    assert find_leaks(dataset.visible, dataset.test, dataset.ids) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "fingerprint"),
+    [("cdr-douban", "d6078ad378b5f597"), ("nyc-10core", "8ff67b425ddc45c2"), ("tiktok", "9609cc7f3679b1ec")],
+)
+def test_data_without_twins_has_the_fingerprint_that_stored_results_hold(name, fingerprint, data_dir):
+    assert real(name, data_dir=data_dir).info.fingerprint == fingerprint
