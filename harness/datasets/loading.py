@@ -14,7 +14,7 @@ from harness.datasets.raw import read_raw
 from harness.datasets.readers.tables import is_table
 from harness.datasets.scenarios import choose_scenario, possible_scenarios
 from harness.datasets.sources import Files, find_source, obtain_files
-from harness.datasets.store import is_stored, reopen, store
+from harness.datasets.store import is_stored, note_inputs, reopen, store
 from harness.requests import DataRequest
 from harness.workspace.records import DataInfo, Protocol
 from recommenders.errors import InputError
@@ -67,6 +67,7 @@ def open_dataset(
         provenance.rows_read = provenance.rows_read or len(raw.events) + len(raw.source or ())
         dataset = pipeline.build(raw, info, card.min_rating, request.split_seed, provenance, card.accept_leaks)
         store(dataset, folder)
+    note_inputs(folder, filter(None, [source.card_path, *(files.paths.values() if files else ())]))
 
     for notice in (*source.notices, *dataset.provenance.notices):
         log.info("Note: %s", notice)

@@ -18,6 +18,7 @@ class Source:
     card: Card
     home: Path | None = None  # the folder of a user's own files or card
     notices: list[str] = field(default_factory=list)
+    card_path: Path | None = None  # None if the card was worked out from the files' names
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
         raise InputError("--dataset is empty. Give a catalogue name, a file, a folder or a card.")
     cards = card_paths()
     if name := find_name(typed, cards):
-        return Source(read_declaration(cards[name], Card))
+        return Source(read_declaration(cards[name], Card), card_path=cards[name])
     path = Path(typed).expanduser()
     if not path.exists():
         own = sorted(entry.name for entry in data_dir.iterdir() if entry.is_dir()) if data_dir else []
@@ -49,7 +50,7 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
         card = read_declaration(path, Card)
         if not card.layouts:
             raise InputError(f"{path}: layouts must list the dataset's files.")
-        return Source(card, path.parent)
+        return Source(card, path.parent, card_path=path)
     layout, notices = own_layout(path, target)
     if path.is_file():
         return Source(Card(name=path.name, layouts=[layout]), path.parent, notices)

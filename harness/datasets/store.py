@@ -1,7 +1,10 @@
 """Prepared data on disk: safetensors for the arrays, Parquet for the ids, and a JSON record written last."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,10 +17,18 @@ from harness.workspace.files import Record, replacing
 from harness.workspace.records import DataInfo
 from recommenders.errors import InputError
 
+INPUTS = "inputs.json"  # names folders of this machine, so leave it out when prepared data is shared
+
 
 class Prepared(Record):
     info: DataInfo
     provenance: Provenance
+
+
+class Inputs(Record):
+    """The card and the files that a prepared dataset was read from, in every place where they were found."""
+
+    files: list[str]  # as file: URIs, which can hold any name, even one that is not UTF-8
 
 
 def is_stored(folder: Path) -> bool:
@@ -77,3 +88,26 @@ def find_stored(cache: Path, wanted: str) -> Path | None:
     """The folder, among those in ``cache``, of the prepared dataset that has the ``wanted`` fingerprint."""
     records = sorted(cache.glob("*/dataset.json"))
     return next((path.parent for path in records if Prepared.read(path).info.fingerprint == wanted), None)
+
+
+def note_inputs(folder: Path, paths: Iterable[Path]) -> None:
+    """Add ``paths`` to the inputs of the prepared dataset in ``folder``. Earlier ones stay: they are inputs too."""
+    known = set(_inputs(folder))
+    if (files := known | {path.resolve() for path in paths}) != known:
+        Inputs(files=sorted(path.as_uri() for path in files)).write(folder / INPUTS)
+
+
+def input_files(prepared_root: Path) -> list[Path]:
+    """The resolved path of every card and file that a dataset in ``prepared_root`` (a workspace's) was read from."""
+    return sorted({path for record in prepared_root.glob(f"*/{INPUTS}") for path in _inputs(record.parent)})
+
+
+def input_names(prepared_root: Path) -> list[str]:
+    """The bare file names of the datasets in ``prepared_root`` whose paths are unknown, as in release f9e358a's."""
+    records = (path for path in prepared_root.glob("*/dataset.json") if not path.with_name(INPUTS).exists())
+    return sorted({name for path in records for name in Prepared.read(path).provenance.files})
+
+
+def _inputs(folder: Path) -> list[Path]:
+    uris = Inputs.read(folder / INPUTS).files if (folder / INPUTS).exists() else []
+    return [Path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://")))) for uri in uris]
