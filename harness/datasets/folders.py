@@ -15,7 +15,21 @@ from recommenders.names import match_name
 PARTS = {"train": "train|training|trn", "validation": "valid|validation|val|dev|tune", "test": "test|testing|tst"}
 MAIN_TABLE = r".*\.inter|(ratings?|interactions?|check-?ins|events)\..*"
 FEATURE_FILE = r"(.+?)[-_.]feat(?:ure)?s?"
+CARD_ENDINGS = (".yaml", ".yml")
+CARD_KEY = rb"""\blayouts["']?\s*:"""
 NOT_DATA = r"readme.*|licen[cs]e.*|\..*|~\$.*"
+
+
+def own_card(path: Path) -> Path | None:
+    """The path itself if it is a card, or the card that a folder holds. Other YAML files have no ``layouts`` key."""
+    if not path.is_dir():
+        return path if path.suffix.casefold() in CARD_ENDINGS else None
+    files = [file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(".")]
+    files = [file for file in files if file.suffix.casefold() in CARD_ENDINGS]
+    cards = [file for file in files if re.search(CARD_KEY, file.read_bytes())]
+    if len(cards) > 1:
+        raise InputError(f"{path} holds several cards: {', '.join(card.name for card in cards)}. Give --dataset one.")
+    return cards[0] if cards else None
 
 
 def own_layout(path: Path, target: str | None) -> tuple[Layout, list[str]]:

@@ -13,7 +13,7 @@ from harness.datasets.dataset import Dataset, Provenance
 from harness.datasets.raw import read_raw
 from harness.datasets.readers.tables import is_table
 from harness.datasets.scenarios import choose_scenario, possible_scenarios
-from harness.datasets.sources import Files, find_source, obtain_files
+from harness.datasets.sources import Files, Source, find_source, obtain_files
 from harness.datasets.store import is_stored, note_inputs, reopen, store
 from harness.requests import DataRequest
 from harness.workspace.records import DataInfo, Protocol
@@ -43,7 +43,7 @@ def open_dataset(
         choose_scenario(request.scenario, card.name, card.scenarios, model, scenarios) if card.scenarios else None
     )
     files = obtain_files(source, request.data_dir) if card.layouts else None
-    files = _with_flags(files, request, card)
+    files = _with_flags(files, request, source)
     if scenario is None:
         assert files is not None
         scenario = choose_scenario(request.scenario, card.name, possible_scenarios(files), model, scenarios)
@@ -77,10 +77,12 @@ def open_dataset(
     return Opened(dataset, card, folder)
 
 
-def _with_flags(files: Files | None, request: DataRequest, card: Card) -> Files | None:
+def _with_flags(files: Files | None, request: DataRequest, source: Source) -> Files | None:
     """The layout as --columns and --date-format change it. A flag that could have no effect is refused."""
-    if request.target and not (files and files.layout.source and not card.scenarios):
-        raise InputError(f"--target chooses between the two tables of a folder, and {card.name} is not such a folder.")
+    card = source.card
+    if request.target and (source.card_path or not (files and files.layout.source)):
+        problem = f"{card.name} is not such a folder"
+        raise InputError(f"--target chooses between the two tables of a folder without a card, and {problem}.")
     changes = {name: value for name in ("columns", "date_format") if (value := getattr(request, name))}
     if not changes:
         return files

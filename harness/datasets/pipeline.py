@@ -67,6 +67,7 @@ def build(
     )
     item_ids, (items, _) = number(events.items, as_ids(np.arange(events.shape[1])))
     if raw.split_sizes:
+        _refuse_unmet_threshold(events, info, min_rating)
         chosen, parts = _given_split(events, users, items, raw.split_sizes, scenario == "poi", log)
     else:
         chosen = _filtered(_in_order(events, users, items), events, info, min_rating, log)
@@ -110,6 +111,16 @@ def _require_inputs(raw: Raw, info: DataInfo) -> None:
         raise InputError(f"The poi scenario needs latitude and longitude columns, and {info.name} has none.")
     if info.scenario == "cross-domain" and raw.source is None:
         raise InputError(f"The cross-domain scenario needs a source domain, and {info.name} has none.")
+
+
+def _refuse_unmet_threshold(events: Events, info: DataInfo, least: float | None) -> None:
+    """A given split is never filtered, so its low ratings would count as positives against the card's word."""
+    if least is not None and events.ratings is not None and (count := int((events.ratings < least).sum())):
+        raise InputError(
+            f"The card sets min_rating, but {info.name} comes with a split, which is never filtered, and {count:,} of "
+            f"its rows are rated below {least:g}. Remove those rows or min_rating, or list the files under `files` "
+            "to have them filtered and split afresh."
+        )
 
 
 def _in_order(events: Events, users: Integers, items: Integers) -> _Selection:

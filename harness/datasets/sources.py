@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.datasets.cards import Card, Layout, card_paths
 from harness.datasets.download import cache_folder, download
-from harness.datasets.folders import own_layout
+from harness.datasets.folders import own_card, own_layout
 from harness.datasets.limits import require_within
 from harness.datasets.readers.opening import plain_name
 from harness.declarations import read_declaration
@@ -46,15 +46,15 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
         else:
             name = match_name(typed, [*cards, *own], "dataset")  # raises unless it is one of the data folder's
             path = (data_dir or Path()) / name
-    if path.suffix.casefold() in (".yaml", ".yml"):
-        card = read_declaration(path, Card)
+    if card_path := own_card(path):
+        card = read_declaration(card_path, Card)
         if not card.layouts:
-            raise InputError(f"{path}: layouts must list the dataset's files.")
-        return Source(card, path.parent, card_path=path)
+            raise InputError(f"{card_path}: layouts must list the dataset's files.")
+        notices = [] if card_path == path else [f"The folder is read as its card {card_path.name} says."]
+        return Source(card, card_path.parent, notices, card_path)
     layout, notices = own_layout(path, target)
     if path.is_file():
         return Source(Card(name=path.name, layouts=[layout]), path.parent, notices)
-    notices += [f"{card.name} is not used. If it is a card, give --dataset its path." for card in path.glob("*.y*ml")]
     return Source(Card(name=path.resolve().name, layouts=[layout]), path, notices)
 
 

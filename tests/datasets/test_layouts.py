@@ -180,6 +180,37 @@ def test_a_card_covers_encodings_and_thresholds_and_refuses_unknown_keys(tmp_pat
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_folder_is_read_as_its_card_says(tmp_path):
+    write_csv(tmp_path / "ratings.csv", [HEADER, *ROWS])
+    (tmp_path / "space.yaml").write_text("axes: {l2: [1, 10]}")
+    assert identity(prepare(tmp_path)) == clean(tmp_path)
+    card = "name: shop\nlayouts: [{files: ratings.csv}]\nmin_rating: 1.5"
+    (tmp_path / "shop.yaml").write_text(card)
+    assert prepare(tmp_path).info == prepare(tmp_path / "shop.yaml").info
+    (tmp_path / "other.yml").write_text(card)
+    with pytest.raises(InputError, match=r"several cards: other\.yml, shop\.yaml"):
+        prepare(tmp_path)
+
+
+def test_target_cannot_overrule_a_card(tmp_path):
+    (tmp_path / "shop.yaml").write_text("name: shop\nlayouts: [{source: books.csv, files: music.csv}]")
+    for name in ("books", "music"):
+        write_csv(tmp_path / f"{name}.csv", [HEADER, *ROWS])
+    with pytest.raises(InputError, match="--target chooses"):
+        prepare(tmp_path / "shop.yaml", target="books")
+
+
+def test_a_threshold_that_a_given_split_does_not_meet_is_refused(tmp_path):
+    write_csv(tmp_path / "train.csv", [HEADER[:3], (0, 0, 4), (0, 1, 2)])
+    write_csv(tmp_path / "test.csv", [HEADER[:3], (0, 2, 5)])
+    card = tmp_path / "shop.yaml"
+    card.write_text("name: shop\nlayouts: [{train: train.csv, test: test.csv}]\nmin_rating: 2")
+    assert len(prepare(card).visible.train) == 2
+    card.write_text("name: shop\nlayouts: [{train: train.csv, test: test.csv}]\nmin_rating: 4")
+    with pytest.raises(InputError, match=r"min_rating.*1 of its rows are rated below 4"):
+        prepare(card)
+
+
 def test_the_cache_follows_content_and_protocol_and_notices_damage(tmp_path):
     def opened(**options):
         return open_dataset(DataRequest(str(tmp_path / "r.csv"), **options), tmp_path / "cache")

@@ -153,6 +153,8 @@ REFUSED = {
     "a missing cell": (text() + "a,b,3\n", "line 58: 3 cell"),
     "an open quotation mark": (with_cell(6, 1, '"open'), "line 6: a quotation mark"),
     "two files joined": (text() + text(), "line 58: the header appears again"),
+    "rows above the header": (text(ROWS[:9], None) + text(), r"line \d looks like a row of data.*on line 10"),
+    "a header that was sorted to the end": (text(header=None) + text([]), "line 1 looks like a row of data"),
     "unusual names": (text(header=["Who", "What", "How", "When"]), "no user column.*'Who'.*--columns"),
     "a review that reads like a header": ("who,what,text\na1,b1,the user liked this item\n", "no user column.*'who'"),
     "one unusual name": (text(header=["user", "sku2", "rating", "time"]), "no item column.*--columns"),

@@ -14,6 +14,7 @@ from harness.datasets.readers.columns import SKIP, ColumnChoice
 from harness.datasets.readers.opening import read_lines
 from harness.datasets.readers.regular import read_regular
 from harness.datasets.readers.sheets import Batch, Line, Sheet, batched
+from harness.datasets.readers.values import NUMBER
 from recommenders.errors import InputError
 
 SEPARATORS = ("\t", "::", ";", "|", ",", " ")  # the comma comes late, since it also occurs inside numbers
@@ -98,9 +99,26 @@ def _find_header(samples: dict[str, list[Line]], choice: ColumnChoice, path: Pat
             continue  # "user" and "item" can be words of a review
         for above, (number, cells) in enumerate(rows):
             if len(cells) > 1 and choice.is_header(cells):
+                _refuse_data_above(rows, above, path)
                 skipped = f"{path.name}: the header is on line {number}, and the {above} line(s) above it were skipped."
                 return separator, number, _trimmed(cells), [skipped] if above else []
     return None
+
+
+def _refuse_data_above(rows: list[Line], header: int, path: Path) -> None:
+    """A title above the header is skipped, but a line that has the form of the first row below it would be lost."""
+
+    def form(cells: Sequence[str]) -> list[tuple[bool, bool]]:
+        return [(bool(re.search(r"\d", cell)), bool(re.fullmatch(NUMBER, cell))) for cell in _trimmed(cells)]
+
+    # A header at the end of the sample has nothing below it to compare with, so its width has to do.
+    below = [form(cells) for _, cells in rows[header + 1 : header + 2]]
+    for number, cells in rows[:header]:
+        if form(cells) in below or (not below and len(form(cells)) == len(form(rows[header][1]))):
+            raise InputError(
+                f"{path}, line {number} looks like a row of data, but the header is below it, on line "
+                f"{rows[header][0]}. Move the header to the top, or delete the lines above it."
+            )
 
 
 def _no_header(samples: dict[str, list[Line]], choice: ColumnChoice, path: Path) -> Found:
