@@ -2,17 +2,15 @@
 
 import hashlib
 import logging
-import shutil
 import tempfile
-import zipfile
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
+from zipfile import BadZipFile
 
 import platformdirs
 from filelock import FileLock
 
 from harness.datasets.cards import Download
-from harness.workspace.files import replacing
 from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -26,44 +24,37 @@ def cache_folder() -> Path:
 
 
 def download(item: Download, folder: Path) -> None:
-    """Fetch the item unless the folder has it. Raises InputError with the cause."""
+    """Fetch the item into the folder, unless it is there. Raises InputError with the cause."""
     name = PurePosixPath(urlsplit(item.url).path).name
-    results = [folder / PurePosixPath(member).name for member in item.members] or [folder / name]
+    wanted = item.members or {name: item.sha256}
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
-        if all(path.exists() for path in results):
+        if all((folder / Path(file).name).exists() for file in wanted):
             return
         import pooch  # slow to import, and seldom needed
 
         log.info("Downloading %s", item.url)
+        pooch.get_logger().setLevel(logging.WARNING)  # its own notes name temporary files
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-            fetched = Path(scratch) / name
+            downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)
+            unzip = pooch.Unzip(list(item.members), extract_dir=".") if item.members else None
             try:
-                pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)(item.url, str(fetched), None)
+                pooch.retrieve(item.url, item.sha256 if unzip else None, name, scratch, unzip, downloader)
             except OSError as error:
                 status = getattr(getattr(error, "response", None), "status_code", None)
                 cause = f"the server answered {status}" if status else f"the connection failed: {type(error).__name__}"
                 raise InputError(f"Cannot download {item.url} ({cause}).") from None
-            _verify(fetched, item.sha256, item.url, quiet=bool(item.members))
-            if item.members:
-                _unpack(fetched, item, results)
-            else:
-                fetched.replace(results[0])
+            except (BadZipFile, ValueError) as error:
+                raise InputError(f"{item.url} is not the archive that was expected: {error}") from None
+            for file, sha256 in wanted.items():
+                if unzip and Path(scratch, file) not in Path(scratch).rglob("*"):  # also if it points out of the folder
+                    raise InputError(f"{item.url} is not the archive that was expected: it has no {file}.")
+                _verify(Path(scratch, file), sha256, f"{file} in {item.url}" if unzip else item.url)
+            for file in wanted:
+                Path(scratch, file).replace(folder / Path(file).name)
 
 
-def _unpack(archive: Path, item: Download, results: list[Path]) -> None:
-    try:
-        with zipfile.ZipFile(archive) as members:
-            for (member, sha256), result in zip(item.members.items(), results, strict=True):
-                with replacing(result) as partial:
-                    with members.open(member) as packed, partial.open("wb") as unpacked:
-                        shutil.copyfileobj(packed, unpacked)
-                    _verify(partial, sha256, f"{member} in {item.url}")
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise InputError(f"{item.url} is not the archive that was expected: {error}.") from None
-
-
-def _verify(path: Path, sha256: str | None, origin: str, quiet: bool = False) -> None:
+def _verify(path: Path, sha256: str | None, origin: str) -> None:
     signature = SIGNATURES.get(path.suffix, b"")
     with path.open("rb") as file:
         if file.read(len(signature)) != signature:
@@ -72,5 +63,5 @@ def _verify(path: Path, sha256: str | None, origin: str, quiet: bool = False) ->
         found = hashlib.file_digest(file, "sha256").hexdigest()
     if sha256 is not None and found != sha256:
         raise InputError(f"{origin} has the SHA-256 checksum {found}, not {sha256}. It was thrown away.")
-    if sha256 is None and not quiet:
+    if sha256 is None:
         log.info("No checksum is on record for %s. This copy's SHA-256 is %s.", origin, found)
