@@ -1,14 +1,18 @@
 """Folders, cards, sequences, matrices and features."""
 
+import gzip
+import io
 import os
 import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 
 from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.readers.arrays import read_matrix_file
 from harness.datasets.summary import summarise
 from recommenders.errors import InputError
 from tests.datasets.samples import HEADER, ITEMS, ROWS, clean, identity, text
@@ -38,6 +42,25 @@ def test_diffrec_s_layout(tmp_path):
         np.save(tmp_path / f"{name}_list.npy", pairs)
     np.save(tmp_path / "item_emb.npy", np.ones((5, 3)))
     assert_is_the_given_split(prepare(tmp_path))
+
+
+def npy(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("ending", "compress"), [("", bytes), (".gz", gzip.compress), (".zst", lambda raw: pa.compress(raw, "zstd", True))]
+)
+def test_a_numpy_file_is_read_whole_or_refused(ending, compress, tmp_path):
+    path, matrix = tmp_path / f"m.npy{ending}", np.asfortranarray(np.arange(6).reshape(3, 2))
+    path.write_bytes(compress(npy(matrix)))
+    assert read_matrix_file(path).tolist() == matrix.tolist()
+    vast = npy(matrix).replace(b"(3, 2), }" + b" " * 16, b"(30000000000000000, 2), }")
+    for content in (npy(matrix)[:-1], npy(matrix[0]), npy(matrix.astype(str)), vast, b"", b"user,item"):
+        path.write_bytes(compress(content))
+        with pytest.raises(InputError, match="must hold a matrix of numbers"):
+            read_matrix_file(path)
 
 
 def write_matrices(folder, kind=scipy.sparse.coo_matrix, protocol=4):
