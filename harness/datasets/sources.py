@@ -1,5 +1,6 @@
 """Finds what --dataset means, and the files that belong to it."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
     cards = card_paths()
     if name := find_name(typed, cards):
         return Source(read_declaration(cards[name], Card), card_path=cards[name])
-    path = Path(typed).expanduser()
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path.expanduser raises on a name such as ~r.csv)
     if not path.exists():
         own = sorted(entry.name for entry in data_dir.iterdir() if entry.is_dir()) if data_dir else []
         if data_dir and (data_dir / typed).exists():

@@ -106,6 +106,23 @@ def test_compressed_files(ending, compress, tmp_path):
         prepare(saved(tmp_path, packed[:-9], f"cut.csv.{ending}"))
 
 
+@pytest.mark.parametrize(
+    "name", ["r[1].csv", "r*.csv.gz", "a::b.csv", "zip::r.csv", "~r.csv", "file:r.csv", "50%20.csv"]
+)
+def test_a_file_s_name_is_never_a_pattern_or_an_address(name, tmp_path, monkeypatch):
+    saved(tmp_path, gzip.compress(text().encode()) if name.endswith(".gz") else text(), name)
+    monkeypatch.chdir(tmp_path)
+    assert identity(prepare(name)) == clean(tmp_path)
+
+
+def test_a_zip_of_several_files_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "r.csv.zip", "w") as archive:
+        archive.writestr("2023.csv", text())
+        archive.writestr("2024.csv", text())
+    with pytest.raises(InputError, match="holds 2 files"):
+        prepare(tmp_path / "r.csv.zip")
+
+
 def test_zip_parquet_and_json_lines(tmp_path):
     with zipfile.ZipFile(tmp_path / "r.csv.zip", "w") as archive:
         archive.writestr("r.csv", text())

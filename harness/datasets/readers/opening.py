@@ -1,16 +1,16 @@
 """Opens plain and compressed files, and words their failures for the user."""
 
-import bz2
-import gzip
 import io
 import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import fsspec  # type: ignore[import-untyped]
 import pyarrow as pa
 
 from harness.datasets.limits import LIMITS, require_within
@@ -25,11 +25,10 @@ def _only_member(path: Path) -> IO[bytes]:
         return archive.open(names[0])
 
 
-COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
+# fsspec would need another package for .zst, and would read the first of a .zip's files without a word.
+OWN_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".zst": partial(pa.input_stream, compression="zstd"),
     ".zip": _only_member,
 }
 
@@ -43,8 +42,9 @@ def plain_name(path: Path) -> Path:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
-        opener = COMPRESSIONS.get(path.suffix.casefold())
-        with opener(path) if opener else path.open("rb") as file:
+        # fsspec.open would take a name such as a::b.csv for an address.
+        inferred = fsspec.core.OpenFile(fsspec.filesystem("file"), str(path.absolute()), compression="infer")
+        with opener(path) if (opener := OWN_OPENERS.get(path.suffix.casefold())) else inferred as file:
             yield file
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
