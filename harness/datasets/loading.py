@@ -1,6 +1,7 @@
 """Opens the dataset that a command asks for: from the cache if the same files were prepared the same way."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -92,15 +93,11 @@ def _with_flags(files: Files | None, request: DataRequest, source: Source) -> Fi
 
 
 def _cache_key(info: DataInfo, card: Card, files: Files | None, seed: int) -> str:
-    options = (
-        pipeline.VERSION,
-        info.model_dump_json(),
-        card.min_rating,
-        sorted(set(card.accept_leaks)),
-        seed,
-        files and files.layout.model_dump_json(),
-    )
-    digest = hashlib.sha256(repr(options).encode())
+    """A hash of all that decides the prepared data. A new field, left at its default, changes no key."""
+    options = [pipeline.VERSION, info.name, info.scenario, info.protocol, info.missing_modalities, info.synthetic]
+    options += [card.min_rating, sorted(set(card.accept_leaks)), seed]
+    options += [files and files.layout.model_dump(exclude_defaults=True)]
+    digest = hashlib.sha256(json.dumps(options).encode())
     for name, path in files.paths.items() if files else ():
         with path.open("rb") as file:
             digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())

@@ -255,3 +255,9 @@ def test_the_cache_follows_content_and_protocol_and_notices_damage(tmp_path):
             opened()
     write_csv(tmp_path / "r.csv", [HEADER, *ROWS[1:]])
     assert opened().dataset.info.fingerprint != first.dataset.info.fingerprint
+
+
+def test_the_cache_key_stays_when_a_record_or_a_card_gains_a_field(tmp_path):
+    """Only raising pipeline.VERSION may change this key."""
+    path = write_csv(tmp_path / "r.csv", [("user", "item"), *np.ndindex(5, 5)])
+    assert open_dataset(DataRequest(str(path)), tmp_path / "cache").folder.name == "3665c1f1f830688d3787"
