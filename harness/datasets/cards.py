@@ -54,7 +54,7 @@ class Layout(Dialect):
 
     @property
     def required(self) -> list[str]:
-        """Every file but the features, which may be missing."""
+        """The files that must exist. Feature files are not among them, since a dataset can run without some."""
         return [name for name in (*self.files, self.train, self.validation, self.test, self.source, self.times) if name]
 
 
@@ -82,9 +82,9 @@ class Card(Declaration):
     synthetic: bool = False
     scenarios: list[Scenario] = Field(default_factory=list)  # the default first; if empty, whatever the files allow
     protocol: Protocol = "standard"
-    min_rating: float | None = None  # under the standard protocol
+    min_rating: float | None = None  # the lowest rating that the standard protocol keeps
     accept_leaks: list[Leak] = Field(default_factory=list)  # to keep twin items, or a split that is out of time order
-    layouts: list[Layout] = Field(default_factory=list)  # none: the data is generated
+    layouts: list[Layout] = Field(default_factory=list)  # empty for the demo, which is generated
     downloads: list[Download] = Field(default_factory=list)
     manual: str | None = None  # what to do where the publisher offers no direct download
     published: dict[Protocol, Published] = Field(default_factory=dict)

@@ -74,7 +74,7 @@ class Provenance(Part):
 
     files: list[str] = Field(default_factory=list)
     rows_read: int = 0
-    dropped: dict[str, int] = Field(default_factory=dict)  # by step, in order
+    dropped: dict[str, int] = Field(default_factory=dict)  # the number of rows that each step dropped, in order
     notices: list[str] = Field(default_factory=list)
     split_seed: int | None = None
     twin_items: int | None = None  # the source items that stand in the target domain too, whether dropped or kept

@@ -22,7 +22,7 @@ START = 1_600_000_000
 
 def generate(scenario: Scenario) -> Raw:
     rng = np.random.default_rng(2024)
-    # Ids are shuffled, so that the rule for ties cannot find the structure.
+    # Ids are shuffled, so that an item's id says nothing of its group.
     item_groups, user_groups = rng.permutation(ITEMS) % GROUPS, rng.choice(GROUPS, USERS, p=_long_tail(GROUPS))
     rings = [rng.permutation(np.flatnonzero(item_groups == group)) for group in range(GROUPS)]
     places = rng.normal([40.7, -74.0], 0.05, (GROUPS, 2))[item_groups] + rng.normal(0, 0.004, (ITEMS, 2))

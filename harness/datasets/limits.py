@@ -1,4 +1,4 @@
-"""The largest input that is accepted. All lie far above Amazon Books, the largest dataset of the papers."""
+"""The largest input that is accepted. Every limit is far above Amazon Books, the largest dataset of the papers."""
 
 from pathlib import Path
 

@@ -18,7 +18,7 @@ def number(*columns: pa.Array) -> tuple[pa.Array, list[Integers]]:
 
 
 def renumber(ids: pa.Array, *columns: Integers) -> tuple[pa.Array, list[Integers]]:
-    """The same, for just the ids that the columns still use."""
+    """Drop the ids that no column uses, and number the rest from 0 in the same order."""
     used = np.zeros(len(ids), dtype=bool)
     for column in columns:
         used[column] = True

@@ -22,9 +22,9 @@ TOP_RATING = 5
 
 @dataclass(frozen=True)
 class _Selection:
-    """Some of a file's events, in some order."""
+    """The events that are still kept, with their user and item numbers."""
 
-    rows: Integers  # their places in the file
+    rows: Integers  # each event's row number in the file
     users: Integers
     items: Integers
 
@@ -232,7 +232,7 @@ def _split(
     if events.order is None and info.scenario != "poi":
         log.split_seed = seed
         log.notices.append(f"There are no timestamps, so each user's rows are split at random (--split-seed {seed}).")
-        chosen = chosen[np.lexsort([chosen.items, chosen.users])]  # first, so that the file's order has no say
+        chosen = chosen[np.lexsort([chosen.items, chosen.users])]  # so that the shuffle ignores file order
         chosen = chosen[np.lexsort([rng.random(len(chosen.rows)), chosen.users])]
     return chosen, splits.by_ratio(chosen.users, info.protocol)
 

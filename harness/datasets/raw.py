@@ -14,7 +14,7 @@ from recommenders.scenarios import Scenario
 @dataclass(frozen=True)
 class Raw:
     events: Events
-    split_sizes: tuple[int, int, int] | None = None  # where the events are train, validation and test, in that order
+    split_sizes: tuple[int, int, int] | None = None  # of a given split, whose parts follow each other in events
     source: Events | None = None
     features: dict[str, Features] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""Which scenario a model and a dataset meet in."""
+"""Chooses a scenario that both the model and the dataset support."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -19,7 +19,7 @@ NEEDS = {
 
 
 def possible_scenarios(files: Files) -> list[Scenario]:
-    """What these files allow, the most particular first."""
+    """The scenarios that these files allow. The first is the default."""
     layout, first = files.layout, files.paths[files.layout.required[0]]
     if layout.source:
         return ["cross-domain"]

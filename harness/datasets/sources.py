@@ -25,7 +25,7 @@ class Source:
 @dataclass(frozen=True)
 class Files:
     layout: Layout
-    paths: dict[str, Path]  # for each of the layout's names that was found
+    paths: dict[str, Path]  # where each of the layout's files is; missing feature files are left out
 
 
 def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source:
@@ -45,7 +45,7 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
         elif len(path.parts) > 1 or path.suffix:
             raise InputError(f"There is no file or folder {path}.")
         else:
-            name = match_name(typed, [*cards, *own], "dataset")  # raises unless it is one of the data folder's
+            name = match_name(typed, [*cards, *own], "dataset")  # raises unless the data folder has that name
             path = (data_dir or Path()) / name
     if card_path := own_card(path):
         card = read_declaration(card_path, Card)

@@ -1,4 +1,4 @@
-"""Gives each row its part. Rows are grouped by user, and each user's are in the order to split by."""
+"""Assigns rows to train, validation or test. Rows come grouped by user, and a user's last rows are held out."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What a careful researcher wants to know about a split."""
+"""Counts that describe a split: its size, its cold users and items, and the times at its boundaries."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ class HeldOut(Part):
     users_without_training: int
     rows_with_unseen_item: int
     users_tied_at_boundary: int | None  # their first row here has the time of their last row in an earlier part
-    users_out_of_order: int | None  # or an earlier time, which only a given split can have
+    users_out_of_order: int | None  # their first row here is older than that row; only in a given split
 
 
 class Summary(Part):

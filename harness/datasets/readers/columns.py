@@ -17,8 +17,8 @@ USUAL_NAMES = {
     "latitude": "latitude lat",
     "longitude": "longitude lon lng",
     "coordinates": "",  # "latitude,longitude" in one cell
-    "day": "",  # a day's number, which goes with
-    "clock": "",  # HH:MM
+    "day": "",  # a day's number; with a clock column it gives a time
+    "clock": "",  # the time of day, as HH:MM
     "items": "",  # the rest of a one-line-per-user sequence
 }
 ROLE_OF = {name: role for role, names in USUAL_NAMES.items() for name in names.split()}
@@ -32,7 +32,7 @@ def bare(header: str) -> str:
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    """What the user said: roles by name, or one role for each position, or nothing."""
+    """The parsed --columns flag: roles by column name, or a role for each position. Both are empty without it."""
 
     named: dict[str, str] = field(default_factory=dict)
     positional: list[str] = field(default_factory=list)

@@ -88,7 +88,7 @@ Found = tuple[str, int, list[str], list[str]]  # separator, the header's line (0
 
 
 def _likely_separator(samples: dict[str, list[Line]]) -> str | None:
-    """The first that splits most rows."""
+    """The first separator that splits more than half of the rows."""
     splitting = (key for key, rows in samples.items() if 2 * sum(len(cells) > 1 for _, cells in rows) > len(rows))
     return next(splitting, None)
 
@@ -122,7 +122,7 @@ def _refuse_data_above(rows: list[Line], header: int, path: Path) -> None:
 
 
 def _no_header(samples: dict[str, list[Line]], choice: ColumnChoice, path: Path) -> Found:
-    """The file has no header, or one with unusual names."""
+    """Work out the columns of a file that has no header, or whose header has unusual names."""
     if not any(samples.values()):
         raise InputError(f"{path} has no rows of data.")
     separator = _likely_separator(samples)
@@ -175,7 +175,7 @@ def _fitting(rows: Iterable[Line], header: list[str], path: Path) -> Iterator[Li
 
 
 def _sequences(rows: Iterable[Line]) -> Iterator[Line]:
-    """One row for each item of a line."""
+    """Turn each line of ``user item item ...`` into (user, item) rows."""
     for number, cells in rows:
         user, *items = _trimmed(cells)
         for item in items:

@@ -29,7 +29,7 @@ class Features:
     by_position: bool = False
 
     def of(self, items: pa.Array) -> NDArray[np.float32]:
-        """The rows of these items. One without a row is an error, never a row of zeros."""
+        """The features of these items. An item that has none is an error."""
         rows = pc.index_in(items, self.items)
         if rows.null_count:
             example = items.filter(rows.is_null())[0].as_py()
@@ -41,7 +41,7 @@ class Features:
 
 
 def feature_sheet(path: Path, dialect: Dialect) -> Sheet:
-    """The item column has a usual name, or the name that it has in the interactions."""
+    """Open a table of features. Its item column has a usual name, or the name that it has in the interactions."""
     own = Dialect(encoding=dialect.encoding, quoted=dialect.quoted)
     name = ColumnChoice.parse(dialect.columns).named.get("item")
     others = dict.fromkeys(["user", "rating", "timestamp", "position", "latitude", "longitude"], SKIP)

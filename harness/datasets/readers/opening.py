@@ -1,4 +1,4 @@
-"""Opens plain and compressed files, and words their failures for the user."""
+"""Opens plain and compressed files, and turns their failures into clear messages."""
 
 import io
 import lzma

@@ -1,6 +1,6 @@
 """Reads a pickled SciPy sparse matrix without running anything that the file names.
 
-Even the allowed names resolve to inert stand-ins, which only keep the bytes and numbers that they are handed.
+Even the allowed classes are never loaded. Each is replaced by a placeholder that only stores its arguments.
 """
 
 import pickle

@@ -1,4 +1,4 @@
-"""The fast way through delimited text that needs no judgement: no quotes, no empty rows, and every row as wide."""
+"""Reads delimited text quickly with pyarrow, if it has no quotes, no empty rows, and rows of equal width."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,9 +16,9 @@ from harness.datasets.readers.sheets import TEXT, Batch
 def read_regular(
     path: Path, separator: str, preamble: Sequence[str], header: Sequence[str], positions: Sequence[int]
 ) -> Batch | None:
-    """The whole of a UTF-8 table below the lines of its preamble, which end with the header.
+    """The columns at ``positions`` of a UTF-8 table. ``preamble`` holds its lines up to and including the header.
 
-    None if anything is irregular, which the row-by-row reader then handles or names.
+    Returns None if the table is irregular. The row-by-row reader then reads it, or says what is wrong.
     """
     if len(separator.encode()) > 1 or separator == " ":
         return None

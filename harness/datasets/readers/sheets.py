@@ -1,4 +1,4 @@
-"""What every table format comes down to: a header, then batches of text cells that know their lines."""
+"""The common form of all table formats: a header, and batches of text cells with their line numbers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from harness.datasets.readers.opening import require_readable_size
 from recommenders.errors import InputError
 
 TEXT = pa.large_string()
-BATCH_ROWS = 512  # few enough that the garbage collector never walks them twice
+BATCH_ROWS = 512  # small batches are freed early, which keeps Python's garbage collection cheap
 
 Line = tuple[int, Sequence[str]]
 Batch = tuple[Integers, list[pa.Array]]  # line numbers, and the chosen columns
@@ -62,7 +62,7 @@ class Column:
         return Column(self.sheet, self.name, self.lines[rows], cells)
 
     def distinct(self) -> tuple["Column", Integers]:
-        """The first row with each value, and every row's place among those. Converting them is all that is needed."""
+        """The first row with each value, and each row's index among those, so that a value is converted once."""
         places = np.asarray(pc.dictionary_encode(self.cells).indices, dtype=np.int64)
         return self[np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))], places
 

@@ -50,7 +50,7 @@ def json_lines_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Shee
 
 
 def _text(value: object) -> str:
-    """A list becomes a line for each entry: a vector where one is expected, and refused as an id."""
+    """A JSON value as a cell. A list's entries are joined by line breaks, which a vector allows and an id does not."""
     if isinstance(value, list | dict):
         return "[\n" + "\n".join(map(str, value)) + "]"
     return "" if value is None else str(value)

@@ -13,7 +13,7 @@ from harness.datasets.readers.values import NUMBER, Floats, numbers
 from recommenders.errors import InputError
 
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-EARLIEST = 1e8  # March 1973 in seconds; a thousand times as much is March 1973 in the next unit
+EARLIEST = 1e8  # March 1973 in Unix seconds. Times from 1e11 are taken for ms, from 1e14 for us, and from 1e17 for ns.
 COMPACT_DATES = {
     "%Y%m%d": r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$",
     "%Y%m%d%H%M%S": r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d[0-5]\d$",
@@ -86,7 +86,7 @@ def _likely_formats(example: str) -> list[str]:
 
 
 def _parse(text: list[str], date_format: str) -> Floats:
-    """NaN where the text does not fit."""
+    """Unix seconds for each text, or NaN where it does not fit the format."""
     import pandas as pd
 
     if date_format != "ISO8601" and "%" not in date_format:
