@@ -18,6 +18,8 @@ downloads:
     members:
       dataset_tsmc2014/dataset_TSMC2014_NYC.txt: null
       dataset_tsmc2014/dataset_TSMC2014_TKY.txt: null
+fallback_downloads:  # the copy in Diff-POI's repository
+  - url: https://raw.githubusercontent.com/Yifang-Qin/Diff-POI/2c33e75f58958881cbe4a151236360bab8fd27f4/data/raw/dataset_TSMC2014_TKY.txt
 manual: The publisher's page is https://sites.google.com/site/yangdingqi/home/foursquare-dataset.
 published:
   eval4direc:

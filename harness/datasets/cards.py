@@ -57,6 +57,11 @@ class Layout(Dialect):
         """The files that must exist. Feature files are not among them, since a dataset can run without some."""
         return [name for name in (*self.files, self.train, self.validation, self.test, self.source, self.times) if name]
 
+    @property
+    def names(self) -> list[str]:
+        """All of the layout's files, those of the features too."""
+        return [*self.required, *(feature.file for feature in self.features.values())]
+
 
 class Download(Declaration):
     url: str
@@ -86,6 +91,7 @@ class Card(Declaration):
     accept_leaks: list[Leak] = Field(default_factory=list)  # to keep twin items, or a split that is out of time order
     layouts: list[Layout] = Field(default_factory=list)  # empty for the demo, which is generated
     downloads: list[Download] = Field(default_factory=list)
+    fallback_downloads: list[Download] = Field(default_factory=list)  # the same files, in case a download fails
     manual: str | None = None  # what to do where the publisher offers no direct download
     published: dict[Protocol, Published] = Field(default_factory=dict)
 

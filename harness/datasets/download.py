@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 from zipfile import BadZipFile
@@ -21,6 +22,18 @@ SIGNATURES = {".gz": b"\x1f\x8b", ".npy": b"\x93NUMPY", ".zip": b"PK"}
 
 def cache_folder() -> Path:
     return platformdirs.user_cache_path("direc-harness")
+
+
+def download_all(items: Sequence[Download], fallback: Sequence[Download], folder: Path) -> None:
+    """Fetch ``items`` into the folder or, if one of them fails, ``fallback``."""
+    try:
+        for item in items:
+            download(item, folder)
+    except InputError as error:
+        if not fallback:
+            raise
+        log.warning("%s Trying the second source.", error)
+        download_all(fallback, [], folder)
 
 
 def download(item: Download, folder: Path) -> None:

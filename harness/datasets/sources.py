@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.datasets.cards import Card, Layout, card_paths
-from harness.datasets.download import cache_folder, download
+from harness.datasets.download import cache_folder, download_all
 from harness.datasets.folders import own_card, own_layout
 from harness.datasets.limits import require_within
 from harness.datasets.readers.opening import plain_name
@@ -88,15 +88,15 @@ def download_folder(card: Card) -> Path:
 
 def _downloaded(card: Card, data_dir: Path | None) -> Files:
     layout, folder = card.layouts[0], download_folder(card)
-    names = ", ".join([*layout.required, *(feature.file for feature in layout.features.values())])
+    names = ", ".join(layout.names)
     place = f"{data_dir / card.name}" if data_dir else f"DIR/{card.name}, and give --data-dir DIR"
     if not card.downloads:
         raise InputError(f"{card.name} needs a manual download. {card.manual or ''} Put {names} in {place}.")
-    try:
-        for item in card.downloads:
-            download(item, folder)
-    except InputError as error:
-        raise UnavailableError(f"{error} To work without the download, put {names} in {place}.") from None
+    if not all((folder / name).exists() for name in layout.names):
+        try:
+            download_all(card.downloads, card.fallback_downloads, folder)
+        except InputError as error:
+            raise UnavailableError(f"{error} To work without the download, put {names} in {place}.") from None
     if files := _found(layout, folder):
         return files
     raise InputError(f"The downloads of {card.name} do not give {' and '.join(layout.required)}.")
@@ -115,7 +115,7 @@ def _found(layout: Layout, folder: Path) -> Files | None:
 
 def _found_in(layout: Layout, folder: Path) -> Files | None:
     paths = {}
-    for name in (*layout.required, *(feature.file for feature in layout.features.values())):
+    for name in layout.names:
         exact = folder / name
         siblings = sorted(exact.parent.iterdir()) if exact.parent.is_dir() and not exact.is_file() else [exact]
         if matches := [path for path in siblings if path.is_file() and plain_name(path) == plain_name(exact)]:

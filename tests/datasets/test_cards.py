@@ -86,14 +86,9 @@ def test_the_downloads_of_each_card_give_the_files_that_it_reads():
         assert card.name == name
         assert card.scenarios
         assert card.synthetic or (card.credit and card.terms and (card.downloads or card.manual))
-        if card.downloads:
-            layout = card.layouts[0]
-            fetched = {
-                file.split("/")[-1].removesuffix(".zip")
-                for item in card.downloads
-                for file in item.members or [item.url]
-            }
-            assert {*layout.required, *(feature.file for feature in layout.features.values())} <= fetched
+        for downloads in filter(None, [card.downloads, card.fallback_downloads]):
+            fetched = [file for item in downloads for file in item.members or [item.url]]
+            assert set(card.layouts[0].names) <= {file.split("/")[-1].removesuffix(".zip") for file in fetched}
 
 
 def test_a_manual_download_says_which_file_goes_where(tmp_path):

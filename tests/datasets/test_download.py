@@ -89,6 +89,24 @@ def test_a_bad_download_leaves_nothing(page, download, message, server, tmp_path
     assert [path.name for path in (tmp_path / "cache").rglob("*") if path.is_file() and path.stat().st_size] == []
 
 
+def with_fallback(path, server, page):
+    fallback = [{"url": f"http://127.0.0.1:{server.server_port}{page}", "sha256": SHA256}]
+    path.write_text(path.read_text() + yaml.dump({"fallback_downloads": fallback}))
+    return path
+
+
+def test_the_second_source_is_used_once_where_the_first_fails(server, tmp_path):
+    path = card(tmp_path, server, "/gone/all.zip", members={"release/r.csv": None, "release/other.csv": None})
+    with_fallback(path, server, "/r.csv")
+    assert identity(prepare(path)) == identity(prepare(path)) == clean(tmp_path)
+    assert server.requests == ["/gone/all.zip", "/r.csv"]
+
+
+def test_two_failing_sources_say_where_to_put_the_files(server, tmp_path):
+    with pytest.raises(InputError, match=r"/lost/r\.csv.*404.*put r\.csv in"):
+        prepare(with_fallback(card(tmp_path, server, "/gone/r.csv"), server, "/lost/r.csv"))
+
+
 def test_local_files_are_used_without_the_network(server, tmp_path):
     (tmp_path / "data" / "shop").mkdir(parents=True)
     (tmp_path / "data" / "shop" / "R.CSV").write_bytes(CONTENT)
