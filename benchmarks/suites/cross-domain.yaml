@@ -3,7 +3,7 @@ scenario: cross-domain
 datasets: [cdr-douban, cdr-amazon-clothing-sports]
 metric: recall@20
 trials: 4
-seeds: 1
+seeds: 3
 sampler: grid
 pruner: none
 max_epochs: 40
