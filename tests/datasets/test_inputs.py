@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from harness.datasets.cards import card_paths
-from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.loading import open_dataset
 from harness.datasets.store import INPUTS, input_files, input_names, reopen
+from harness.requests import DataRequest
 from tests.datasets.samples import HEADER, ITEMS, ROWS
 from tests.helpers import call, write_csv
 

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from harness.datasets import twins
 from harness.datasets.dataset import Rows
-from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.loading import open_dataset
 from harness.datasets.readers.events import as_ids
 from harness.datasets.store import reopen
+from harness.requests import DataRequest
 from recommenders.errors import InputError
 from recommenders.scenarios import SCENARIOS
 from tests.helpers import call, call_json, demo, named_rows, parts, prepare, write_csv
