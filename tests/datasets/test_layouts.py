@@ -198,7 +198,7 @@ def test_a_card_covers_encodings_and_thresholds_and_refuses_unknown_keys(tmp_pat
     with pytest.raises(InputError, match=r"shop\.yaml: layouts\.0\.seperator"):
         prepare(card)
     card.write_text(f"name: !!python/object/apply:os.mkdir ['{tmp_path}/ran']")
-    with pytest.raises(InputError, match="Cannot read"):
+    with pytest.raises(InputError, match="not valid YAML"):
         prepare(card)
     assert not (tmp_path / "ran").exists()
 
