@@ -65,7 +65,7 @@ def benchmark(
     sweeps = [outcome.sweep for outcome in outcomes if outcome.sweep and outcome.sweep.final_record.exists()]
     if sweeps and not status:
         report = gather(home, sweeps, test, notes=notes)
-        files = write_report(report, home.report)
+        files = write_report(report, home)
         print_report(report, stderr=as_json)
         print_files(files, stderr=as_json)
         content["report"] = files_json(report, files)

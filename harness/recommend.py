@@ -38,6 +38,7 @@ def recommend(
     if mlflow_run and only != opt.SweepFlags():
         raise InputError("--mlflow-run names the winner, so give no model, dataset or sweep with it.")
 
+    from harness.datasets.protection import protect_inputs
     from harness.experiments.recommend import SCHEMA, tracked_winner, workspace_winner
     from harness.reporting.exports import write_csv, write_lists
     from harness.training.devices import choose_device, using_threads
@@ -48,6 +49,7 @@ def recommend(
         winner = (
             tracked_winner(home, mlflow_run, place) if mlflow_run else workspace_winner(home, only.sweeps(home), place)
         )
+        protect_inputs(home, [output] if output else [], winner.dataset.provenance.files)
         lists = winner.lists(user, k, as_tested)
         rows = write_lists(lists, SCHEMA, output) if output else write_csv(lists, SCHEMA, sys.stdout)
     best, setup = winner.run, winner.run.setup

@@ -33,7 +33,7 @@ def report(
 
     home = Workspace(workspace)
     found = gather(home, only.sweeps(home), opt.star_test(stars), metrics)
-    files = write_report(found, output or home.report)
+    files = write_report(found, home, output)
     if as_json:
         print_json(files_json(found, files))
     elif shown == "terminal":

@@ -103,8 +103,8 @@ def input_files(prepared_root: Path) -> list[Path]:
 
 
 def input_names(prepared_root: Path) -> list[str]:
-    """The bare file names of the datasets in ``prepared_root`` whose paths are unknown, as in release f9e358a's."""
-    records = (path for path in prepared_root.glob("*/dataset.json") if not path.with_name(INPUTS).exists())
+    """The bare names of the files that the datasets in ``prepared_root`` were read from."""
+    records = prepared_root.glob("*/dataset.json")
     return sorted({name for path in records for name in Prepared.read(path).provenance.files})
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from harness.datasets.protection import protect_inputs
 from harness.metric_names import VISITS
 from harness.reporting import formats, layout
 from harness.reporting.charts import rendered, study_chart
@@ -15,12 +16,13 @@ from harness.reporting.results import Result
 from harness.reporting.summary import notes, sentences, verdict
 from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
-from harness.workspace.layout import ANALYSIS_RECORD
+from harness.workspace.layout import ANALYSIS_RECORD, Workspace
 
 CSV_ENCODING = "utf-8-sig"  # without the mark, Excel misreads every character outside ASCII
 
 
-def write_report(report: Report, folder: Path) -> dict[str, Path]:
+def write_report(report: Report, workspace: Workspace, folder: Path | None = None) -> dict[str, Path]:
+    """Write the files into ``folder``, by default the workspace's own. Returns the path of each by its name."""
     tables = list(layout.result_tables(report))
     details = [*layout.test_tables(report), layout.budget_table(report), layout.config_table(report)]
     contents = {
@@ -31,7 +33,8 @@ def write_report(report: Report, folder: Path) -> dict[str, Path]:
         "table.csv": formats.csv_tables(tables).encode(CSV_ENCODING),
         "cells.csv": formats.csv_rows(_result_rows(report)).encode(CSV_ENCODING),
     }
-    return _write(contents, folder)
+    protect_inputs(workspace, [folder / name for name in contents] if folder else [])
+    return _write(contents, folder or workspace.report)
 
 
 def write_study(study: Analysis, folder: Path) -> dict[str, Path]:

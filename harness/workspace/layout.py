@@ -199,6 +199,7 @@ class Workspace:
         self.prepared = self.runs / "data"
         self.artifacts = self.runs / "artifacts"
         self.report = self.runs / "report"
+        self.record_folders = [self.runs / name for name in ("data", "sweeps", "single", "artifacts")]
         self.tracking_database = self.root / "mlflow.db"
 
     def lock(self) -> FileLock:

@@ -32,7 +32,6 @@ def test_the_card_and_its_files_are_known_by_their_resolved_paths(shop, tmp_path
     monkeypatch.chdir(tmp_path)
     opened("link/shop.yaml", tmp_path)
     assert input_files(tmp_path / "cache") == sorted(shop.iterdir())
-    assert input_names(tmp_path / "cache") == []
 
 
 @pytest.mark.parametrize("name", ["a copy #1 %20é", os.fsdecode(b"caf\xe9")])
