@@ -4,7 +4,6 @@ FILE comes from curves.py. With grace periods, it compares those under TPE and A
 No search gets the authors' settings as its first trial. Trials run one at a time.
 """
 
-import itertools
 import json
 import math
 import statistics
@@ -14,11 +13,15 @@ from pathlib import Path
 
 from curves import GRIDS, read_curves
 
-from harness.search.study import Study
+from harness.requests import SEARCH_DEFAULTS
+from harness.search.decisions import decide
+from harness.search.proposals import Proposer
+from harness.search.search_space import SearchSpace
+from harness.search.trials import Trial
 from harness.workspace.records import Space
 
 SEEDS = 20
-TRIALS = 30  # a sweep's default
+TRIALS = SEARCH_DEFAULTS["trials"]
 ALLOWED = 0.1  # of the exhaustive search's epochs; a search is followed no further than this, or its trials
 NEAR = 0.99  # of the grid's best score
 SEARCHES = {
@@ -33,19 +36,22 @@ def key(point: dict) -> str:
     return json.dumps(point, sort_keys=True)
 
 
-def replay(study: Study, curves: dict[str, list[float]]) -> Iterator[tuple[int, float]]:
+def replay(space: Space, curves: dict[str, list[float]], options: dict) -> Iterator[tuple[int, float]]:
     """After each trial: the epochs spent, and the best score of a trial that was not pruned."""
+    proposer = Proposer(SearchSpace(space), options["sampler"], options["sampler_seed"])
+    trials: list[Trial] = []
     spent, best = 0, 0.0
-    while (config := study.ask()) is not None:
-        number, curve = len(study) - 1, curves[key(config)]
-        for epoch, score in enumerate(itertools.accumulate(curve, max), 1):
-            spent += 1
-            if study.should_prune(number, epoch, score) and epoch < len(curve):
-                study.tell(number, "pruned")
+    while (config := proposer.propose(trials)) is not None:
+        curve = curves[key(config)]
+        checks = list(enumerate(curve, 1))
+        for epoch in range(1, len(curve)):
+            if decide(Trial(config, "running", checks[:epoch]), trials, options["pruner"], options["grace"]) == "prune":
+                trials.append(Trial(config, "pruned", checks[:epoch], max(curve[:epoch])))
                 break
         else:
-            study.tell(number, "complete", score)
-            best = max(best, score)
+            trials.append(Trial(config, "complete", checks, max(curve)))
+            best = max(best, max(curve))
+        spent += trials[-1].epoch
         yield spent, best
 
 
@@ -54,7 +60,7 @@ def summarise(space: Space, curves: dict[str, list[float]], options: dict) -> st
     costs, reached, ends = [], [], []
     for seed in range(SEEDS):
         steps = []
-        for spent, best in replay(Study(space, seed=seed, **options), curves):
+        for spent, best in replay(space, curves, SEARCH_DEFAULTS | options | {"sampler_seed": seed}):
             steps.append((spent / total, best / top))
             if len(steps) >= TRIALS and spent > ALLOWED * total:
                 break

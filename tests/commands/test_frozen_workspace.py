@@ -29,7 +29,9 @@ def sweep_of(folder, model):
 
 def curves(folder):
     """Every run's epochs. They hold the time at which each ended, so a run that trained again would differ."""
-    return {path: json.loads(path.read_text())["curve"] for path in folder.glob("runs/s*/**/run.json")}
+    return {
+        path.relative_to(folder): json.loads(path.read_text())["curve"] for path in folder.glob("runs/s*/**/run.json")
+    }
 
 
 def ends(curve):
@@ -119,6 +121,7 @@ def test_its_interrupted_trial_goes_on_from_its_checkpoint_and_the_next_takes_th
 def test_the_records_weights_and_checkpoints_are_all_that_it_needs(folder, ray_session):
     call("final", "--model", "diffrec,ease", "--seeds", 2, *ONE_WORKER, cwd=folder)
     before, report = curves(folder), call_json("report", cwd=folder)
+    folder = folder.rename(folder.with_name(f"{folder.name}-bare"))  # this process keeps the old mlflow.db open
     shutil.rmtree(folder / "runs/artifacts")
     for path in folder.rglob("*"):
         if path.is_file() and path.suffix != ".json" and path.name not in ("weights.safetensors", "checkpoint.pt"):
