@@ -1,4 +1,4 @@
-"""The commands' operations for Python callers. docs/python.md shows them in use.
+"""The commands' operations for Python callers. docs/reference.md shows them in use.
 
 The functions share these arguments:
 

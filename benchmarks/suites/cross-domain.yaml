@@ -1,4 +1,4 @@
-description: The small sweeps behind the cross-domain table of docs/results.md. All three transfers get the same factors.
+description: The small sweeps behind the cross-domain table of docs/measurements.md. All three transfers get the same factors.
 scenario: cross-domain
 datasets: [cdr-douban, cdr-amazon-clothing-sports]
 metric: recall@20

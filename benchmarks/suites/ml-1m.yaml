@@ -1,4 +1,4 @@
-description: The suite behind docs/results.md. Its spaces have higher learning rates than the paper's, to suit a CPU.
+description: The suite behind docs/measurements.md. Its spaces have higher learning rates than the paper's, to suit a CPU.
 scenario: cf
 datasets: ml-1m
 metric: recall@20

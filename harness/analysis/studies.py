@@ -1,4 +1,4 @@
-"""The studies: which runs each needs, and which figure it reads from them. docs/studies.md describes them."""
+"""The studies: which runs each needs, and which figure it reads from them. docs/evaluation.md describes them."""
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence

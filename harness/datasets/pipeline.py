@@ -1,4 +1,4 @@
-"""From raw events to a split dataset, by the rules of a scenario and a protocol. docs/datasets.md states them."""
+"""From raw events to a split dataset, by the rules of a scenario and a protocol. docs/data.md states them."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace

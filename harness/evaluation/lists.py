@@ -1,4 +1,4 @@
-"""What top-20 lists show besides their accuracy. docs/studies.md has the formulas."""
+"""What top-20 lists show besides their accuracy. docs/evaluation.md has the formulas."""
 
 from dataclasses import dataclass
 from functools import cached_property

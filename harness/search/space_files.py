@@ -1,4 +1,4 @@
-"""Reads a user's search space. docs/search-spaces.md describes the file."""
+"""Reads a user's search space. docs/search.md describes the file."""
 
 import math
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Reads a suite: models by datasets, under one budget. docs/reports.md describes the file."""
+"""Reads a suite: models by datasets, under one budget. docs/evaluation.md describes the file."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace

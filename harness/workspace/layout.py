@@ -1,4 +1,4 @@
-"""The folders of a workspace. docs/workspace.md draws the tree."""
+"""The folders of a workspace. docs/reference.md draws the tree."""
 
 import hashlib
 import re

@@ -8,13 +8,15 @@ import pytest
 
 from harness.suites.files import read_suite
 from recommenders import plugins
-from tests.helpers import ROOT, call, own_project
+from tests.helpers import ROOT, call, call_json, own_project
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RECORDS = {"results.md", "performance.md"}  # their commands say how a figure was measured on real data
+RECORDS = {"measurements.md"}  # its commands say how a figure was measured on real data
+REFERENCE = ROOT / "docs/reference.md"
+COMMANDS = ["prepare", "tune", "final", "report", "benchmark", "analyze", "recommend", "train", "catalog"]
 HARDWARE = {"--address", "--gpus-per-trial"}
 BRIEF = {
-    "tune": ["--trials", 1, "--max-epochs", 2],
+    "tune": ["--trials", 1, "--max-epochs", 2, "--patience", 2],
     "train": ["--max-epochs", 2],
     "benchmark": ["--trials", 1, "--max-epochs", 2, "--seeds", 2],
     "final": ["--seeds", 2],
@@ -34,8 +36,31 @@ def blocks(page, language):
 
 
 def runnable(page):
-    """Those with M for a model are patterns, whose instances test_main_job.py runs."""
-    return [words for words in commands(page) if page.name not in RECORDS and not {"M", *HARDWARE} & set(words)]
+    return [words for words in commands(page) if page.name not in RECORDS and not HARDWARE & set(words)]
+
+
+def on_demo(page, command, arguments, folder):
+    """A command's arguments for a brief run in ``folder``. A file that it lacks is the page's first block of that kind.
+
+    SWEEP stands for the name of the first sweep in the folder.
+    """
+    sweep = next((path.name for path in sorted(folder.glob("runs/sweeps/*"))), "SWEEP")
+    arguments = [argument.replace("SWEEP", sweep) for argument in arguments]
+    for position, (flag, value) in enumerate(list(pairwise(arguments)), 1):
+        file = folder / value.partition(":")[0]
+        if flag == "--dataset" and not file.exists():
+            arguments[position] = "demo"
+        if flag in ("--space", "--model") and file.suffix and not file.exists():
+            file.write_text(blocks(page, "yaml" if flag == "--space" else "python")[0])
+    if command == "tune" and "--sweep" in arguments:  # it takes no stopping rules
+        return [*arguments, "--trials", 2]
+    return [*arguments, *BRIEF.get(command, [])]
+
+
+def keys_within(content):
+    if isinstance(content, dict):
+        return set(content) | keys_within(list(content.values()))
+    return set().union(*map(keys_within, content)) if isinstance(content, list) else set()
 
 
 def name(page):
@@ -59,17 +84,26 @@ def test_every_flag_exists(page, tmp_path):
     assert "No such option" in call(command, "--no-such-flag", "--help", cwd=tmp_path, status=2).stderr
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_reference_names_every_flag(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")  # a narrow terminal would shorten the long flags
+    flags = set(re.findall(r"--[a-z-]+", call(command, "--help", cwd=tmp_path).stdout))
+    assert "--json" in flags
+    assert flags - set(re.findall(r"--[a-z-]+", REFERENCE.read_text("utf-8"))) == set()
+
+
+def test_the_architecture_names_modules_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert named
+    assert [path for path in named if not (ROOT / "harness" / path).exists() and not (ROOT / path).exists()] == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=name)
 def test_a_page_s_commands_run_in_order(page, ray_session, tmp_path, monkeypatch):
     own_project(tmp_path)
     for command, *arguments in runnable(page):
-        for flag, value in list(pairwise(arguments)):
-            if flag == "--dataset" and not (tmp_path / value).exists():
-                arguments[arguments.index(value)] = "demo"
-            if flag == "--space" and not (tmp_path / value).exists():
-                (tmp_path / value).write_text(blocks(page, "yaml")[0])
-        done = call(command, *arguments, *BRIEF.get(command, []), cwd=tmp_path)
+        done = call(command, *on_demo(page, command, arguments, tmp_path), cwd=tmp_path)
         assert done.stdout + done.stderr
     monkeypatch.chdir(own_project(tmp_path / "python"))
     for snippet in blocks(page, "python"):
@@ -77,6 +111,30 @@ def test_a_page_s_commands_run_in_order(page, ray_session, tmp_path, monkeypatch
     plugins.forget()
 
 
+@pytest.mark.slow
+def test_the_commands_print_the_reference_s_json_keys(ray_session, tmp_path):
+    (tmp_path / "suite.yaml").write_text("{datasets: demo, scenario: cf, models: [ease, popularity], trials: 1}")
+    ease = ["--model", "ease", "--dataset", "demo"]
+    arguments = {
+        "prepare": ["--dataset", "demo"],
+        "train": [*ease, "--test"],
+        "tune": [*ease, "--trials", 1],
+        "tune --dry-run": ease,
+        "benchmark": ["suite.yaml"],
+        "final": [],
+        "report": [],
+        "analyze": ["long-tail"],
+        "recommend": [*ease, "--output", "top.csv"],
+        "catalog": [],
+    }
+    table = REFERENCE.read_text("utf-8").partition("| Command | Keys |")[2].partition("\n\n")[0]
+    promised = dict(re.findall(r"^\| `(.*?)` \| (.*)", table, re.MULTILINE))
+    assert set(promised) == set(arguments)
+    for command, given in arguments.items():
+        printed = keys_within(call_json(*command.split(), *given, cwd=tmp_path))
+        assert set(re.findall(r"`(\w+)`", promised[command])) - printed == set(), command
+
+
 def test_the_manual_s_suite_reads(tmp_path):
-    (own_project(tmp_path) / "suite.yaml").write_text(blocks(ROOT / "docs/reports.md", "yaml")[0])
+    (own_project(tmp_path) / "suite.yaml").write_text(blocks(ROOT / "docs/evaluation.md", "yaml")[0])
     assert len(read_suite(str(tmp_path / "suite.yaml"), None, {}).cells) == 6
