@@ -21,7 +21,7 @@ def models() -> list[Entry]:
             "name": name,
             "aliases": [alias for alias, meant in ALIASES.items() if meant == name],
             "scenarios": list(model_class(name).scenarios),
-            "axes": space_file(name).axes,
+            "axes": list(space_file(name).axes),
             "description": (inspect.getdoc(model_class(name)) or "").partition("\n")[0],
             "settings": model_class(name).config_class().model_dump(mode="json"),
         }

@@ -1,4 +1,4 @@
-"""Reads a user's search space. docs/search.md describes the file."""
+"""Reads the file of a search space, built in or a user's own. docs/search.md describes it."""
 
 import math
 from dataclasses import dataclass, field
@@ -45,22 +45,22 @@ class _Entry(Declaration):
 
 
 @dataclass
-class OwnSpace:
+class SpaceFile:
     """A file's content, in the model's own names and types."""
 
     path: Path
-    extends: str | None
-    reference_trial: bool
+    extends: str | None = None
+    reference_trial: bool = False
     axes: dict[str, Axis | None] = field(default_factory=dict)  # None stands for the built-in grid
     conditions: dict[str, str] = field(default_factory=dict)
     constraints: list[str] = field(default_factory=list)
     presets: dict[str, Settings] = field(default_factory=dict)
 
 
-def read_space(path: Path, config: type[ModelConfig]) -> OwnSpace:
+def read_space(path: Path, config: type[ModelConfig]) -> SpaceFile:
     with about(path):
         file = _File.model_validate(read_yaml(path, as_text=True))
-        space = OwnSpace(path, file.extends, file.reference)
+        space = SpaceFile(path, file.extends, file.reference)
         grids = {config.setting_name(name): values for name, values in file.grids.items()}
         if isinstance(file.axes, list) and not all(isinstance(name, str) for name in file.axes):
             raise InputError("axes: write each axis as `lr: [1e-4, 1e-3]`, without a dash in front.")

@@ -3,14 +3,15 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import JsonValue
 
 from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.search.expressions import Expression
 from harness.search.search_space import SearchSpace
-from harness.search.space_files import OwnSpace, typed_value
+from harness.search.space_files import SpaceFile, read_space, typed_value
 from harness.workspace.records import Axis, Settings, Space
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
@@ -30,19 +31,12 @@ class Grids(Declaration):
     grids: Choices
 
 
-class SpaceFile(Declaration):
-    format: Literal[1]
-    axes: list[str]
-    grids: Choices = Field(default_factory=dict)  # the model's own, where the paper has none for an axis
-    constraints: list[str] = Field(default_factory=list)
-    presets: dict[str, Settings] = Field(default_factory=dict)
-
-
 def space_file(model: str) -> SpaceFile:
-    if model not in MODELS:  # a user's own gets the paper's grid for each setting that it has
-        settings = model_class(model).config_class.model_fields
-        return SpaceFile(format=1, axes=[name for name in paper_grids() if name in settings])
-    return read_declaration(shipped("search_spaces") / f"{model}.yaml", SpaceFile)
+    """The model's file in search_spaces/. A user's own model gets the paper's grid for each setting that it has."""
+    config_class = model_class(model).config_class
+    if model in MODELS:
+        return read_space(shipped("search_spaces") / f"{model}.yaml", config_class)
+    return SpaceFile(Path(), axes=dict.fromkeys(name for name in paper_grids() if name in config_class.model_fields))
 
 
 def paper_grids() -> Choices:
@@ -80,7 +74,7 @@ def own_space(
     model: str,
     dataset: str,
     fixed: Mapping[str, object],
-    own: OwnSpace,
+    own: SpaceFile,
     check: Callable[[ModelConfig], None],
     preset: str | None = None,
 ) -> Space:
@@ -105,11 +99,13 @@ def own_space(
 
 
 def _grid(model: str, name: str) -> Axis:
-    grids = paper_grids() | space_file(model).grids
+    """The model's own values for an axis, or else the paper's."""
+    if own := space_file(model).axes.get(name):
+        return own
     with about(f"axes.{name}"):
-        if name not in grids:
+        if (grid := paper_grids().get(name)) is None:
             raise InputError("it has no built-in grid, so give its values.")
-        return [typed_value(model_class(model).config_class, name, value) for value in grids[name]]
+        return [typed_value(model_class(model).config_class, name, value) for value in grid]
 
 
 def _space(

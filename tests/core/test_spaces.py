@@ -71,7 +71,7 @@ def test_a_copy_of_a_built_in_file_is_a_valid_space(load, model):
     space = load((shipped("search_spaces") / f"{model}.yaml").read_text(), model, "ml-1m")
     built_in = built_in_space(model, "ml-1m", {})
     assert space.reference == built_in.reference
-    assert {name: set(axis) for name, axis in space.axes.items()} == {n: set(a) for n, a in built_in.axes.items()}
+    assert space.axes == built_in.axes
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
