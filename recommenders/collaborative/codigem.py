@@ -24,7 +24,7 @@ from recommenders.base import Recommender
 from recommenders.batches import UserRows, user_rows
 from recommenders.diffusion.config import Beta, ForwardConfig, Steps
 from recommenders.diffusion.query_noise import QueryNoise
-from recommenders.diffusion.schedules import Schedule, Shape, linear_beta
+from recommenders.diffusion.schedules import Schedule, SharedSchedule, linear_beta
 from recommenders.inputs import Queries, TrainingData
 from recommenders.memory import TRAINED_WEIGHT_BYTES, autoencoder_bytes
 from recommenders.scenarios import COLLABORATIVE
@@ -39,7 +39,7 @@ class CodigemConfig(ForwardConfig):
     l2: NonNegativeFloat = 0.0
     hidden: PositiveInt = 200
     steps: Steps = 3
-    schedule: Literal["constant-beta", Shape] = "constant-beta"
+    schedule: Literal["constant-beta", SharedSchedule] = "constant-beta"
     beta: Beta = 1e-4
     scoring: Literal["decoder", "chain"] = "decoder"
     train_unused: bool = False

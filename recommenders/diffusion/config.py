@@ -8,7 +8,15 @@ from recommenders.config import GradientConfig
 from recommenders.diffusion.noise import NoiseName, noise_source
 from recommenders.diffusion.process import Prediction, Process
 from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps
-from recommenders.diffusion.schedules import Schedule, Shape, linear_beta, linear_variance, reshaped
+from recommenders.diffusion.schedules import (
+    MOST_UNSCALED_STEPS,
+    UNSCALED,
+    Schedule,
+    SharedSchedule,
+    linear_beta,
+    linear_variance,
+    reshaped,
+)
 from recommenders.plugins import Kind, own_name
 
 Steps = Annotated[int, Field(ge=2, le=100_000)]
@@ -30,10 +38,18 @@ class ForwardConfig(GradientConfig):
             self.alpha_bars()
         return self
 
+    @model_validator(mode="after")
+    def _unscaled_schedule_lasts(self) -> Self:
+        if self.schedule in UNSCALED and self.steps > MOST_UNSCALED_STEPS:
+            raise ValueError(f"the schedule {self.schedule} takes at most {MOST_UNSCALED_STEPS:,} steps")
+        return self
+
     def authors_schedule(self) -> Schedule:
         raise NotImplementedError
 
     def alpha_bars(self) -> Schedule:
+        if self.schedule in UNSCALED:
+            return UNSCALED[self.schedule](self.steps)
         return reshaped(self.authors_schedule(), self.schedule)
 
     def process(self, prediction: Prediction = "x0") -> Process:
@@ -59,7 +75,7 @@ class DiffusionConfig(ForwardConfig):
 class LinearBetaConfig(DiffusionConfig):
     """For the models whose authors use DDPM's schedule and sampler."""
 
-    schedule: Literal["linear-beta", Shape] = "linear-beta"
+    schedule: Literal["linear-beta", SharedSchedule] = "linear-beta"
     sampler: SamplerName = "ancestral"
     first_beta: Beta = 1e-4
     last_beta: Beta = 0.02
@@ -71,7 +87,7 @@ class LinearBetaConfig(DiffusionConfig):
 class LinearVarianceConfig(DiffusionConfig):
     """For the models whose authors use DiffRec's schedule."""
 
-    schedule: Literal["linear-variance", Shape] = "linear-variance"
+    schedule: Literal["linear-variance", SharedSchedule] = "linear-variance"
     noise_scale: PositiveFloat = 0.1
     noise_min: NonNegativeFloat = 1e-4
     noise_max: PositiveFloat = 0.02

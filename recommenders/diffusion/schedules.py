@@ -15,6 +15,8 @@ from recommenders.errors import InputError
 
 Schedule = NDArray[np.float64]
 Shape = Literal["linear", "exponential", "sqrt", "cosine"]
+Unscaled = Literal["unscaled-linear", "unscaled-exponential", "unscaled-sqrt", "unscaled-cosine"]
+SharedSchedule = Literal[Shape, Unscaled]  # what every model in discrete time takes, beside its authors' schedule
 
 RATE_GROWTH = 200.0  # the last noise rate over the first, as in DDPM's 1e-4 to 0.02
 
@@ -47,6 +49,37 @@ SHAPES: dict[str, Callable[[Schedule, float], Schedule]] = {
     "sqrt": sqrt,
     "cosine": cosine,
 }
+
+
+def unscaled_linear(steps: int) -> Schedule:
+    return linear_beta(steps, 1e-4, 0.02)
+
+
+def unscaled_exponential(steps: int) -> Schedule:
+    """Named for the form of its beta, 1 - exp(-rate). The rate itself rises evenly."""
+    rates = 0.1 / steps + 4.95 * np.linspace(1, 2 * steps + 1, steps) / steps**2
+    return np.exp(-np.cumsum(rates, dtype=np.float64))
+
+
+def unscaled_sqrt(steps: int) -> Schedule:
+    """The schedule of Diffusion-LM (Li et al., 2022)."""
+    signal = 1 - np.sqrt(np.arange(steps + 1) / steps + 1e-4)
+    return np.cumprod(1 - np.minimum(1 - signal[1:] / signal[:-1], 0.999), dtype=np.float64)
+
+
+def unscaled_cosine(steps: int) -> Schedule:
+    signal = cosine(np.arange(steps + 1, dtype=np.float64) / steps, final=0.0)
+    return np.cumprod(1 - np.clip(1 - signal[1:] / signal[:-1], 1e-4, 0.9999), dtype=np.float64)
+
+
+# The four that CCDRec's code offers. Each ends at a noise level of its own, whatever the model's default is.
+UNSCALED: dict[str, Callable[[int], Schedule]] = {
+    "unscaled-linear": unscaled_linear,
+    "unscaled-exponential": unscaled_exponential,
+    "unscaled-sqrt": unscaled_sqrt,
+    "unscaled-cosine": unscaled_cosine,
+}
+MOST_UNSCALED_STEPS = 9_999  # with more, the square root's signal is gone before the last step
 
 
 def shape_function(name: str) -> Callable[[Schedule, float], Schedule]:

@@ -5,10 +5,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from recommenders.diffusion.schedules import Schedule, linear_beta
+from recommenders.diffusion.schedules import MOST_UNSCALED_STEPS, Schedule, linear_beta
 
 LARGEST_BETA = 0.999
-DiffusionLMSteps = Annotated[int, Field(ge=2, lt=10_000)]  # with more, the signal is gone before the last step
+DiffusionLMSteps = Annotated[int, Field(ge=2, le=MOST_UNSCALED_STEPS)]
 
 
 def truncated_linear(steps: int) -> Schedule:
@@ -20,9 +20,3 @@ def truncated_linear(steps: int) -> Schedule:
 def scaled_linear(steps: int) -> Schedule:
     """DDPM's, with its betas scaled by 1000 / steps."""
     return np.cumprod(1 - np.minimum(np.linspace(0.1 / steps, 20 / steps, steps), LARGEST_BETA), dtype=np.float64)
-
-
-def diffusion_lm(steps: int) -> Schedule:
-    """The square-root schedule of Diffusion-LM (Li et al., 2022)."""
-    signal = 1 - np.sqrt(np.arange(steps + 1) / steps + 1e-4)
-    return np.cumprod(1 - np.minimum(1 - signal[1:] / signal[:-1], LARGEST_BETA), dtype=np.float64)

@@ -20,8 +20,8 @@ from torch import Tensor, nn
 from recommenders.config import Dropout, Share
 from recommenders.diffusion.config import DiffusionConfig
 from recommenders.diffusion.samplers import SamplerName, sample
-from recommenders.diffusion.schedules import Schedule, Shape
-from recommenders.diffusion.sequence_schedules import DiffusionLMSteps, diffusion_lm
+from recommenders.diffusion.schedules import Schedule, SharedSchedule, unscaled_sqrt
+from recommenders.diffusion.sequence_schedules import DiffusionLMSteps
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.contrast import view_contrast
 from recommenders.layers.dropout import Drop
@@ -38,7 +38,7 @@ EXPANSION = 2  # of the feed-forward layers
 
 class CaDiRecConfig(EncoderConfig, DiffusionConfig):
     steps: DiffusionLMSteps = 1000
-    schedule: Literal["diffusion-lm", Shape] = "diffusion-lm"
+    schedule: Literal["diffusion-lm", SharedSchedule] = "diffusion-lm"
     denoiser_layers: PositiveInt = 2
     denoiser_dropout: Dropout = 0.2
     selection_rate: Share = 0.1
@@ -50,7 +50,7 @@ class CaDiRecConfig(EncoderConfig, DiffusionConfig):
     sampler: SamplerName = "ancestral"
 
     def authors_schedule(self) -> Schedule:
-        return diffusion_lm(self.steps)
+        return unscaled_sqrt(self.steps)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from recommenders.config import Dropout
 from recommenders.diffusion.config import Beta, ForwardConfig, Steps
 from recommenders.diffusion.samplers import reverse_steps
-from recommenders.diffusion.schedules import Schedule, Shape, linear_beta
+from recommenders.diffusion.schedules import Schedule, SharedSchedule, linear_beta
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.contrast import cosine_contrasts
 from recommenders.layers.dropout import Drop
@@ -41,7 +41,7 @@ class CDDRecConfig(EncoderConfig, ForwardConfig):
     attention_dropout: Dropout | None = 0.2
     decoder_dropout: Dropout = 0.2
     steps: Steps = 30
-    schedule: Literal["linear-beta", Shape] = "linear-beta"
+    schedule: Literal["linear-beta", SharedSchedule] = "linear-beta"
     first_beta: Beta = 1e-4
     last_beta: Beta = 0.002
     contrast_weight: NonNegativeFloat = 0.3

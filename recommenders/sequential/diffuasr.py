@@ -22,7 +22,7 @@ from recommenders.diffusion.config import DiffusionConfig, Steps
 from recommenders.diffusion.guidance import beyond_condition, unconditional_rows
 from recommenders.diffusion.process import Denoiser
 from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps, sample
-from recommenders.diffusion.schedules import Schedule, Shape
+from recommenders.diffusion.schedules import Schedule, SharedSchedule
 from recommenders.diffusion.sequence_schedules import scaled_linear
 from recommenders.diffusion.timesteps import antithetic_timesteps
 from recommenders.errors import InputError
@@ -49,7 +49,7 @@ class DiffuASRConfig(EncoderConfig, DiffusionConfig):
     augmenter_history: PositiveInt = 199
     generator_patience: PositiveInt = 100
     steps: Steps = 1000
-    schedule: Literal["scaled-linear", Shape] = "scaled-linear"
+    schedule: Literal["scaled-linear", SharedSchedule] = "scaled-linear"
     inference_steps: PositiveInt | None = 5
     sampler: SamplerName = "ddim"
     guidance: Literal["classifier-free", "classifier"] = "classifier-free"

@@ -19,7 +19,7 @@ from recommenders.config import Dropout
 from recommenders.diffusion.config import DiffusionConfig, Steps
 from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.samplers import SamplerName, sample
-from recommenders.diffusion.schedules import Schedule, Shape
+from recommenders.diffusion.schedules import Schedule, SharedSchedule
 from recommenders.diffusion.sequence_schedules import truncated_linear
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.dropout import Drop
@@ -40,7 +40,7 @@ class DiffuRecConfig(SequenceConfig, DiffusionConfig):
     dropout: Dropout = 0.1
     item_dropout: Dropout = 0.3
     steps: Steps = 32
-    schedule: Literal["truncated-linear", Shape] = "truncated-linear"
+    schedule: Literal["truncated-linear", SharedSchedule] = "truncated-linear"
     sampler: SamplerName = "ancestral-beta"
     mixing: NonNegativeFloat = 0.001
     decay_every: PositiveInt = 100

@@ -21,8 +21,8 @@ from recommenders.config import Dropout
 from recommenders.diffusion.config import DiffusionConfig
 from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.samplers import SamplerName, sample
-from recommenders.diffusion.schedules import Schedule, Shape
-from recommenders.diffusion.sequence_schedules import DiffusionLMSteps, diffusion_lm
+from recommenders.diffusion.schedules import Schedule, SharedSchedule, unscaled_sqrt
+from recommenders.diffusion.sequence_schedules import DiffusionLMSteps
 from recommenders.diffusion.timesteps import ImportanceSampler
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.losses import weighted_catalogue_loss, with_bias
@@ -43,14 +43,14 @@ class SeqDiffRecConfig(SequenceConfig, DiffusionConfig):
     hidden: PositiveInt = 128
     dropout: Dropout = 0.2
     steps: DiffusionLMSteps = 1000
-    schedule: Literal["diffusion-lm", Shape] = "diffusion-lm"
+    schedule: Literal["diffusion-lm", SharedSchedule] = "diffusion-lm"
     inference_steps: PositiveInt | None = 1
     sampler: SamplerName = "ancestral"
     draws: PositiveInt = 10
     item_scale: PositiveFloat = 0.2
 
     def authors_schedule(self) -> Schedule:
-        return diffusion_lm(self.steps)
+        return unscaled_sqrt(self.steps)
 
 
 class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):

@@ -6,12 +6,20 @@ import pytest
 import torch
 
 from harness.search.spaces import paper_grids
+from recommenders.diffusion.continuous import ContinuousConfig
 from recommenders.diffusion.noise import NOISES, gaussian
 from recommenders.diffusion.process import Process
 from recommenders.diffusion.samplers import SAMPLERS, reverse_steps, sample
-from recommenders.diffusion.schedules import SHAPES, linear_variance, reshaped
+from recommenders.diffusion.schedules import MOST_UNSCALED_STEPS, SHAPES, UNSCALED, linear_variance, reshaped
+from recommenders.errors import InputError
+from recommenders.registry import MODELS, model_class
 
 DDPM = np.cumprod(1 - np.linspace(1e-4, 0.02, 1000))
+DISCRETE_TIME = [
+    name
+    for name in MODELS
+    if model_class(name).uses_diffusion() and not issubclass(model_class(name).config_class, ContinuousConfig)
+]
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +48,35 @@ def test_at_full_noise_the_shapes_are_the_textbook_schedules():
     assert reshaped(DDPM, "sqrt") == pytest.approx(1 - np.sqrt(time), abs=1e-4)
     rates = -np.diff(np.log([1, *reshaped(DDPM, "exponential")]))
     assert rates[1:] / rates[:-1] == pytest.approx(200 ** (1 / 1000))
+
+
+@pytest.mark.parametrize("model", DISCRETE_TIME)
+@pytest.mark.parametrize(
+    ("schedule", "final"),
+    [
+        ("unscaled-linear", 0.8168),
+        ("unscaled-exponential", 0.005004),
+        ("unscaled-sqrt", 2.552e-5),
+        ("unscaled-cosine", 6.06e-7),
+    ],
+)
+def test_an_unscaled_schedule_ends_where_ccdrecs_does_in_every_model(model, schedule, final):
+    config = model_class(model).config_class.from_layers({"schedule": schedule, "steps": 20})
+    assert config.alpha_bars()[-1] == pytest.approx(final, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", UNSCALED)
+@pytest.mark.parametrize("steps", [*paper_grids()["steps"], MOST_UNSCALED_STEPS])
+def test_an_unscaled_schedule_falls_at_every_step(name, steps):
+    levels = UNSCALED[name](steps)
+    assert len(levels) == steps
+    assert (np.diff([1, *levels, 0]) < 0).all()
+    assert Process(levels, gaussian).snr_weight.isfinite().all()
+
+
+def test_an_unscaled_schedule_refuses_more_steps_than_it_has_signal_for():
+    with pytest.raises(InputError, match="at most 9,999 steps"):
+        model_class("diffrec").config_class.from_layers({"schedule": "unscaled-sqrt", "steps": 10_000})
 
 
 @pytest.mark.parametrize("name", NOISES)

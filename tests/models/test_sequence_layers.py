@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from harness.training.seeds import stream
-from recommenders.diffusion.sequence_schedules import diffusion_lm, scaled_linear
+from recommenders.diffusion.schedules import unscaled_sqrt
+from recommenders.diffusion.sequence_schedules import scaled_linear
 from recommenders.layers import contrast, dropout
 from recommenders.layers.dropout import Drop
 from recommenders.layers.losses import catalogue_loss
@@ -127,9 +128,9 @@ def test_step_codes_alternate_sines_and_cosines():
 
 
 def test_the_authors_schedules():
-    assert math.sqrt(1 - diffusion_lm(1000)[0]) == pytest.approx(0.153, abs=5e-4)
+    assert math.sqrt(1 - unscaled_sqrt(1000)[0]) == pytest.approx(0.153, abs=5e-4)
     assert 1 - scaled_linear(1000)[0] == pytest.approx(1e-4)
     assert 1 - scaled_linear(1000)[-1] / scaled_linear(1000)[-2] == pytest.approx(0.02)
-    for schedule, steps in itertools.product([diffusion_lm, scaled_linear], [2, 20, 9_999]):
+    for schedule, steps in itertools.product([unscaled_sqrt, scaled_linear], [2, 20, 9_999]):
         levels = torch.tensor([1, *schedule(steps), 0])
         assert (levels.diff() < 0).all()
