@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from recommenders.base import Recommender
+from recommenders.base import ConfigT, Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.scenarios import SCENARIOS
 from recommenders.stages import After, Stage, Step
 
 
-class Popularity(Recommender[ModelConfig]):
+class Popularity(Recommender[ConfigT]):
     """The most frequent training items, for everyone."""
 
     config_class = ModelConfig
@@ -20,7 +20,7 @@ class Popularity(Recommender[ModelConfig]):
     deterministic = True
     personalised = False
 
-    def __init__(self, config: ModelConfig, data: TrainingData) -> None:
+    def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         self.counts = nn.Buffer(torch.zeros(data.item_count))
 

@@ -4,20 +4,29 @@ Among equal counts the more recent venue comes first. Venues that were never vis
 """
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from recommenders.baselines.popularity import Popularity
+from recommenders.config import ModelConfig
 from recommenders.inputs import Queries
+from recommenders.sequential.batches import latest
 
 
-class VisitCount(Popularity):
+class VisitCountConfig(ModelConfig):
+    history: PositiveInt | None = None  # None keeps every event
+
+
+class VisitCount(Popularity[VisitCountConfig]):
     """The user's own most visited venues."""
 
+    config_class = VisitCountConfig
     scenarios = ("poi",)
     personalised = True
 
     def score(self, queries: Queries) -> Tensor:
-        lengths, (rows, items) = queries.histories.lengths, queries.histories.pairs()
+        recent = latest(queries.histories, self.config.history) if self.config.history else queries.histories
+        lengths, (rows, items) = recent.lengths, recent.pairs()
         # Both ties are settled by fractions below 1, which a float32 would lose beside a large count.
         positions = torch.arange(len(rows), device=rows.device) - (lengths.cumsum(0) - lengths)[rows]
         recency = positions.double() / lengths[rows]

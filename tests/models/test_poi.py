@@ -228,6 +228,16 @@ def test_visit_count_ranks_by_count_then_recency_then_popularity():
     assert scores.argsort(descending=True, stable=True).tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("settings", "expected"), [({}, [1, 2, 3, 0]), ({"history": 4}, [2, 3, 1, 0]), ({"history": 1}, [3, 0, 1, 2])]
+)
+def test_visit_count_counts_the_latest_visits_and_by_default_all(settings, expected):
+    data = TrainingData(4, histories([[0, 0, 0, 1, 1, 2]]))
+    model = small.run_steps(small.build("visit-count", data, **settings))
+    (scores,) = scored(model, Queries(torch.zeros(1).long(), histories([[1] * 400 + [2] * 300 + [1, 2, 2, 3]])))
+    assert scores.argsort(descending=True).tolist() == expected
+
+
 @pytest.mark.parametrize("name", POI_MODELS)
 def test_a_querys_candidates_and_scores_do_not_depend_on_its_label_or_on_later_ones(name):
     data, model = demo("poi").visible, trained(name).model.eval()
