@@ -54,12 +54,14 @@ class SelfAttention(nn.Module):
 class RelativeAttention(SelfAttention):
     """DeBERTa's disentangled attention (He et al., 2021), in both directions and for every token.
 
-    ``distances`` has a row for each offset from -n to n - 1, for sequences of up to n tokens.
+    ``distances`` has a row for each offset from -n to n - 1, for sequences of up to n tokens. When token i attends to
+    token j, DeBERTa's code reads the row of i - j for both position terms. Its paper has j - i for the
+    position-to-content term, and ``mirrored`` chooses that.
     """
 
-    def __init__(self, width: int, heads: int, dropout: float, distances: nn.Parameter) -> None:
+    def __init__(self, width: int, heads: int, dropout: float, distances: nn.Parameter, mirrored: bool) -> None:
         super().__init__(width, heads, dropout)
-        self.distances = distances
+        self.distances, self.mirrored = distances, mirrored
         self.project_distances = nn.Linear(width, 2 * width)
         self.drop = Drop(dropout)
 
@@ -72,7 +74,7 @@ class RelativeAttention(SelfAttention):
         logits = (
             query @ key.mT
             + torch.einsum("shid,ijhd->shij", query, distance_key)
-            + torch.einsum("shjd,jihd->shij", key, distance_query)
+            + torch.einsum("shjd,ijhd->shij", key, distance_query.transpose(0, 1) if self.mirrored else distance_query)
         ) / math.sqrt(3 * key.shape[3])
         return self.drop.forward(torch.where(real[:, None, None], logits, -math.inf).softmax(3)) @ value
 

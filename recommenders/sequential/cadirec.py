@@ -28,7 +28,14 @@ from recommenders.layers.dropout import Drop
 from recommenders.layers.losses import pair_loss
 from recommenders.layers.packing import Packing
 from recommenders.layers.step_embedding import StepEmbedding
-from recommenders.layers.transformer import PostNormBlock, RelativeAttention, Transformer, layer_norm, small_table
+from recommenders.layers.transformer import (
+    PostNormBlock,
+    RelativeAttention,
+    Transformer,
+    initialise,
+    layer_norm,
+    small_table,
+)
 from recommenders.sequential.base import SequenceRecommender
 from recommenders.sequential.batches import NextItems, user_windows
 from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
@@ -37,10 +44,14 @@ EXPANSION = 2  # of the feed-forward layers
 
 
 class CaDiRecConfig(EncoderConfig, DiffusionConfig):
+    earlier_values: ClassVar = {"step_initialisation": "pytorch", "relative_attention": "deberta-paper"}
+
     steps: DiffusionLMSteps = 1000
     schedule: Literal["diffusion-lm", SharedSchedule] = "diffusion-lm"
     denoiser_layers: PositiveInt = 2
     denoiser_dropout: Dropout = 0.2
+    step_initialisation: Literal["bert", "pytorch"] = "bert"
+    relative_attention: Literal["deberta-code", "deberta-paper"] = "deberta-code"
     selection_rate: Share = 0.1
     proposals: PositiveInt = 10
     contrast_weight: NonNegativeFloat = 0.1
@@ -66,9 +77,13 @@ class ContextDenoiser(nn.Module):
         super().__init__()
         width, dropout = config.hidden, config.denoiser_dropout
         self.step_embedding = StepEmbedding(config.steps, width)
+        if config.step_initialisation == "bert":
+            initialise(self.step_embedding)
         self.entry = nn.Sequential(layer_norm(width), Drop(config.dropout))
-        distances = small_table(2 * config.history, width)
-        attentions = (RelativeAttention(width, config.heads, dropout, distances) for _ in range(config.denoiser_layers))
+        distances, mirrored = small_table(2 * config.history, width), config.relative_attention == "deberta-paper"
+        attentions = (
+            RelativeAttention(width, config.heads, dropout, distances, mirrored) for _ in range(config.denoiser_layers)
+        )
         self.transformer = Transformer(PostNormBlock(each, EXPANSION * width, dropout) for each in attentions)
 
     def forward(self, context: Tensor, packing: Packing, places: Tensor, noisy: Tensor, timesteps: Tensor) -> Tensor:

@@ -4,9 +4,11 @@ From a causal encoding of the history and a step's vector, a decoder predicts th
 at that step. It never sees the noised vector, and no step feeds another. Scores are cosines with the mean at step 0.
 
 Where the authors' decoder attends across the users of a batch, this one attends causally within a sequence. It uses all
-three augmentations, weights real positions alike, has exact contrastive denominators, and scores without noise.
+three augmentations, weights real positions alike, has exact contrastive denominators, and scores without noise. It
+augments a history after cutting it to ``history`` events, where theirs augments it first.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 
@@ -32,6 +34,8 @@ from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
 
 
 class CDDRecConfig(EncoderConfig, ForwardConfig):
+    earlier_values: ClassVar = {"decoder_initialisation": "bert"}
+
     batch_size: PositiveInt = 128
     hidden: PositiveInt = 128
     history: PositiveInt = 20
@@ -40,6 +44,7 @@ class CDDRecConfig(EncoderConfig, ForwardConfig):
     dropout: Dropout = 0.0
     attention_dropout: Dropout | None = 0.2
     decoder_dropout: Dropout = 0.2
+    decoder_initialisation: Literal["xavier", "bert"] = "xavier"  # of its query, key and value maps
     steps: Steps = 30
     schedule: Literal["linear-beta", SharedSchedule] = "linear-beta"
     first_beta: Beta = 1e-4
@@ -69,6 +74,10 @@ class StepDecoder(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
         self.drop = Drop(dropout)
         initialise(self)
+        if config.decoder_initialisation == "xavier":
+            bound = math.sqrt(6 / (width + 3 * width))  # PyTorch's attention starts the three maps as one matrix
+            for weight in (self.attention.project.weight, self.cross_attention.get_parameter("0.weight")):
+                nn.init.uniform_(weight, -bound, bound)
 
     def forward(self, encoded: Tensor, packing: Packing, timesteps: Tensor) -> Tensor:
         """The mean at each step for each token, (timesteps, tokens, width)."""

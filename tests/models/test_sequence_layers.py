@@ -60,8 +60,9 @@ def test_the_packed_transformer_is_pytorchs(causal, last_only):
 
 
 @pytest.mark.usefixtures("either_layout")
-def test_relative_attention_follows_its_formula():
-    attention, lengths = RelativeAttention(4, 2, 0, nn.Parameter(torch.randn(12, 4))), [6, 1, 3]
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_relative_attention_follows_its_formula(mirrored):
+    attention, lengths = RelativeAttention(4, 2, 0, nn.Parameter(torch.randn(12, 4)), mirrored), [6, 1, 3]
     tokens = torch.randn(sum(lengths), 4, requires_grad=True)
     distance_query, distance_key = attention.project_distances(attention.distances).view(12, 2, 2, 2).unbind(1)
     expected = []
@@ -69,7 +70,8 @@ def test_relative_attention_follows_its_formula():
         query, key, value = attention.project(states).view(-1, 3, 2, 2).unbind(1)
         logits = torch.zeros(len(states), len(states), 2)
         for i, j in itertools.product(range(len(states)), repeat=2):
-            terms = query[i] * key[j] + query[i] * distance_key[6 + i - j] + key[j] * distance_query[6 + j - i]
+            offset = j - i if mirrored else i - j
+            terms = query[i] * key[j] + query[i] * distance_key[6 + i - j] + key[j] * distance_query[6 + offset]
             logits[i, j] = terms.sum(1) / math.sqrt(3 * 2)
         expected.append(attention.output(torch.einsum("ijh,jhd->ihd", logits.softmax(1), value).flatten(1)))
     found = attention(tokens, Packing.of(torch.tensor(lengths)))

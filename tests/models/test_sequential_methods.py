@@ -17,6 +17,8 @@ from recommenders.errors import InputError
 from recommenders.layers.contrast import view_contrast
 from recommenders.layers.packing import Packing
 from recommenders.sequential.batches import latest
+from recommenders.sequential.cadirec import CaDiRecConfig, ContextDenoiser
+from recommenders.sequential.cddrec import CDDRecConfig, StepDecoder
 from recommenders.sequential.diffuasr import DiffuASR, DiffuASRConfig
 from recommenders.sequential.diffurec import DiffuRecConfig
 from tests.helpers import histories, lists
@@ -189,6 +191,14 @@ class TestDiffuASR:
 
 
 class TestCaDiRec:
+    def test_the_step_network_starts_as_berts_layers_do(self):
+        for layer in seeded(ContextDenoiser, CaDiRecConfig()).step_embedding.layers[::2]:
+            assert float(layer.weight.detach().std()) == pytest.approx(0.02, rel=0.05)
+            assert not layer.bias.any()
+
+    def test_both_position_terms_read_the_same_offset(self):
+        assert not any(block.attention.mirrored for block in ContextDenoiser(CaDiRecConfig()).transformer.blocks)
+
     def test_only_selected_positions_are_noised_and_replaced_from_their_top_ten(self):
         model = build("cadirec", SEEN * 10, selection_rate=0.4)
         batch, made = whole_batch(model), calls(model.denoiser)
@@ -243,6 +253,13 @@ class TestCaDiRec:
 
 
 class TestCDDRec:
+    def test_the_decoders_queries_keys_and_values_start_as_pytorchs_do(self):
+        decoder, pytorchs = seeded(StepDecoder, CDDRecConfig()), nn.MultiheadAttention(128, 4).in_proj_weight.detach()
+        for layer in (decoder.attention.project, decoder.cross_attention[0]):
+            assert float(layer.weight.detach().std()) == pytest.approx(float(pytorchs.std()), rel=0.03)
+        for layer in (decoder.attention.output, decoder.cross_attention[1]):
+            assert float(layer.weight.detach().std()) == pytest.approx(0.02, rel=0.03)
+
     def test_the_decoder_is_pytorchs_with_copies_of_the_step_as_memory(self, float64):
         decoder, encoded = build("cddrec", heads=2).decoder, torch.randn(5, 8)
         layer = nn.TransformerDecoderLayer(8, 2, 8, dropout=0, activation="gelu")
