@@ -1,4 +1,6 @@
-"""DDPM's U-Net at the small size that MCDRec and DiffuASR give it."""
+"""DDPM's U-Net with the four levels that MCDRec and DiffuASR give it."""
+
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -7,29 +9,29 @@ from torch import Tensor, nn
 from recommenders.layers.dense import ddpm_time_code
 from recommenders.layers.dropout import Drop
 
-WIDTHS = (8, 16, 16, 16)
+GROUPS = 8  # of channels, in each norm
+WIDENINGS = (1, 2, 2, 2)  # each level's channels, over the first's
 BLOCKS = 2  # on each level going down; going up has one more
-TIME_WIDTH = 4 * WIDTHS[0]
-SIDE = 2 ** (len(WIDTHS) - 1)  # the image's sides must be multiples of this
+SIDE = 2 ** (len(WIDENINGS) - 1)  # the image's sides must be multiples of this
 
 
 def _norm(width: int) -> nn.GroupNorm:
-    return nn.GroupNorm(8, width, eps=1e-6)
+    return nn.GroupNorm(GROUPS, width, eps=1e-6)
 
 
 def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=1)
 
 
-def _embedding(inputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, TIME_WIDTH), nn.SiLU(), nn.Linear(TIME_WIDTH, TIME_WIDTH))
+def _embedding(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.SiLU(), nn.Linear(outputs, outputs))
 
 
 class Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, time_width: int) -> None:
         super().__init__()
         self.first = nn.Sequential(_norm(inputs), nn.SiLU(), _convolution(inputs, outputs))
-        self.time = nn.Linear(TIME_WIDTH, outputs)
+        self.time = nn.Linear(time_width, outputs)
         self.second = nn.Sequential(_norm(outputs), nn.SiLU(), Drop(0.1), _convolution(outputs, outputs))
         self.shortcut = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
 
@@ -52,34 +54,40 @@ class SelfAttention(nn.Module):
 
 
 class UNet(nn.Module):
-    """(batch, channels, height, width) -> (batch, results, height, width). A condition is added to the time vector."""
+    """(batch, channels, height, width) -> (batch, results, height, width). A condition is added to the time vector.
 
-    def __init__(self, channels: int, results: int = 1, condition: int = 0) -> None:
+    ``width`` is the number of channels in the first and last layers, a multiple of 8. The default is both models'
+    authors'. Each result is a linear map of the last layer, so a narrow one limits what the results can be.
+    """
+
+    def __init__(self, channels: int, results: int = 1, condition: int = 0, width: int = 8) -> None:
         super().__init__()
-        width = WIDTHS[0]
-        self.time = _embedding(width)
-        self.condition = _embedding(condition) if condition else None
+        widths, time_width = [width * widening for widening in WIDENINGS], 4 * width
+        residual = partial(Residual, time_width=time_width)
+        self.code_width = width
+        self.time = _embedding(width, time_width)
+        self.condition = _embedding(condition, time_width) if condition else None
         self.down = nn.ModuleList([_convolution(channels, width)])
         saved = [width]
-        for level, outputs in enumerate(WIDTHS):
+        for level, outputs in enumerate(widths):
             if level:
                 self.down.append(nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(width, width, 3, stride=2)))
                 saved.append(width)
             for _ in range(BLOCKS):
-                self.down.append(Residual(width, outputs))
+                self.down.append(residual(width, outputs))
                 saved.append(width := outputs)
-        self.middle = nn.ModuleList([Residual(width, width), SelfAttention(width), Residual(width, width)])
+        self.middle = nn.ModuleList([residual(width, width), SelfAttention(width), residual(width, width)])
         self.up = nn.ModuleList()
-        for level, outputs in enumerate(reversed(WIDTHS)):
+        for level, outputs in enumerate(reversed(widths)):
             if level:
                 self.up.append(nn.Sequential(nn.Upsample(scale_factor=2), _convolution(width, width)))
             for _ in range(BLOCKS + 1):
-                self.up.append(Residual(width + saved.pop(), outputs))
+                self.up.append(residual(width + saved.pop(), outputs))
                 width = outputs
         self.head = nn.Sequential(_norm(width), nn.SiLU(), _convolution(width, results))
 
     def forward(self, image: Tensor, timesteps: Tensor, condition: Tensor | None = None) -> Tensor:
-        time = self.time(ddpm_time_code(timesteps, WIDTHS[0], image.dtype))
+        time = self.time(ddpm_time_code(timesteps, self.code_width, image.dtype))
         time = F.silu(time if self.condition is None else time + self.condition(condition))
         saved = []
         for layer in self.down:

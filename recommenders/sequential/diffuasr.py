@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from recommenders.batches import BatchKind
 from recommenders.diffusion.config import DiffusionConfig, Steps
 from recommenders.diffusion.guidance import beyond_condition, unconditional_rows
-from recommenders.diffusion.process import Denoiser
+from recommenders.diffusion.process import Denoiser, Prediction
 from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps, sample
 from recommenders.diffusion.schedules import Schedule, SharedSchedule
 from recommenders.diffusion.sequence_schedules import scaled_linear
@@ -29,7 +29,7 @@ from recommenders.errors import InputError
 from recommenders.inputs import Histories, Queries, TrainingData
 from recommenders.layers.losses import catalogue_loss, pair_loss
 from recommenders.layers.packing import Packing
-from recommenders.layers.unet import SIDE, UNet
+from recommenders.layers.unet import GROUPS, SIDE, UNet
 from recommenders.sequential.base import SequenceRecommender, pieces
 from recommenders.sequential.batches import Masked, latest, masked_windows
 from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
@@ -39,14 +39,19 @@ WIDTH = SIDE**2  # of the vectors that are diffused, whatever ``hidden`` is
 
 
 class DiffuASRConfig(EncoderConfig, DiffusionConfig):
+    earlier_values: ClassVar = {"augmentation": "diffusion", "generator_width": 8, "prediction": "noise"}
+
     batch_size: PositiveInt = 512
     history: PositiveInt = 199  # the authors' 200 slots include the mask
     heads: PositiveInt = 1
     mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.6
     loss: Literal["pair", "cross-entropy"] = "pair"
+    augmentation: Literal["diffusion", "random", "disabled"] = "diffusion"  # the last two are the controls
     invented: PositiveInt = 10
     augmenter_lr: PositiveFloat = 1e-3
     augmenter_history: PositiveInt = 199
+    generator_width: Annotated[int, Field(gt=0, multiple_of=GROUPS)] = 32
+    prediction: Prediction = "x0"
     generator_patience: PositiveInt = 100
     steps: Steps = 1000
     schedule: Literal["scaled-linear", SharedSchedule] = "scaled-linear"
@@ -66,11 +71,11 @@ class DiffuASRConfig(EncoderConfig, DiffusionConfig):
 
 
 class Generator(nn.Module):
-    """Predicts the noise in (batch, invented, 64) vectors, each of which is one channel of an 8 by 8 image."""
+    """Denoises (batch, invented, 64) vectors, each of which is one channel of an 8 by 8 image."""
 
-    def __init__(self, invented: int) -> None:
+    def __init__(self, invented: int, width: int) -> None:
         super().__init__()
-        self.unet = UNet(invented, invented, condition=WIDTH)
+        self.unet = UNet(invented, invented, condition=WIDTH, width=width)
         self.no_condition = nn.Parameter(torch.zeros(WIDTH))
 
     def forward(self, noisy: Tensor, timesteps: Tensor, conditions: Tensor) -> Tensor:
@@ -86,7 +91,7 @@ class Openings(nn.Module):
 
     def before(self, users: Tensor, histories: Histories) -> Histories:
         rows, items = histories.pairs()
-        own_rows = torch.arange(len(users) * self.items.shape[1], device=users.device) // self.items.shape[1]
+        own_rows = torch.arange(len(users), device=users.device)[:, None].expand(-1, self.items.shape[1]).flatten()
         rows, order = torch.cat([own_rows, rows]).sort(stable=True)
         return Histories.from_sorted(rows, torch.cat([self.items[users].flatten(), items])[order], len(users))
 
@@ -109,7 +114,8 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
         "inference_steps": 2,
     }
     affects: ClassVar = (
-        dict.fromkeys(["invented", "steps", "schedule", "noise", "guidance", "generator_patience"], "generator")
+        dict.fromkeys(["invented", "generator_width", "generator_patience", "guidance"], "generator")
+        | dict.fromkeys(["steps", "schedule", "noise", "prediction"], "generator")
         | dict.fromkeys(["inference_steps", "sampler", "guidance_scale"], "augment")
         | dict.fromkeys(["lr", "l2", "weight_decay", "hidden", "history"], "train")
     )
@@ -118,14 +124,15 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
         super().__init__(config, data)
         guide_config = config.model_copy(update={"hidden": WIDTH, "history": config.augmenter_history})
         self.guide = ItemEncoder(guide_config, data.item_count, causal=False)
-        self.generator = Generator(config.invented)
-        self.openings = Openings(data.user_count, config.invented)
+        self.generator = Generator(config.invented, config.generator_width)
+        self.openings = Openings(data.user_count, 0 if config.augmentation == "disabled" else config.invented)
         self.encoder = ItemEncoder(config, data.item_count, causal=False)
-        self.process = config.process("noise")
+        self.process = config.process(config.prediction)
 
     @classmethod
     def check(cls, config: DiffuASRConfig, data: TrainingData) -> None:
-        if not (data.histories.lengths > config.invented + 2).any():
+        super().check(config, data)
+        if config.augmentation == "diffusion" and not (data.histories.lengths > config.invented + 2).any():
             raise InputError(
                 f"DiffuASR learns from users with more than invented + 2 = {config.invented + 2} training events, "
                 f"and the most that any has is {int(data.histories.lengths.max())}."
@@ -139,6 +146,10 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
 
     def stages(self) -> Sequence[Stage]:
         config = self.config
+        if config.augmentation == "disabled":
+            return super().stages()
+        if config.augmentation == "random":
+            return [Stage("augment", [Step(self.invent_at_random)], After(1), self.openings), *super().stages()]
 
         def augmenter(name: str, part: nn.Module, batches: BatchKind, loss: Callable[[Any], Tensor]) -> list[Pass]:
             return [
@@ -194,11 +205,11 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
         if self.config.guidance == "classifier-free":
             conditions = torch.where(unconditional_rows(conditions), self.generator.no_condition, conditions)
         timesteps = antithetic_timesteps(len(clean), self.config.steps, clean.device)
-        noisy, noise = self.process.corrupt(clean, timesteps)
-        return F.mse_loss(self.generator(noisy, timesteps, conditions), noise)
+        noisy, target = self.process.corrupt(clean, timesteps)
+        return F.mse_loss(self.generator(noisy, timesteps, conditions), target)
 
     def guided(self, histories: Histories) -> Denoiser:
-        """The guided estimate of the noise in these histories' openings."""
+        """The generator's prediction for these histories' openings, with guidance."""
         generator, scale, conditions = self.generator, self.config.guidance_scale, self.conditions(histories)
 
         def classifier_free(noisy: Tensor, timesteps: Tensor) -> Tensor:
@@ -207,7 +218,10 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
             return beyond_condition(conditional, unconditional, scale)
 
         def classifier(noisy: Tensor, timesteps: Tensor) -> Tensor:
-            step = scale * self.process.noise_scale[timesteps, None, None] * self.guide_gradient(noisy, histories)
+            noise_scale = self.process.noise_scale[timesteps, None, None]
+            step = scale * noise_scale * self.guide_gradient(noisy, histories)
+            if self.config.prediction == "x0":  # what is taken from the noise is added to the signal
+                step = -step * noise_scale / self.process.signal_scale[timesteps, None, None]
             return generator.forward(noisy, timesteps, conditions) - step
 
         return classifier if self.config.guidance == "classifier" else classifier_free
@@ -224,15 +238,20 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
             states = guide.encode(slots.flatten(0, 1), packing, last_only=True)
             return torch.autograd.grad((F.logsigmoid((states * firsts).sum(1)) * present).sum(), noisy)[0]
 
+    def invented_for(self, histories: Histories) -> Tensor:
+        """An opening for each history, (histories, invented). Each sampled vector becomes the nearest item by cosine."""
+        config, noise, directions = self.config, self.process.noise, F.normalize(self.guide.catalogue)
+        state = noise(directions.new_empty(len(histories), config.invented, WIDTH))
+        vectors = sample(self.process.clean_estimator(self.guided(histories)), state, config.reverse_steps(), noise)
+        return (vectors @ directions.T).argmax(2)
+
     def invent(self) -> None:
-        config, noise = self.config, self.process.noise
-        steps, directions = config.reverse_steps(), F.normalize(self.guide.catalogue)
-        for start in range(0, self.data.user_count, config.batch_size):
-            users = slice(start, start + config.batch_size)
-            histories = self.data.histories[users]
-            state = noise(directions.new_empty(len(histories), config.invented, WIDTH))
-            vectors = sample(self.process.clean_estimator(self.guided(histories)), state, steps, noise)
-            self.openings.items[users] = (vectors @ directions.T).argmax(2)
+        for start in range(0, self.data.user_count, self.config.batch_size):
+            users = slice(start, start + self.config.batch_size)
+            self.openings.items[users] = self.invented_for(self.data.histories[users])
+
+    def invent_at_random(self) -> None:
+        self.openings.items.random_(self.data.item_count)
 
     def examples(self, data: TrainingData, batch_size: int) -> Iterator[Masked]:
         histories = self.openings.before(torch.arange(data.user_count, device=data.device), data.histories)
