@@ -3,6 +3,8 @@
 Among equal counts the more recent venue comes first. Venues that were never visited follow, by popularity.
 """
 
+from typing import ClassVar
+
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
@@ -14,6 +16,8 @@ from recommenders.sequential.batches import latest
 
 
 class VisitCountConfig(ModelConfig):
+    earlier_values: ClassVar = {"history": None}
+
     history: PositiveInt | None = None  # None keeps every event
 
 
