@@ -3,8 +3,10 @@
 Every item and state is a diagonal Gaussian. Attention, the loss and the scores all use the squared 2-Wasserstein
 distance, which is the squared Euclidean distance between the points [mean; standard deviation].
 
-It follows the authors' code, except that negatives avoid training items only, and the loss uses softplus. ``hidden`` is
-the width of each stream, so the tables are as large as those of a SASRec of twice the width.
+Means and variances both pass through every block, as in the paper. The authors' code assigns a block's means to a
+misspelt name, so only its variances do. Otherwise this follows that code, except that negatives avoid training items
+only, and the loss uses softplus. ``hidden`` is the width of each stream, so the tables are as large as those of a
+SASRec of twice the width.
 """
 
 import math

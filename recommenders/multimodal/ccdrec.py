@@ -7,6 +7,9 @@ negatives as training goes on.
 It follows the authors' code, except that an item that a batch repeats is diffused once, the curriculum goes on whatever
 the pruning and validation settings, and a hard negative that cannot be had gives way to the uniform one. As an
 extension, each modality is one token and one graph, however many there are.
+
+The gradient here is that of the loss. The authors' is not: they keep one estimate of a repeated item, and yet every
+copy receives that estimate's whole gradient.
 """
 
 from collections.abc import Iterator, Sequence
