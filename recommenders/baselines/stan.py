@@ -33,8 +33,8 @@ class STANConfig(CheckInConfig):
     lr: PositiveFloat = 3e-3
     batch_size: PositiveInt = 256  # the authors' is 1
     hidden: PositiveInt = 50
-    negatives: PositiveInt = 10
-    initial_deviation: PositiveFloat = 1.0
+    negatives: PositiveInt = 100  # the authors' is 10
+    initial_deviation: PositiveFloat = 0.1  # the authors' is 1
     query_time: Literal["given", "last-visit"] = "given"
 
 
