@@ -1,6 +1,6 @@
 """Noise schedules. Each is the array of alpha-bar, the share of signal variance left after steps 1..T.
 
-They are built in float64, because 1 - alpha-bar can be near 1e-5 and gets differenced. docs/diffusion.md has the
+They are built in float64, because 1 - alpha-bar can be near 1e-5 and gets differenced. docs/models.md has the
 formulas.
 """
 

@@ -3,7 +3,7 @@
 The target takes the last slot of the sequence, and only that slot is noised. A bidirectional Transformer recovers it,
 under squared error and cross-entropy. Scoring predicts straight from the noisiest step, and averages several draws.
 
-The authors released no code, and the details and defaults here are this project's: docs/sequential-models.md lists
+The authors released no code, and the details and defaults here are this project's: docs/models.md lists
 them. It is unrelated to the collaborative DiffRec.
 """
 
