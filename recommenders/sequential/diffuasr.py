@@ -4,7 +4,8 @@ A U-Net learns the first items of long histories from the rest. It then invents 
 and a BERT4Rec trains on the result. Diffusion never scores an item.
 
 Unlike the authors' code, it conditions on training items only, diffuses the frozen vectors of a pre-trained
-recommender, and applies either kind of guidance in its usual form, when sampling.
+recommender, and applies either kind of guidance in its usual form, when sampling. Its default generator is wider than
+theirs and predicts the clean vectors, because theirs cannot remove all of the noise: docs/models.md explains why.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -239,7 +240,7 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
             return torch.autograd.grad((F.logsigmoid((states * firsts).sum(1)) * present).sum(), noisy)[0]
 
     def invented_for(self, histories: Histories) -> Tensor:
-        """An opening for each history, (histories, invented). Each sampled vector becomes the nearest item by cosine."""
+        """An opening for each history, (histories, invented). A sampled vector becomes its nearest item by cosine."""
         config, noise, directions = self.config, self.process.noise, F.normalize(self.guide.catalogue)
         state = noise(directions.new_empty(len(histories), config.invented, WIDTH))
         vectors = sample(self.process.clean_estimator(self.guided(histories)), state, config.reverse_steps(), noise)

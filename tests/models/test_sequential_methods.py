@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from harness.search.spaces import configure, named_preset
 from harness.training.models import build_model
 from recommenders.baselines.stosa import Gaussians, distance
 from recommenders.collaborative.diffrec import DiffRec, DiffRecConfig
@@ -19,7 +20,7 @@ from recommenders.layers.packing import Packing
 from recommenders.sequential.batches import latest
 from recommenders.sequential.cadirec import CaDiRecConfig, ContextDenoiser
 from recommenders.sequential.cddrec import CDDRecConfig, StepDecoder
-from recommenders.sequential.diffuasr import DiffuASR, DiffuASRConfig
+from recommenders.sequential.diffuasr import DiffuASR, DiffuASRConfig, Generator
 from recommenders.sequential.diffurec import DiffuRecConfig
 from tests.helpers import histories, lists
 from tests.models import plain_diffurec
@@ -140,15 +141,16 @@ class TestDiffuASR:
         model.generator_loss((openings, conditions)).backward()
         assert model.guide.table.grad is None
 
-    def test_a_perfect_denoiser_gives_back_its_items(self):
-        model, wanted = build("diffuasr", inference_steps=5), torch.arange(2 * len(SEEN)).view(-1, 2)
-        process, visited = model.process, []
+    @pytest.mark.parametrize("prediction", ["x0", "noise"])
+    def test_a_perfect_denoiser_gives_back_its_items(self, prediction):
+        model = build("diffuasr", inference_steps=5, prediction=prediction)
+        wanted, process, visited = torch.arange(2 * len(SEEN)).view(-1, 2), model.process, []
 
         def exact(noisy, timesteps):
-            visited.append(int(timesteps[0]))
-            return (noisy - process.signal_scale[visited[-1]] * model.unit_table()[wanted]) / process.noise_scale[
-                visited[-1]
-            ]
+            visited.append(step := int(timesteps[0]))
+            clean = model.unit_table()[wanted]
+            noise = (noisy - process.signal_scale[step] * clean) / process.noise_scale[step]
+            return clean if prediction == "x0" else noise
 
         model.guided = lambda _: exact
         with torch.no_grad():
@@ -164,18 +166,41 @@ class TestDiffuASR:
         )
         torch.testing.assert_close(model.guided(model.data.histories)(noisy, timesteps), expected)
 
-    def test_classifier_guidance_makes_the_first_real_item_likelier(self, float64):
-        model, asked = build("diffuasr", guidance="classifier", guidance_scale=1e-4), histories([[3, 1, 4]])
-        noisy, timesteps, guide = torch.randn(1, 2, 64), torch.tensor([400]), model.guide
-        guided = model.guided(asked)(noisy, timesteps)
-        shift = model.generator(noisy, timesteps, model.conditions(asked)) - guided  # less noise is more signal
+    @pytest.mark.parametrize("prediction", ["x0", "noise"])
+    def test_classifier_guidance_makes_the_first_real_item_likelier(self, prediction, float64):
+        model = build("diffuasr", guidance="classifier", guidance_scale=1e-4, prediction=prediction)
+        asked, noisy, timesteps, guide = histories([[3, 1, 4]]), torch.randn(1, 2, 64), torch.tensor([400]), model.guide
+        shift = model.guided(asked)(noisy, timesteps) - model.generator(noisy, timesteps, model.conditions(asked))
+        noise_scale, signal_scale = model.process.noise_scale[400], model.process.signal_scale[400]
+        noise_removed = shift * signal_scale / noise_scale if prediction == "x0" else -shift
 
         def likelihood(vectors):
             slots = torch.cat([vectors[0] * guide.catalogue.std(), guide.table[-1:]])
             return F.logsigmoid(guide.encode(slots, packed([[0, 0, 0]]).packing)[-1] @ guide.table[3])
 
         (slope,) = torch.autograd.grad(likelihood(noisy.requires_grad_()), noisy)
-        torch.testing.assert_close(shift / 1e-4, model.process.noise_scale[400] * slope)
+        torch.testing.assert_close(noise_removed / 1e-4, noise_scale * slope)
+
+    @pytest.mark.parametrize(("preset", "directions"), [(None, 640), ("authors", 8 * 64 + 1)])
+    def test_the_default_generator_can_reach_every_direction_and_the_authors_cannot(self, preset, directions, float64):
+        """The last layer is affine, so its results span as many directions as it has inputs, and one for its bias."""
+        config = configure("diffuasr", "demo", named_preset("diffuasr", preset))
+        last = Generator(config.invented, config.generator_width).unet.head[-1]
+        results = last(torch.randn(700, config.generator_width, 8, 8)).flatten(1)
+        assert results.shape[1] == 640
+        assert torch.linalg.matrix_rank(results) == directions
+
+    def test_the_random_control_trains_no_generator_and_invents_from_the_whole_catalogue(self):
+        model = build("diffuasr", augmentation="random", invented=200)
+        augment, train = model.stages()
+        assert train.name == "train"
+        augment.epoch[0].run()
+        assert set(model.openings.items.flatten().tolist()) == set(range(ITEMS))
+
+    def test_without_augmentation_the_recommender_reads_the_histories_as_they_are(self):
+        model = build("diffuasr", augmentation="disabled")
+        assert [stage.name for stage in model.stages()] == ["train"]
+        assert lists(model.openings.before(torch.arange(len(SEEN)), model.data.histories)) == SEEN
 
     @pytest.mark.parametrize(
         ("settings", "message"),
