@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 MOST_LOSSES = 3  # of a run's worker, with no epoch gained in between
 RESERVE_BYTES = 4 * 2**20  # several times the record of a thousand epochs
+TIDYING = ThreadPoolExecutor(1)  # a store may be remote, and Tune's loop must not wait for it
 
 T = TypeVar("T")
 # Code that needs training done yields a queue, and goes on once the queue has ended. See Cluster.run.
@@ -61,6 +63,7 @@ class RunQueue:
         self.waiting: list[Entry] = []
         self.running: list[Entry] = []
         self._warned: set[str] = set()
+        self._tidying: list[Future[None]] = []
 
     @property
     def runs(self) -> list[Run]:
@@ -74,10 +77,11 @@ class RunQueue:
     def want(self, folder: RunFolder, fresh: Run, data: Callable[[], SearchData], need_weights: bool = False) -> None:
         """Take up the run in ``folder``, or start ``fresh`` there if that has failed or has no result left."""
         run = folder.load()
-        tested = run and run.test and run.evaluation == EVALUATION_RULES and not need_weights
-        if run and (run.state == "failed" or (run.finished and not (tested or folder.weights.exists()))):
-            self.tidy(Entry(run, folder, data))
-            run = None
+        if run and run.finished:
+            self.tidy(Entry(run, folder, data))  # an earlier command may have ended before it fetched the weights
+            tested = run.test and run.evaluation == EVALUATION_RULES and not need_weights
+            if run.state == "failed" or not (tested or folder.weights.exists()):
+                run = None
         entry = self.adopt(folder, run or fresh, data, recorded=run is not None)
         if not entry.run.finished:
             self.waiting.append(entry)
@@ -103,6 +107,8 @@ class RunQueue:
             with suppress(OSError):  # a disk that is full already will say so at the first record
                 self.sweep.reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros might be compressed
             yield self
+            for tidied in self._tidying:
+                tidied.result()
         finally:
             self.sweep.reserve.unlink(missing_ok=True)
             for entry in self.running:
@@ -178,12 +184,6 @@ class RunQueue:
     def record(self, entry: Entry) -> None:
         """Write the run's record if it is due, and free its place if its job has ended."""
         run = entry.run
-        if run.state == "complete" and self.keep_weights and self._stores_elsewhere:
-            with (
-                self.store.reading(f"{self._place(entry)}/{WEIGHTS}") as there,
-                replacing(entry.folder.weights) as here,
-            ):
-                shutil.copyfile(there, here)
         if run.state != "running" or time.monotonic() - entry.saved_at >= SAVE_SECONDS:
             self.save(entry)
         if run.state != "running":
@@ -192,7 +192,7 @@ class RunQueue:
             self.waiting.append(entry)
         if run.finished:
             entry.making = None
-            self.tidy(entry)
+            self._tidying.append(TIDYING.submit(self.tidy, entry))
 
     def save(self, entry: Entry) -> None:
         try:
@@ -206,8 +206,11 @@ class RunQueue:
         self._observe(self, entry.run)
 
     def tidy(self, entry: Entry) -> None:
-        """Delete what a finished run has in the store. Its weights, if it keeps any, are in the workspace by now."""
+        """Fetch a finished run's weights if they are stored elsewhere, and delete what it has in the store."""
         place = self._place(entry)
+        if self._stores_elsewhere and self.keep_weights and self.store.has(f"{place}/{WEIGHTS}"):
+            with self.store.reading(f"{place}/{WEIGHTS}") as there, replacing(entry.folder.weights) as here:
+                shutil.copyfile(there, here)
         with suppress(OSError):  # the next command tries again
             self.store.delete(place if self._stores_elsewhere else f"{place}/{RESUME}")
 

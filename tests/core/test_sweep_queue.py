@@ -18,7 +18,7 @@ from harness.reporting.sweep_diagnostics import front
 from harness.requests import DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.spaces import built_in_space, paper_grids
 from harness.tracking.mirror import MlflowMirror
-from harness.workspace.layout import Workspace
+from harness.workspace.layout import WEIGHTS, Workspace
 from harness.workspace.records import ranked
 from recommenders.errors import InputError
 from recommenders.multimodal.diffmm import DiffMMConfig
@@ -203,6 +203,24 @@ def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace)
     tell(finals, start(finals), failure="diverged")
     assert {one.trial: one.validation.mean for one in finals.standings()} == {1: 0.6, 0: 0.5}
     assert finals.standings()[0].trial == 1
+
+
+def test_weights_that_a_crash_left_in_another_store_are_fetched_and_not_trained_again(workspace, tmp_path):
+    search = queue_for(workspace, 1)
+    play(search, [0.5])
+    store = search.sweep.store((tmp_path / "elsewhere").as_uri())
+    elsewhere, request = destination(search.sweep)._replace(store=store), FinalRequest(seeds=1)
+    crashed = FinalQueue(elsewhere, None, request)
+    entry = start(crashed)
+    weights = f"{crashed.job(entry, None).place}/{WEIGHTS}"
+    with store.writing(weights) as path:
+        path.write_bytes(b"weights")
+    crashed.receive(entry, JobEvent(epochs=train(Scripted([0.5]), max_epochs=1)))
+    crashed.save(entry)
+
+    assert not FinalQueue(elsewhere, None, request).has_work()
+    assert entry.folder.weights.read_bytes() == b"weights"
+    assert not store.has(weights)
 
 
 def test_a_broken_tracking_store_loses_nothing_and_catches_up(workspace, caplog, monkeypatch):
