@@ -1,7 +1,7 @@
 """Typed model settings. An unknown or impossible setting is an error, never ignored."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -37,11 +37,17 @@ class ModelConfig(BaseModel):
     @classmethod
     def _built_in_or_own(cls, value: object, built_in: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         try:
-            return built_in(value)
+            return built_in(cls.listed_choice(info.field_name, value))
         except ValidationError:
             if name := cls.own_value(info.field_name, value):
                 return name
             raise
+
+    @classmethod
+    def listed_choice(cls, setting: str | None, value: object) -> object:
+        """The choice that a typed value spells, or else the value. Pydantic would not take "3" for Literal[2, 3]."""
+        choices = get_args(cls.model_fields[setting].annotation) if setting else ()
+        return next((choice for choice in choices if isinstance(choice, int) and str(choice) == value), value)
 
     @classmethod
     def own_value(cls, setting: str | None, value: object) -> str | None:

@@ -94,7 +94,7 @@ def typed_value(config: type[ModelConfig], name: str, value: object) -> JsonValu
         Annotated[setting.annotation, setting], config=ConfigDict(allow_inf_nan=False)
     )
     try:
-        converted = adapter.validate_python(value)
+        converted = adapter.validate_python(config.listed_choice(name, value))
     except ValidationError:
         if own := config.own_value(name, value):
             return own

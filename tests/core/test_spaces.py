@@ -61,6 +61,11 @@ def test_a_space_can_extend_the_built_in_one_and_ask_for_its_reference(load):
     assert (space.reference, SearchSpace(space).size) == (built_in.reference, 3 * 4 * 10 * 2 + 1)
 
 
+def test_a_choice_among_whole_numbers_can_be_typed(load):
+    assert load("axes: {hops: [3, 2]}", "cf-diff").axes == {"hops": [2, 3]}
+    assert built_in_space("cf-diff", "demo", {"hops": "3"}).reference["hops"] == 3
+
+
 def test_only_a_model_that_declares_it_scores_without_training_again(load):
     text = "axes: {inference_steps: [1, 2], sampler: [ddim, ancestral]}"
     assert [SearchSpace(load(text, model)).size for model in ("diffrec", "diffmm")] == [1, 4]
