@@ -12,8 +12,9 @@ from pathlib import Path
 
 import torch
 
-from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
+from harness.requests import DataRequest
 from harness.search.spaces import configure
 from harness.training.loop import Training
 from harness.training.models import build_model

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from harness.datasets.dataset import Dataset
-from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import final_holdout, training_data, validation_holdout
 from harness.reporting.significance import LEVEL, paired_test, users_and_seeds_test
+from harness.requests import DataRequest
 from harness.search.spaces import configure
 from harness.training.loop import Training
 from harness.training.models import build_model, evaluate_model

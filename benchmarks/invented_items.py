@@ -16,8 +16,9 @@ import torch
 from torch import Tensor
 
 from harness.console import options
-from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import Holdout, training_data, validation_holdout
+from harness.requests import DataRequest
 from harness.search.spaces import configure, named_preset
 from harness.training.loop import Training
 from harness.training.models import build_model

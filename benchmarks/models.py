@@ -13,8 +13,9 @@ from machine import in_own_process, product_rate
 from profiles import epoch_profile
 
 from harness.console import options as opt
-from harness.datasets.loading import DataRequest, open_dataset
+from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
+from harness.requests import DataDir, DataRequest, Device, RuleRequest
 from harness.search.spaces import configure
 from harness.training.devices import choose_device, peak_bytes
 from harness.training.models import build_model
@@ -67,16 +68,16 @@ def measure(
 def main(
     models: Annotated[list[str] | None, typer.Argument()] = None,
     dataset: str | None = None,
-    protocol: opt.Protocol = None,
+    protocol: str | None = None,
     overrides: opt.Set = None,
-    precision: opt.Precision = None,
-    compiled: opt.Compile = False,
+    precision: str | None = None,
+    compiled: Annotated[bool, typer.Option("--compile")] = False,
     budget: Annotated[float, typer.Option(help="Seconds of each pass to time.")] = 3,
     operations: Annotated[int, typer.Option(help="How many of the other costs to list.")] = 1,
-    data_dir: opt.DataDir = None,
-    device: opt.Device = "cpu",
+    data_dir: DataDir = None,
+    device: Device = "cpu",
 ) -> None:
-    rules = Rules.model_validate(opt.rule_changes(precision=precision, compile=compiled))
+    rules = RuleRequest(precision=precision, compile=compiled).over()
     print(f"| {' | '.join(HEADER)} |\n{'| --- ' * len(HEADER)}|", flush=True)
     with tempfile.TemporaryDirectory() as temporary:
         for name in models or MODELS:
