@@ -2,9 +2,13 @@
 
 With r the binary training matrix, user vectors x and item vectors y minimise
 
-    sum over all (u, i) of (1 + alpha r_ui) (r_ui - x_u . y_i)^2 + l2 (sum |x_u|^2 + sum |y_i|^2).
+    sum over all (u, i) of (1 + alpha r_ui) (r_ui - x_u . y_i)^2 + sum of p_u |x_u|^2 + sum of p_i |y_i|^2.
 
-An epoch solves exactly for every user, x_u = (Y'Y + alpha Y_u'Y_u + l2 I)^-1 (1 + alpha) Y_u' 1, where Y_u holds the
+A vector's penalty p is l2 w^l2_exponent, where w is the total weight of its errors: for a user with n items, that is
+alpha n + the number of all items. An exponent of 0 is the paper's flat penalty, and 1 is that of Rendle et al.,
+"Revisiting the Performance of iALS on Item Recommendation Benchmarks", RecSys 2022.
+
+An epoch solves exactly for every user, x_u = (Y'Y + alpha Y_u'Y_u + p_u I)^-1 (1 + alpha) Y_u' 1, where Y_u holds the
 user's items, and then likewise for every item.
 """
 
@@ -17,7 +21,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from recommenders.base import Recommender
-from recommenders.config import ModelConfig
+from recommenders.config import ModelConfig, Share
 from recommenders.inputs import Histories, TrainingData
 from recommenders.layers.embeddings import inner_products
 from recommenders.layers.graphs import binary_rows
@@ -28,9 +32,12 @@ from recommenders.stages import OnValidation, Scorer, Stage, Step
 
 
 class IALSConfig(ModelConfig):
+    earlier_values: ClassVar = {"l2_exponent": 0.0}
+
     hidden: PositiveInt = 100
     alpha: NonNegativeFloat = 40.0
     l2: PositiveFloat = 100.0  # the paper leaves it to cross-validation
+    l2_exponent: Share = 0.0
 
 
 class IALS(Recommender[IALSConfig]):
@@ -56,7 +63,8 @@ class IALS(Recommender[IALSConfig]):
     def solve(self, links: SparseMatrix, fixed: Tensor) -> Tensor:
         """The best vector for each row of ``links``. Rows of like length are solved together."""
         alpha, width = self.config.alpha, self.config.hidden
-        shared = fixed.T @ fixed + self.config.l2 * torch.eye(width, device=fixed.device)
+        shared = fixed.T @ fixed
+        penalties = self.config.l2 * (alpha * links.row_sums() + len(fixed)) ** self.config.l2_exponent
         solved = (1 + alpha) * (links @ fixed)
         lists, padded = Histories.from_sorted(links.rows, links.columns, links.shape[0]), F.pad(fixed, (0, 0, 0, 1))
         lengths, order = lists.lengths.sort(descending=True, stable=True)
@@ -66,8 +74,9 @@ class IALS(Recommender[IALSConfig]):
             places = lists.starts[rows, None] + torch.arange(longest[start], device=fixed.device)
             linked = lists.items[places.clamp(max=len(lists.items) - 1)]
             vectors = padded[linked.masked_fill_(places >= lists.ends[rows, None], -1)]  # (rows, longest, width)
-            factors = torch.linalg.cholesky(torch.baddbmm(shared, vectors.mT, vectors, alpha=alpha))
-            solved[rows] = torch.cholesky_solve(solved[rows, :, None], factors)[..., 0]
+            systems = torch.baddbmm(shared, vectors.mT, vectors, alpha=alpha)
+            systems.diagonal(dim1=1, dim2=2).add_(penalties[rows, None])
+            solved[rows] = torch.cholesky_solve(solved[rows, :, None], torch.linalg.cholesky(systems))[..., 0]
             start += len(rows)
         return solved
 

@@ -1,31 +1,62 @@
 """ItemKNN: Deshpande and Karypis, "Item-Based Top-N Recommendation Algorithms", ACM TOIS 2004.
 
-With n_i the users of item i and n_ij those of both, the cosine similarity of two different items is
+With n_i the users of item i and n_ij those of both, the similarity of two different items is
 
-    s(i, j) = n_ij / (sqrt(n_i n_j) + shrink).
+    cosine:   s(i, j) = n_ij / (n_i^asymmetry n_j^(1 - asymmetry) + shrink)
+    tversky:  s(i, j) = n_ij / (n_ij + a (n_i - n_ij) + b (n_j - n_ij) + shrink).
+
+Jaccard's is Tversky's with a = b = 1, and Dice's with a = b = 1/2. The cosine can weight each user of an item, and
+n_ij and n_i are then the inner product and the squared length of the weighted columns.
 
 Each item i keeps its ``neighbours`` most similar items, and with ``normalise`` their similarities are scaled to sum to
-one. Item j scores the sum of s(i, j) over the history's items i. ``shrink`` is a later addition; 0 gives the paper's.
+one. Item j scores the sum of s(i, j) over the history's items i. The defaults give the paper's method. The other
+choices are those that Ferrari Dacrema et al. search.
 """
 
 from collections.abc import Sequence
+from typing import ClassVar, Literal, Self
 
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
+from torch import Tensor
 
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import TrainingData
 from recommenders.layers.graphs import binary_rows
 from recommenders.layers.neighbours import Neighbours, product_blocks
+from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import After, Scorer, Stage, Step
 
+BM25_SATURATION, BM25_LENGTH_SHARE = 1.2, 0.75  # the usual k1 and b
+
 
 class ItemKNNConfig(ModelConfig):
+    earlier_values: ClassVar = {
+        "similarity": "cosine",
+        "asymmetry": 0.5,
+        "weighting": "binary",
+        "tversky_a": 1.0,
+        "tversky_b": 1.0,
+    }
+
     neighbours: PositiveInt = 20
     shrink: NonNegativeFloat = 0.0
     normalise: bool = True
+    similarity: Literal["cosine", "jaccard", "dice", "tversky"] = "cosine"
+    asymmetry: NonNegativeFloat = 0.5
+    weighting: Literal["binary", "tf-idf", "bm25"] = "binary"
+    tversky_a: NonNegativeFloat = 1.0
+    tversky_b: NonNegativeFloat = 1.0
+
+    @model_validator(mode="after")
+    def _settings_suit_the_similarity(self) -> Self:
+        if self.similarity != "cosine" and (self.weighting != "binary" or self.asymmetry != 0.5):
+            raise ValueError("weighting and asymmetry need similarity=cosine")
+        if self.similarity != "tversky" and not self.tversky_a == self.tversky_b == 1:
+            raise ValueError("tversky_a and tversky_b need similarity=tversky")
+        return self
 
 
 class ItemKNN(Recommender[ItemKNNConfig]):
@@ -46,12 +77,34 @@ class ItemKNN(Recommender[ItemKNNConfig]):
     def stages(self) -> Sequence[Stage]:
         return [Stage("compare", [Step(self.compare)], After(1))]
 
+    def weighted(self, matrix: SparseMatrix) -> SparseMatrix:
+        """As in text search, with items for documents and users for words: a user who has many items says less."""
+        if self.config.weighting == "binary":
+            return matrix
+        weights = (matrix.shape[1] / (1 + matrix.row_sums())).log().clamp(min=0)[matrix.rows]
+        if self.config.weighting == "bm25":
+            counts = matrix.transposed.row_sums()
+            lengths = 1 - BM25_LENGTH_SHARE + BM25_LENGTH_SHARE * counts / counts.mean()
+            weights *= (BM25_SATURATION + 1) / (BM25_SATURATION * lengths[matrix.columns] + 1)
+        return matrix.with_values(weights)
+
+    def similarities(self, shared: Tensor, own: Tensor, others: Tensor) -> Tensor:
+        """s(i, j) from n_ij, a column of n_i and a row of n_j."""
+        config = self.config
+        if config.similarity == "cosine":
+            scale = own**config.asymmetry * others ** (1 - config.asymmetry)
+        else:
+            a, b = (0.5, 0.5) if config.similarity == "dice" else (config.tversky_a, config.tversky_b)
+            scale = shared + a * (own - shared) + b * (others - shared)
+        return (shared / (scale + config.shrink)).nan_to_num_()  # 0 / 0, where an item has no users
+
     def compare(self) -> None:
-        matrix = binary_rows(self.data.histories, self.data.item_count)
-        lengths = matrix.transposed.row_sums().clamp(min=1).sqrt()
-        for items, shared in product_blocks(matrix.transposed, matrix):
+        matrix = self.weighted(binary_rows(self.data.histories, self.data.item_count))
+        by_item = matrix.transposed
+        sizes = by_item.with_values(by_item.values.square()).row_sums()
+        for items, shared in product_blocks(by_item, matrix):
             shared.diagonal(items.start).zero_()
-            self.similar.keep(items, shared / (lengths[items, None] * lengths + self.config.shrink))
+            self.similar.keep(items, self.similarities(shared, sizes[items, None], sizes))
         if self.config.normalise:
             self.similar.values.copy_(F.normalize(self.similar.values, p=1))
 

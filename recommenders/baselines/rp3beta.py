@@ -7,12 +7,15 @@ the node that it leaves, is raised to ``alpha``, and the item reached is penalis
     w(i, j) = sum over users v of both i and j of (d_i d_v)^-alpha / d_j^beta.
 
 Item j scores d_u^-alpha times the sum of w(i, j) over the history's items i. ``neighbours`` is a later addition that
-keeps only the largest w(i, j) of each i, for j != i; without it this is the paper's, and no matrix is stored.
+keeps only the largest w(i, j) of each i, for j != i; without it this is the paper's, and no matrix is stored. With
+``normalise``, the w(i, j) that each i keeps are scaled to sum to one.
 """
 
 from collections.abc import Sequence
+from typing import ClassVar, Self
 
-from pydantic import NonNegativeFloat, PositiveInt
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from recommenders.base import Recommender
@@ -26,9 +29,18 @@ from recommenders.stages import After, Scorer, Stage, Step
 
 
 class RP3BetaConfig(ModelConfig):
+    earlier_values: ClassVar = {"normalise": False}
+
     alpha: NonNegativeFloat = 1.0
     beta: NonNegativeFloat = 0.5
     neighbours: PositiveInt | None = None
+    normalise: bool = False
+
+    @model_validator(mode="after")
+    def _only_kept_weights_are_normalised(self) -> Self:
+        if self.normalise and self.neighbours is None:
+            raise ValueError("normalise needs a number of neighbours")
+        return self
 
 
 class RP3Beta(Recommender[RP3BetaConfig]):
@@ -61,6 +73,8 @@ class RP3Beta(Recommender[RP3BetaConfig]):
             for items, reached in product_blocks(self._step(by_item), self._step(self.interactions)):
                 reached.diagonal(items.start).zero_()
                 self.kept.keep(items, reached * self.penalty)
+            if self.config.normalise:  # a large alpha makes the sums tiny, so the usual floor would be too high
+                self.kept.values.copy_(F.normalize(self.kept.values, p=1, eps=1e-37))
 
     def scorer(self) -> Scorer:
         to_user = self._step(self.interactions.transposed).transposed

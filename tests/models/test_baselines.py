@@ -47,6 +47,57 @@ def test_itemknn(count, shrink, normalise):
     assert_close(scores(model), matrix @ similar)
 
 
+@pytest.mark.parametrize(
+    ("settings", "formula"),
+    [
+        ({"asymmetry": 0.2}, lambda i, j: len(i & j) / (len(i) ** 0.2 * len(j) ** 0.8 + 2)),
+        ({"asymmetry": 1.5}, lambda i, j: len(i & j) / (len(i) ** 1.5 * len(j) ** -0.5 + 2)),
+        ({"similarity": "jaccard"}, lambda i, j: len(i & j) / (len(i | j) + 2)),
+        ({"similarity": "dice"}, lambda i, j: len(i & j) / ((len(i) + len(j)) / 2 + 2)),
+        (
+            {"similarity": "tversky", "tversky_a": 0.3, "tversky_b": 1.7},
+            lambda i, j: len(i & j) / (len(i & j) + 0.3 * len(i - j) + 1.7 * len(j - i) + 2),
+        ),
+    ],
+)
+def test_itemknn_s_similarities_of_two_sets_of_users(settings, formula):
+    model = run_steps(build("itemknn", neighbours=500, shrink=2, normalise=False, **settings))
+    users = [set(column.nonzero()[:, 0].tolist()) for column in rows(model).T]
+    similar = torch.tensor([[formula(i, j) if i & j else 0.0 for j in users] for i in users])
+    assert_close(scores(model), rows(model) @ similar.fill_diagonal_(0))
+
+
+@pytest.mark.parametrize("weighting", ["tf-idf", "bm25"])
+def test_itemknn_s_weightings(weighting):
+    model = run_steps(build("itemknn", neighbours=500, shrink=0.5, normalise=False, weighting=weighting))
+    matrix = rows(model)
+    weighted = matrix * (matrix.shape[1] / (1 + matrix.sum(1, keepdim=True))).log().clamp(min=0)
+    if weighting == "bm25":
+        weighted *= 2.2 / (1 + 1.2 * (0.25 + 0.75 * matrix.sum(0) / matrix.sum(0).mean()))
+    lengths = weighted.norm(dim=0)
+    assert_close(scores(model), matrix @ (weighted.T @ weighted / (lengths.outer(lengths) + 0.5)).fill_diagonal_(0))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("itemknn", {"similarity": "dice", "weighting": "bm25"}),
+        ("itemknn", {"tversky_a": 0.5}),
+        ("rp3beta", {"normalise": True}),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(name, settings):
+    with pytest.raises(InputError, match="need"):
+        build(name, **settings)
+
+
+def test_rp3beta_s_normalised_weights_sum_to_one_however_small_they_were():
+    plain, scaled = (run_steps(build("rp3beta", alpha=15, neighbours=3, normalise=flag)) for flag in (False, True))
+    sums = plain.kept.values.sum(1, keepdim=True)
+    assert sums[sums > 0].min() < 1e-12
+    assert_close(scaled.kept.values, (plain.kept.values / sums).nan_to_num())
+
+
 @pytest.mark.parametrize(("alpha", "beta", "count"), [(1, 0, None), (0.7, 0.4, None), (0, 1, None), (0.7, 0.4, 3)])
 def test_rp3beta(alpha, beta, count):
     model = run_steps(build("rp3beta", alpha=alpha, beta=beta, neighbours=count))
@@ -56,14 +107,17 @@ def test_rp3beta(alpha, beta, count):
     assert_close(scores(model), to_item @ (largest(weights.fill_diagonal_(0), count) if count else weights))
 
 
-def test_each_half_of_an_ials_epoch_minimises_the_objective():
-    model = build("ials", hidden=3, alpha=4, l2=0.5)
+@pytest.mark.parametrize("exponent", [0, 1])
+def test_each_half_of_an_ials_epoch_minimises_the_objective(exponent):
+    model = build("ials", hidden=3, alpha=4, l2=0.05, l2_exponent=exponent)
     matrix, first_items = rows(model), model.items.clone()
     run_steps(model)
 
     def objective(users, items):
-        errors = (1 + 4 * matrix) * (matrix - users @ items.T) ** 2
-        return errors.sum() + 0.5 * (users.square().sum() + items.square().sum())
+        weights = 1 + 4 * matrix
+        penalty = weights.sum(1) ** exponent @ users.square().sum(1)
+        penalty = penalty + weights.sum(0) ** exponent @ items.square().sum(1)
+        return (weights * (matrix - users @ items.T) ** 2).sum() + 0.05 * penalty
 
     assert torch.func.grad(objective, 0)(model.users, first_items).abs().max() < 1e-10
     assert torch.func.grad(objective, 1)(model.users, model.items).abs().max() < 1e-10
