@@ -19,6 +19,7 @@ from recommenders.names import match_name
 
 SAMPLERS = ("tpe", "random", "grid", "gp")
 PRUNERS = ("asha", "median", "none")
+SPACES = ("paper", "wide")
 SEEDS, FINALISTS = 5, 1
 RULES = Rules()
 
@@ -149,7 +150,7 @@ class Search:
 
     trials: Annotated[int | None, _search_flag("trials", "The sweep's total, with those it has.", min=1)] = None
     time_budget: Annotated[str | None, _search(help="Pause the sweep after this long, such as 2h.")] = None
-    space: Annotated[str | None, _search(help="A YAML file with a space of your own.")] = None
+    space: Annotated[str | None, _search(help="paper, wide, or a YAML file of your own.", show_default="paper")] = None
     sampler: Annotated[str | None, _search_flag("sampler", ", ".join(SAMPLERS))] = None
     sampler_seed: Annotated[int | None, _search_flag("sampler_seed", "Another seed, another search.", min=0)] = None
     pruner: Annotated[str | None, _search_flag("pruner", ", ".join(PRUNERS))] = None

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,8 +15,7 @@ from harness.experiments.lookup import changed_code, matching_sweeps, sweep_data
 from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, Search, SweepRequest, given
 from harness.search.search_space import SearchSpace
-from harness.search.space_files import read_space
-from harness.search.spaces import built_in_space, configure, named_preset, own_space
+from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space
 from harness.workspace.layout import Workspace
 from harness.workspace.records import Rules, SearchOptions, Setup, Sweep, SweepSpec
 from recommenders import plugins
@@ -97,7 +95,7 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
         raise InputError("Give --model and --dataset, or --sweep to go on with a stored sweep.")
     model, options, fixed = model_name(request.model), request.search.completed({}), request.settings
     kind, preset = model_class(model), named_preset(model, request.preset)
-    own = read_space(Path(request.search.space), kind.config_class) if request.search.space else None
+    own = requested_space(model, request.search.space)
     run = resolve_run(workspace, model, request.data, request.rules.over(), preset, fixed)
     dataset = run.setup.data
     if own:

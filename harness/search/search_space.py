@@ -31,6 +31,16 @@ class SearchSpace:
     def allows(self, point: Settings) -> bool:
         return next(self._variants(point), None) is not None
 
+    def contains(self, config: Settings) -> bool:
+        """Whether a sampler could have proposed this whole config."""
+        axes = self.definition.axes
+        applying = [name for name in axes if name not in self._conditions or self._conditions[name].holds(config)]
+        return (
+            all(_lies_on(axes[name], config[name]) for name in applying)
+            and self._settle({name: config[name] for name in axes}) == config
+            and all(constraint.holds(config) for constraint in self._constraints)
+        )
+
     def config(self, point: Settings) -> Settings:
         """The point's whole config. Of its ways to score, early stopping watches the one most like the reference."""
         watched = max(self._variants(point), key=lambda variant: sum(map(self._is_reference, variant.items())))
@@ -91,6 +101,12 @@ class SearchSpace:
 def _spelt(values: Iterable[JsonValue]) -> str:
     """A config's default may be 0 where its grid has 0.0."""
     return repr([float(value) if isinstance(value, int) else value for value in values])
+
+
+def _lies_on(axis: Axis, value: JsonValue) -> bool:
+    if isinstance(axis, Range):
+        return isinstance(value, int | float) and axis.low <= value <= axis.high
+    return value in axis
 
 
 def _count(axis: Axis) -> float:

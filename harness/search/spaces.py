@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from harness.declarations import Declaration, about, read_declaration, shipped
+from harness.requests import SPACES
 from harness.search.expressions import Expression
 from harness.search.search_space import SearchSpace
 from harness.search.space_files import SpaceFile, read_space, typed_value
@@ -37,6 +38,17 @@ def space_file(model: str) -> SpaceFile:
     if model in MODELS:
         return read_space(shipped("search_spaces") / f"{model}.yaml", config_class)
     return SpaceFile(Path(), axes=dict.fromkeys(name for name in paper_grids() if name in config_class.model_fields))
+
+
+def requested_space(model: str, typed: str | None) -> SpaceFile | None:
+    """The file that ``--space typed`` means: the model's wide space, or a path. None is the paper's space."""
+    name = find_name(typed or "paper", SPACES)
+    if name == "paper":
+        return None
+    if name == "wide" and model not in MODELS:
+        raise InputError(f"Only built-in models have a wide space. Give --space a file for {model}.")
+    path = shipped("search_spaces") / "wide" / f"{model}.yaml" if name else Path(typed or "")
+    return read_space(path, model_class(model).config_class)
 
 
 def paper_grids() -> Choices:

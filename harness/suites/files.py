@@ -12,8 +12,9 @@ from harness.datasets.sources import find_source
 from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
 from harness.experiments.lookup import meant_models
-from harness.requests import FINALISTS, SEEDS, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
-from harness.search.space_files import read_space, typed_value
+from harness.requests import FINALISTS, SEEDS, SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
+from harness.search.space_files import typed_value
+from harness.search.spaces import requested_space
 from harness.workspace.records import Protocol
 from recommenders.errors import InputError
 from recommenders.names import find_name, match_name
@@ -63,6 +64,7 @@ class SuiteFile(Group):
     trials: PositiveInt | None = None
     seeds: PositiveInt = SEEDS
     top: PositiveInt = FINALISTS
+    space: str | None = None
     sampler: str | None = None
     sampler_seed: NonNegativeInt | None = None
     pruner: str | None = None
@@ -171,14 +173,15 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
         request = DataRequest(place, data_dir, scenario, protocol, **data.model_dump(exclude={"dataset"}))
         dataset = find_source(place, data_dir, data.target).card.name
         for name, entry in zip(names, group.models, strict=True):
-            config, space = model_class(name).config_class, path.parent / entry.space if entry.space else None
+            config, space = model_class(name).config_class, entry.space or shared.search.space
             fixed = {}
             for key, value in entry.set.items():
                 with about(f"{name}: set.{key}"):
                     fixed[key] = typed_value(config, config.setting_name(key), _beside(path, value))
-            if space:
-                read_space(space, config)
-            search = replace(shared.search, space=str(space) if space else None)
+            if space and not find_name(space, SPACES):
+                space = str(path.parent / space)
+            requested_space(name, space)
+            search = replace(shared.search, space=space)
             yield SuiteCell(SweepRequest(name, request, shared.rules, fixed, entry.preset, search), dataset)
 
 

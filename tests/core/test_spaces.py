@@ -4,9 +4,10 @@ import pytest
 
 from harness.declarations import shipped
 from harness.reporting.sweep_diagnostics import edges
+from harness.search import spaces
 from harness.search.search_space import SearchSpace
 from harness.search.space_files import read_space
-from harness.search.spaces import built_in_space, own_space, space_file
+from harness.search.spaces import built_in_space, configure, own_space, requested_space, space_file
 from harness.workspace.records import Range
 from recommenders.errors import InputError
 from recommenders.registry import MODELS, model_class
@@ -77,6 +78,41 @@ def test_a_copy_of_a_built_in_file_is_a_valid_space(load, model):
     built_in = built_in_space(model, "ml-1m", {})
     assert space.reference == built_in.reference
     assert space.axes == built_in.axes
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_model_accepts_its_wide_space_and_every_preset_lies_inside_it(model, monkeypatch):
+    monkeypatch.setattr(spaces, "CHECKED_DRAWS", 100)
+    wide = own_space(model, "any", {}, requested_space(model, "Wide"), lambda _: None)
+    assert wide.reference_trial
+    for name, preset in {"the defaults": {}, **space_file(model).presets}.items():
+        config = configure(model, "any", preset).model_dump(mode="json")
+        assert SearchSpace(wide.model_copy(update={"reference": config})).contains(config), name
+
+
+def test_the_paper_s_space_is_the_default_and_an_own_model_has_no_wide_one():
+    assert requested_space("diffrec", "paper") is requested_space("diffrec", None) is None
+    with pytest.raises(InputError, match="Only built-in models have a wide space"):
+        requested_space("mine.py:Model", "wide")
+
+
+@pytest.mark.parametrize(
+    ("change", "inside"),
+    [
+        ({}, True),
+        ({"lr": 0.2}, False),
+        ({"steps": 3}, False),
+        ({"hidden": 7}, False),  # not an axis
+        ({"steps": 9, "dropout": 0.1}, True),
+        ({"steps": 9, "dropout": 0.5}, False),
+        ({"dropout": 0.1}, False),  # its condition does not hold
+        ({"steps": 9, "dropout": 0.1, "lr": 0.1}, False),
+    ],
+)
+def test_what_a_space_contains(load, change, inside):
+    axes = "{lr: {low: 0.01, high: 0.1}, steps: [2, 9], dropout: {values: [0.1], when: steps > 2}}"
+    space = load(f"axes: {axes}\nconstraints: [lr * steps < 0.5]")
+    assert SearchSpace(space).contains(space.reference | {"lr": 0.05, "steps": 2} | change) == inside
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -1,0 +1,3 @@
+format: 1
+reference: true
+extends: popularity  # which has no settings
