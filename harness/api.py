@@ -190,7 +190,8 @@ def tune(
     settings: Mapping[str, object] | None = None,
     preset: str | None = None,
     space: Place | None = None,
-    sampler: str | None = None,
+    tries: Sequence[Mapping[str, object]] = (),
+    sampler: object = None,
     sampler_seed: int | None = None,
     pruner: str | None = None,
     grace: int | None = None,
@@ -205,18 +206,22 @@ def tune(
 
     - ``sweep``: instead of a model and data, the name of a stored sweep, which goes on under its stored settings.
     - ``trials``: the sweep's total, counting those that it has. ``time_budget``, such as "2h", pauses it sooner.
-    - ``space``: a YAML file with a space of your own. Whatever ``settings`` fixes is not searched.
-    - ``sampler`` proposes configs, under ``sampler_seed``. ``pruner`` stops poor trials, after ``grace`` epochs.
+    - ``space``: "paper", "wide" or a YAML file of your own. Whatever ``settings`` fixes is not searched.
+    - ``tries``: values of the axes, such as ``[{"lr": 3e-3}]``. They are trained first, and never pruned.
+    - ``sampler`` proposes configs. It is a name, seeded by ``sampler_seed``, or any Optuna sampler.
+    - ``pruner`` stops poor trials, after ``grace`` epochs.
     """
     from harness.execution.ray.cluster import Cluster
     from harness.experiments.sweep import run_sweep
 
     home, rules = _open(workspace), _rules(stopping, precision, compile)
+    named, own_sampler = (sampler, None) if isinstance(sampler, str) else (None, sampler)
     search = Search(
-        trials=trials, time_budget=time_budget, space=_text(space), sampler=sampler, sampler_seed=sampler_seed,
+        trials=trials, time_budget=time_budget, space=_text(space), sampler=named, sampler_seed=sampler_seed,
         pruner=pruner, grace=grace,
     )  # fmt: skip
     request = SweepRequest(model and _name(model), _data_request(data), rules, settings or {}, preset, search, sweep)
+    request = replace(request, tries=tuple(tries), own_sampler=own_sampler)
     with Cluster(machine or Machine()) as cluster:
         resolved = resolve_sweep(home, request, trains_here=not cluster.shared)
         (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])

@@ -176,6 +176,8 @@ class SweepRequest:
     preset: str | None = None
     search: Search = Search()
     sweep: str | None = None
+    tries: Sequence[Mapping[str, object]] = ()  # values of the axes, to train before the sampler's
+    own_sampler: Any = None  # an Optuna sampler, in place of the one that ``search`` names
 
 
 @dataclass(frozen=True, kw_only=True)

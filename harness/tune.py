@@ -26,12 +26,16 @@ def tune(
     sweep: Annotated[str | None, Option(help="Go on with this stored sweep, under its stored settings.")] = None,
     fixed: opt.Set = None,
     preset: opt.Preset = None,
+    tried: Annotated[
+        list[str] | None, Option("--try", metavar="KEY=VALUE,...", help="Train this config next. Repeat it for more.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the space, its size and the resources.")] = False,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
-    request = SweepRequest(model and model_name(model), data, rules, opt.settings(fixed), preset, search, sweep)
+    tries = tuple(opt.settings(text.split(","), "--try") for text in tried or [])
+    request = SweepRequest(model and model_name(model), data, rules, opt.settings(fixed), preset, search, sweep, tries)
 
     from harness.console import sweeps
     from harness.console.progress import watching

@@ -47,12 +47,12 @@ def star_test(typed: str) -> "Test | None":
     return None if name == "none" else cast("Test", name)
 
 
-def settings(assignments: list[str] | None) -> dict[str, object]:
+def settings(assignments: list[str] | None, flag: str = "--set") -> dict[str, object]:
     """The values stay text; the model's config converts them to each setting's type."""
     parsed: dict[str, object] = {}
     for assignment in assignments or []:
         key, equals, value = (piece.strip() for piece in assignment.partition("="))
         if not (key and equals and value):
-            raise InputError(f"--set takes KEY=VALUE, as in --set lr=1e-4, not '{assignment}'.")
+            raise InputError(f"{flag} takes KEY=VALUE, as in {flag} lr=1e-4, not '{assignment}'.")
         parsed[key] = None if value.casefold() in ("none", "null") else value
     return parsed

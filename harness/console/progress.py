@@ -22,7 +22,8 @@ QUIET_SECONDS = 30  # without a terminal, the least time between two lines about
 def state_label(run: Run) -> str:
     if run.state == "interrupted" and not run.curve:
         return "waiting"
-    return "not converged" if run.state == "complete" and not run.converged else run.state
+    label = "not converged" if run.state == "complete" and not run.converged else run.state
+    return f"{label}, inherited" if run.inherited_from else label
 
 
 def runs_table(runs: Sequence[Run], axes: Sequence[str], caption: str = "") -> Table:
@@ -37,8 +38,8 @@ def runs_table(runs: Sequence[Run], axes: Sequence[str], caption: str = "") -> T
 
 def seconds_left(runs: Sequence[Run], total: int, slots: int) -> float | None:
     """From the mean length of the finished runs. A run that has outlasted it is projected from its stopping rules."""
-    lengths = [run.seconds for run in runs if run.state in ("complete", "pruned")]
-    lengths = lengths or [_projected_seconds(run) for run in runs if run.curve]
+    lengths = [run.seconds for run in runs if run.state in ("complete", "pruned") and not run.inherited_from]
+    lengths = lengths or [_projected_seconds(run) for run in runs if run.curve and not run.inherited_from]
     if not lengths:
         return None
     typical = statistics.fmean(lengths)

@@ -8,7 +8,7 @@ from harness.console.output import console, percent, say, table
 from harness.console.progress import runs_table, state_label
 from harness.execution.resources import Resources
 from harness.experiments.resolving import ResolvedSweep
-from harness.reporting.sweep_diagnostics import edges, front, tradeoffs
+from harness.reporting.sweep_diagnostics import edges, front, inert_axes, tradeoffs
 from harness.reporting.tables import setting
 from harness.workspace.layout import Workspace
 from harness.workspace.records import Axis, Range, Run
@@ -16,6 +16,7 @@ from harness.workspace.records import Axis, Range, Run
 if TYPE_CHECKING:  # a dry run need not wait for MLflow
     from harness.experiments.sweep import SweepResult
 
+TRIALS_FOR_IMPORTANCES = 10
 STOP_MESSAGES = {
     "trials": "The sweep has all its trials. A larger --trials extends it.",
     "space-exhausted": "Every config of the space has been tried.",
@@ -83,6 +84,11 @@ def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> N
     if result.best is None:
         say("No trial is complete yet, so there is nothing for a final to re-run.", stderr)
         return
+    if len(result.importances) > 1 and len(scored) >= TRIALS_FOR_IMPORTANCES:
+        shares = ", ".join(f"{axis} {share:.0%}" for axis, share in result.importances.items())
+        say(f"What mattered, as estimated from {len(scored)} trials: {shares}.", stderr)
+    if inert := inert_axes(spec, result.trials):
+        say(f"These made no difference when changed alone: {', '.join(inert)}.", stderr)
     config = result.best.scored_config
     if found := edges(spec, config):
         named = ", ".join(f"{axis}={config[axis]} ({end})" for axis, end in found.items())
@@ -100,6 +106,8 @@ def result_json(result: "SweepResult") -> dict[str, object]:
         "stop_reason": result.stop_reason,
         "front": list(map(asdict, front(result.trials))),
         "edges": edges(spec, best.scored_config) if best else {},
+        "importances": result.importances,
+        "inert": inert_axes(spec, result.trials),
     }
 
 
@@ -115,6 +123,7 @@ def _trial_json(trial: Run) -> dict[str, object]:
         "inference_seconds": trial.inference_seconds,
         "converged": trial.converged,
         "cause": trial.cause,
+        "inherited_from": trial.inherited_from,
     }
 
 

@@ -8,16 +8,17 @@ import torch
 
 from harness.datasets.dataset import Dataset
 from harness.datasets.loading import open_dataset
+from harness.declarations import about
 from harness.durations import seconds
 from harness.evaluation.holdouts import training_data
 from harness.evaluation.metrics import check_metric
 from harness.experiments.lookup import changed_code, matching_sweeps, sweep_dataset
 from harness.reporting.published import has_published_counts
-from harness.requests import DataRequest, Search, SweepRequest, given
+from harness.requests import SAMPLERS, DataRequest, Search, SweepRequest, given
 from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Rules, SearchOptions, Setup, Sweep, SweepSpec
+from harness.workspace.records import Rules, SearchOptions, Settings, Setup, Sweep, SweepSpec
 from recommenders import plugins
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
@@ -47,6 +48,8 @@ class ResolvedSweep:
     options: SearchOptions
     space: SearchSpace
     time_budget: float | None
+    tries: list[Settings]  # whole configs
+    own_sampler: Any
 
     @property
     def trials(self) -> int:
@@ -82,15 +85,36 @@ def resolve_run(
 def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool = True) -> ResolvedSweep:
     """The sweep that ``request`` means. Memory is checked only if it ``trains_here``. No sweep is created."""
     time_budget = seconds(request.search.time_budget)
-    record = _stored(workspace, request) if request.sweep else _described(workspace, request, trains_here)
+    if request.own_sampler is not None:
+        from harness.search.own_sampler import require_sampler  # only now, so that a single training needs no Optuna
+
+        require_sampler(request.own_sampler)
+    record, dataset = _stored(workspace, request) if request.sweep else _described(workspace, request, trains_here)
     assert record.options is not None
     space = SearchSpace(record.spec)
     if record.options.sampler == "grid":
         space.require_grid()
-    return ResolvedSweep(record, record.options, space, time_budget)
+    tries = [_tried_config(record.spec, dataset, settings) for settings in request.tries]
+    return ResolvedSweep(record, record.options, space, time_budget, tries, request.own_sampler)
 
 
-def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -> Sweep:
+def _tried_config(spec: SweepSpec, dataset: Dataset, settings: Mapping[str, object]) -> Settings:
+    """The reference with these values of the axes, which need not lie on their grids."""
+    kind = model_class(spec.setup.model)
+    with about("--try"):
+        if stray := sorted(set(map(kind.config_class.setting_name, settings)) - set(spec.axes)):
+            raise InputError(f"{stray[0]} is not an axis of this sweep. Fix it with --set, or add it to the space.")
+        config = kind.config_class.from_stored(spec.reference, settings)
+        kind.check(config, training_data(dataset.visible, torch.device("cpu")))
+        whole = config.model_dump(mode="json")
+        if not plugins.digests(whole.values()).items() <= spec.setup.code.items():
+            raise InputError("your own function must be one of the choices of its axis.")
+        if idle := SearchSpace(spec).idle_axes(whole):
+            raise InputError(f"{idle[0]} applies only when {spec.conditions[idle[0]]}.")
+    return whole
+
+
+def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -> tuple[Sweep, Dataset]:
     if request.model is None:
         raise InputError("Give --model and --dataset, or --sweep to go on with a stored sweep.")
     model, options, fixed = model_name(request.model), request.search.completed({}), request.settings
@@ -106,28 +130,35 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
     choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
     code = run.setup.code | plugins.digests([*space.reference.values(), *choices])
     pruner, grace = options["pruner"], 0 if options["pruner"] == "none" else options["grace"]
-    return Sweep(
+    record = Sweep(
         spec=SweepSpec(**dict(space), setup=run.setup.model_copy(update={"code": code}), pruner=pruner, grace=grace),
-        options=_search_options(options),
+        options=_search_options(request, options),
         prepared=run.prepared,
         data_flags=request.data.flags(dataset),
         as_published=has_published_counts(run.dataset),
     )
+    return record, run.dataset
 
 
-def _stored(workspace: Workspace, request: SweepRequest) -> Sweep:
+def _stored(workspace: Workspace, request: SweepRequest) -> tuple[Sweep, Dataset]:
     fixed_for_good = given(request) | given(request.data) | given(request.rules) | given(request.search)
-    if stray := fixed_for_good.keys() - {"sweep", "data", "data_dir", "rules", "search", *Search.MAY_CHANGE}:
+    allowed = {"sweep", "data", "data_dir", "rules", "search", "tries", "own_sampler", *Search.MAY_CHANGE}
+    if stray := fixed_for_good.keys() - allowed:
         flag = min(stray).replace("settings", "set").replace("_", "-")
         raise InputError(f"--sweep goes on under the sweep's stored settings, so it takes no --{flag}.")
     (sweep,) = matching_sweeps(workspace, sweeps=[request.sweep or ""])
     if changed := changed_code(sweep.record.spec.setup, workspace.root):
         raise InputError(f"{sweep.path.name} cannot go on, because {', '.join(changed)} has changed since.")
-    sweep_dataset(workspace, sweep)
     # Release f9e358a stored no budget, so such a sweep is finished with the trials that it has begun.
     stored = dict(sweep.record.options or {"trials": len(sweep.trials()) or 1})
-    return sweep.record.model_copy(update={"options": _search_options(request.search.completed(stored))})
+    if stored.get("sampler", "tpe") not in SAMPLERS:
+        if request.search.sampler is None and request.own_sampler is None:
+            raise InputError(f"{sweep.path.name} last ran with your own {stored['sampler']}, so give it a sampler.")
+        del stored["sampler"]
+    options = _search_options(request, request.search.completed(stored))
+    return sweep.record.model_copy(update={"options": options}), sweep_dataset(workspace, sweep)
 
 
-def _search_options(options: Mapping[str, Any]) -> SearchOptions:
-    return SearchOptions(**{name: options[name] for name in SearchOptions.model_fields})
+def _search_options(request: SweepRequest, options: Mapping[str, Any]) -> SearchOptions:
+    sampler = options["sampler"] if request.own_sampler is None else type(request.own_sampler).__name__
+    return SearchOptions(trials=options["trials"], sampler=sampler, sampler_seed=options["sampler_seed"])

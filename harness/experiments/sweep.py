@@ -1,12 +1,13 @@
 """A sweep: trials over a model's space, judged on validation alone."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.execution.queue import Observer, Workflow
 from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import write_config
+from harness.experiments.inheritance import inheritable_trials
 from harness.experiments.lookup import sweep_dataset
 from harness.experiments.resolving import ResolvedSweep
 from harness.experiments.sweep_queue import StopReason, SweepQueue
@@ -27,6 +28,7 @@ class SweepResult:
     sweep: SweepFolder
     trials: list[Run]
     stop_reason: StopReason
+    importances: dict[str, float] = field(default_factory=dict)  # each searched axis's share
 
     @property
     def best(self) -> Run | None:
@@ -44,13 +46,17 @@ def run_sweep(
     with working_on(workspace, sweep, cluster, observe) as (destination, mirror):
         sweep.update(resolved.record)
         mirror.copy_sweep("running", {}, versions(), [])
-        queue = SweepQueue(destination, resolved, sweep_dataset(workspace, sweep).visible)
+        data = sweep_dataset(workspace, sweep).visible
+        queue = SweepQueue(destination, resolved, data, inheritable_trials(workspace, sweep))
+        if inherited := len(queue.entries) - len(queue.own):
+            log.info("It has %d trials from earlier sweeps, on top of its own budget.", inherited)
         try:
             yield from queue.train()
         except BaseException:
             _publish(SweepResult(sweep, queue.runs, "interrupted"), queue, mirror)
             raise
-        result = SweepResult(sweep, queue.runs, queue.stop_reason())
+        importances = queue.proposer.importances([queue.trial(run) for run in queue.runs])
+        result = SweepResult(sweep, queue.runs, queue.stop_reason(), importances)
         _publish(result, queue, mirror)
     return result
 
@@ -82,8 +88,7 @@ def _publish(result: SweepResult, queue: SweepQueue, mirror: MlflowMirror) -> No
             write_config(best, sweep.best_config)
             files.append(sweep.best_config)
         if state != "interrupted":  # a scheduler allows only seconds between its signal and the kill
-            importances = queue.proposer.importances([queue.trial(run) for run in result.trials])
-            files += draw_sweep(result.trials, importances, sweep.figures)
+            files += draw_sweep(result.trials, result.importances, sweep.figures)
     except OSError as error:
         log.warning("The sweep's summary files are missing until this command runs again. %s", error)
     mirror.copy_sweep(state, figures, tags, files)

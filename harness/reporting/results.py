@@ -26,7 +26,7 @@ class Effort:
 
     @classmethod
     def of(cls, sweeps: Sequence[SweepFolder], looks: Sequence[LedgerEntry]) -> "Effort":
-        trials = [trial for sweep in sweeps for trial in sweep.trials()]
+        trials = [trial for sweep in sweeps for trial in sweep.trials() if not trial.inherited_from]
         states = [trial.state for trial in trials if trial.finished]
         return cls(
             sweeps=len(sweeps),

@@ -1,12 +1,15 @@
 """What a sweep's trials show besides their winner."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.workspace.records import Axis, Range, Run, Settings, Space, ranked
 
 RANGE_EDGE = 0.05  # of a range's width, on its own scale
+NO_EFFECT = 0.001  # of the best score
+LEAST_COMPARISONS = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,22 @@ def front(trials: Sequence[Run]) -> list[Tradeoff]:
         if not kept or point.score > kept[-1].score:
             kept.append(point)
     return kept
+
+
+def inert_axes(space: Space, trials: Sequence[Run]) -> list[str]:
+    """The axes that were changed alone several times, and never moved the score of a complete trial.
+
+    All trials have one seed, so two that differ in one axis show its effect exactly, given the other settings.
+    """
+    points, inert = tradeoffs(trials), []
+    for axis in space.axes:
+        groups: defaultdict[str, list[float]] = defaultdict(list)
+        for point in points:
+            groups[repr([point.config[other] for other in space.axes if other != axis])].append(point.score)
+        spreads = [max(scores) - min(scores) for scores in groups.values() if len(scores) > 1]
+        if len(spreads) >= LEAST_COMPARISONS and max(spreads) <= NO_EFFECT * max(point.score for point in points):
+            inert.append(axis)
+    return inert
 
 
 def edges(space: Space, config: Settings) -> dict[str, str]:

@@ -15,9 +15,9 @@ MEDIAN_AFTER = 5  # complete trials
 def decide(trial: Trial, others: Sequence[Trial], pruner: str, grace: int) -> Decision:
     """Judge ``trial`` at its latest check against the sweep's ``others``. The same arguments give the same answer.
 
-    No trial is pruned before ``grace`` epochs, and the reference never is.
+    No trial is pruned before ``grace`` epochs, and a protected one never is.
     """
-    if pruner == "none" or trial.reference or trial.epoch < grace:
+    if pruner == "none" or trial.protected or trial.epoch < grace:
         return "continue"
     behind = _fails_a_rung(trial, others, grace) if pruner == "asha" else _below_median(trial, others)
     return "prune" if behind else "continue"

@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -30,9 +30,7 @@ class Proposer:
         self.distributions = {name: _distribution(axis) for name, axis in space.searched.items()}
 
     def propose(self, trials: Sequence[Trial]) -> Settings | None:
-        """The config of the trial after these: first the reference, then new ones, and None once none is left."""
-        if not trials and self.space.definition.reference_trial:
-            return self.space.definition.reference
+        """The config of the trial after these, or None if the space has no new one left."""
         # Seeded by the trial's number, so that a sweep goes the same way however often it is stopped.
         seed = random.Random(f"{self.seed}/{len(trials)}").getrandbits(32)
         taken = {self.space.identity(trial.config) for trial in trials}
@@ -45,7 +43,7 @@ class Proposer:
 
     def importances(self, trials: Sequence[Trial]) -> dict[str, float]:
         """Each axis's share by PED-ANOVA, with a pruned trial at its best score. Empty while the trials cannot tell."""
-        scored = [trial for trial in trials if trial.state in ("complete", "pruned") and not trial.reference]
+        scored = [trial for trial in self._inside(trials) if trial.state in ("complete", "pruned")]
         if len({trial.score for trial in scored}) < 2:
             return {}
         study = optuna.create_study(direction="maximize")
@@ -56,8 +54,12 @@ class Proposer:
         total = sum(shares.values())  # Optuna would turn no evidence at all into equal shares
         return {name: float(share / total) for name, share in shares.items()} if total > 0 else {}
 
+    def _inside(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The trials that Optuna can be told of. Only the reference and those of --try can lie outside the space."""
+        return [trial for trial in trials if not trial.protected or self.space.contains(trial.config)]
+
     def _candidates(self, trials: Sequence[Trial], seed: int) -> Iterator[Settings]:
-        grid, seen = self.space.grid, [trial for trial in trials if not trial.reference]
+        grid, seen = self.space.grid, self._inside(trials)
         if self.sampler in REDRAWS and sum(trial.state in ("complete", "pruned") for trial in seen) >= RANDOM_START:
             kind = TPESampler if self.sampler == "tpe" else GPSampler
             yield from self._asked(self._study(seen, kind(seed=seed, n_startup_trials=1)), REDRAWS[self.sampler])
@@ -70,8 +72,10 @@ class Proposer:
     def _asked(self, study: optuna.Study, count: int) -> Iterator[Settings]:
         """A point that is refused stays in the study as a running trial, which steers the next one elsewhere."""
         for _ in range(count):
-            params = study.ask(self.distributions).params
-            yield {name: _decode(axis, params[name]) for name, axis in self.space.searched.items()}
+            yield self._point(study.ask(self.distributions).params)
+
+    def _point(self, params: Mapping[str, int | float | str]) -> Settings:
+        return {name: _decode(axis, params[name]) for name, axis in self.space.searched.items()}
 
     def _study(self, trials: Sequence[Trial], sampler: BaseSampler) -> optuna.Study:
         best = sorted(trials[:-LATEST_SEEN], key=lambda trial: (trial.state == "complete", trial.score or 0))
@@ -79,7 +83,7 @@ class Proposer:
         worst = min(trial.score for trial in trials if trial.score is not None)
         for trial in (*best[-BEST_SEEN:], *trials[-LATEST_SEEN:]):
             # Optuna ignores failed trials, and its GP pruned ones too, so it would keep returning to their regions.
-            if trial.state in ("running", "interrupted"):
+            if not trial.finished:
                 study.add_trial(self._frozen(trial, TrialState.RUNNING, None))
             elif self.sampler == "gp" or trial.state == "complete":
                 study.add_trial(self._frozen(trial, TrialState.COMPLETE, worst if trial.score is None else trial.score))

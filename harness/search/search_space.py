@@ -41,6 +41,10 @@ class SearchSpace:
             and all(constraint.holds(config) for constraint in self._constraints)
         )
 
+    def idle_axes(self, config: Settings) -> list[str]:
+        """The axes that ``config`` moves from the reference although their condition does not hold."""
+        return [name for name, value in self._settle(config).items() if value != config[name]]
+
     def config(self, point: Settings) -> Settings:
         """The point's whole config. Of its ways to score, early stopping watches the one most like the reference."""
         watched = max(self._variants(point), key=lambda variant: sum(map(self._is_reference, variant.items())))
@@ -66,6 +70,10 @@ class SearchSpace:
         if self.grid is None:
             return None
         return len(self.grid) + (self.definition.reference_trial and self.identity({}) not in self.grid)
+
+    def untried(self, configs: Iterable[Settings]) -> float:
+        """How many of its trainings are not among ``configs``. It is infinite if they are too many to list."""
+        return math.inf if self.grid is None else len(self.grid.keys() - set(map(self.identity, configs)))
 
     def require_grid(self) -> None:
         if self.grid is None:

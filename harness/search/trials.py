@@ -13,13 +13,17 @@ class Trial:
     state: State
     checks: Sequence[tuple[int, float]] = ()  # the epoch and the score of each validation of its last stage
     score: float | None = None
-    reference: bool = False  # whether it has the authors' settings
+    protected: bool = False  # from pruning, as the reference and the trials of --try are
 
     @classmethod
     def of(cls, run: Run, reference: bool) -> Self:
         metric = run.setup.rules.metric
         checks = [(one.number, one.validation[metric]) for one in run.curve if one.final_stage and one.validation]
-        return cls(run.config, run.state, checks, run.score, reference)
+        return cls(run.config, run.state, checks, run.score, reference or run.requested)
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("complete", "pruned", "failed")
 
     @property
     def epoch(self) -> int:

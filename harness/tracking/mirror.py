@@ -125,6 +125,8 @@ class MlflowMirror:
         seed = f"trial {run.trial} seed {run.seed}"
         names = {"trial": f"trial {run.trial}", "seed": seed, "study": f"{seed}, {run.change}"}
         tags: dict[str, object] = {"kind": kind} | ({PARENT: self._parent.run_id} if self.sweep else {})
+        if run.inherited_from:
+            tags["inherited_from"] = run.inherited_from
         copy = self._copy_of(run.key, names.get(kind, f"{run.setup.model} seed {run.seed}"), tags)
         epochs, tested = max(copy.epochs, run.epochs), str(run.evaluation) if run.test else None
         if (copy.outcome, copy.epochs, copy.test) != (run.state, epochs, tested):

@@ -25,7 +25,7 @@ SAVE_SECONDS = 2.0  # the least time between two writes of a run in progress, wh
 LEAK_LABELS: dict[Leak, str] = {"future": "trained on later events", "twins": "twin items kept"}
 
 
-def _new_key() -> str:
+def new_key() -> str:
     """Unique everywhere. It finds a record's copy in MLflow."""
     return uuid4().hex
 
@@ -107,7 +107,7 @@ class Scored(Part):
 class Run(Record):
     """One training: a sweep's trial, a seed of a final, a point of a study, or a run on its own."""
 
-    key: str = Field(default_factory=_new_key)
+    key: str = Field(default_factory=new_key)
     setup: Setup
     config: Settings  # what trains, and what early stopping validates
     variants: list[Settings] = Field(default_factory=list)  # scoring settings to choose among after training
@@ -120,6 +120,8 @@ class Run(Record):
     scored: list[Scored] = Field(default_factory=list)  # the variants, once it is complete
     test: Metrics | None = None
     evaluation: int = EVALUATION_RULES
+    requested: bool = False  # a trial that the user asked for, with --try
+    inherited_from: str | None = None  # SWEEP:TRIAL, if it is a copy of another sweep's trial
     change: str | None = None  # in a study: how it departs from the tuned run
     peak_bytes: int | None = None  # of its GPU or, on a CPU, of a worker that ran nothing before it
 
@@ -204,6 +206,9 @@ class Space(Part):
     conditions: dict[str, str] = Field(default_factory=dict)  # when an axis applies
     constraints: list[str] = Field(default_factory=list)
 
+    def is_reference(self, run: Run) -> bool:
+        return self.reference_trial and run.trial == 0
+
 
 class SweepSpec(Space):
     """Everything that changes a trial's score. Two sweeps with equal specs are the same sweep."""
@@ -222,7 +227,7 @@ class SearchOptions(Part):
 
 
 class Sweep(Record):
-    key: str = Field(default_factory=_new_key)
+    key: str = Field(default_factory=new_key)
     spec: SweepSpec
     options: SearchOptions | None = None  # None in a record of format 1, like the last
     prepared: str  # the name of the prepared dataset's folder

@@ -5,6 +5,7 @@ import runpy
 import signal
 import sys
 
+import optuna
 import pandas as pd
 import pytest
 import ray
@@ -40,6 +41,20 @@ def test_the_example_script_runs_and_leaves_the_caller_s_ray_alone(ray_session, 
     winner = api.load("EASE")
     pd.testing.assert_frame_equal(winner.recommend(k=3), pd.concat(winner.batches(k=3), ignore_index=True))
     assert winner.recommend("00003", k=3)["rank"].tolist() == [1, 2, 3]
+
+
+def test_a_wide_space_with_tried_configs_and_an_own_sampler_inherits_the_paper_s_trials(ray_session, project):
+    ease = ["--model", "ease", "--dataset", "demo"]
+    first = call_json("tune", *ease, "--trials", 2, "--try", "L2 = 77", cwd=project)
+    assert [trial["config"]["l2"] for trial in first["trials"]] == [500, 77]
+
+    sampler = optuna.samplers.PartialFixedSampler({"l2": 12.5}, optuna.samplers.RandomSampler())
+    swept = api.tune("ease", "demo", space="wide", trials=2, tries=[{"l2": 3}], sampler=sampler)
+    assert swept.trials["l2"].tolist() == [500, 77, 3, 12.5]
+    assert swept.trials["score"].tolist()[:2] == [trial["score"] for trial in first["trials"]]
+    api.final(sweep=swept.sweep)
+    (row,) = call_json("report", cwd=project)["splits"][0]["results"]
+    assert row["trials"] == 4
 
 
 def test_prepare_gives_the_file_s_own_rows(project):

@@ -3,10 +3,12 @@
 import math
 import statistics
 
+import optuna
 import pytest
 
 from harness.requests import SAMPLERS
 from harness.search.decisions import decide
+from harness.search.own_sampler import OwnSamplerProposer
 from harness.search.proposals import Proposer
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
@@ -46,9 +48,9 @@ def test_conditions_constraints_and_a_reference_on_the_grid_leave_each_training_
     proposer = Proposer(
         space(axes, {"kind": "flat", "layers": 2, "heads": 2.0}, reference_trial=True, **rules), sampler=sampler
     )
-    found = [tuple(config.values()) for config in search(proposer, lambda config: config["heads"], 20)]
+    reference = Trial(proposer.space.definition.reference, "complete", [(1, 2)], 2, protected=True)
+    found = [tuple(trial.config.values()) for trial in completed(proposer, lambda c: c["heads"], 20, [reference])]
     deep = [("deep", 1, 1), ("deep", 1, 2), ("deep", 2, 1), ("deep", 2, 2), ("deep", 3, 1)]
-    assert found[0] == ("flat", 2, 2)
     assert sorted(found[1:]) == [*deep, ("flat", 2, 1)]
     assert proposer.space.size == 7
 
@@ -64,6 +66,40 @@ def test_a_model_of_the_scores_closes_in_on_an_ordered_axis_and_a_log_range(samp
         for name in (sampler, "random")
     )
     assert learnt < blind / 2
+
+
+@pytest.mark.parametrize(("value", "learns"), [(0.9, True), (1.5, False)])
+def test_the_sampler_learns_from_a_reference_that_lies_inside_the_space(value, learns):
+    line = space({"a": Range(low=0, high=1)}, {"a": value}, reference_trial=True)
+    others = completed(Proposer(line), lambda _: 0.5, 8)
+
+    def proposals(score):
+        trials = [Trial({"a": value}, "complete", [(1, score)], score, protected=True), *others]
+        return [Proposer(line, "tpe", seed).propose(trials) for seed in range(10)]
+
+    assert (proposals(0) != proposals(1)) == learns
+
+
+def test_an_own_sampler_proposes_what_it_would_under_optuna_itself():
+    """NSGA-II keeps its generations in the study, so it would start again if that were rebuilt."""
+
+    def sampler():
+        return optuna.samplers.NSGAIISampler(population_size=4, seed=1)
+
+    plain = optuna.create_study(direction="maximize", sampler=sampler())
+    plain.optimize(lambda trial: trial.suggest_float("a", 0, 1) - trial.suggest_float("b", 0, 1), n_trials=30)
+    expected = list({str(trial.params): trial.params for trial in plain.trials}.values())  # it repeats some
+    proposer = OwnSamplerProposer(space(dict.fromkeys("ab", Range(low=0, high=1))), sampler())
+    assert search(proposer, lambda config: config["a"] - config["b"], len(expected)) == expected
+
+
+def test_an_own_sampler_is_told_of_earlier_trials_and_keeps_to_the_constraints():
+    grid = space({"a": [1, 2, 3], "b": [1, 2, 3]}, constraints=["a <= b"])
+    earlier = completed(Proposer(grid), lambda config: config["a"] / 10, 2)
+    proposer = OwnSamplerProposer(grid, optuna.samplers.BruteForceSampler(seed=0))
+    found = sorted(tuple(trial.config.values()) for trial in completed(proposer, lambda _: 1, 20, earlier))
+    assert found == [(a, b) for a in (1, 2, 3) for b in (1, 2, 3) if a <= b]
+    assert [trial.value for trial in proposer.study.trials[:2]] == [trial.score for trial in earlier]
 
 
 def test_ranges_are_drawn_on_their_own_scale_and_have_no_grid():

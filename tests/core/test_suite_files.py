@@ -34,6 +34,11 @@ def test_the_demo_covers_every_scenario():
     assert {cell.request.data.scenario for cell in read_suite("demo", None, {}).cells} == set(SCENARIOS)
 
 
+def test_a_suite_s_space_serves_every_model_that_names_none(tmp_path):
+    text = "{datasets: demo, space: wide, models: [ease, {model: ials, space: paper}]}"
+    assert [cell.request.search.space for cell in suite(tmp_path, text).cells] == ["wide", "paper"]
+
+
 def test_narrowing():
     cells = read_suite("eval4direc", None, {}).cells
     kept = narrowed(cells, ["CF"], ["EASE", "bpr_mf"], ["ML1M"])

@@ -1,20 +1,24 @@
 """A sweep's decisions and records, with real Optuna and a real MLflow store. The tests play the workers' part."""
 
 import json
+import math
 import shutil
 import sqlite3
 from contextlib import closing
 
+import optuna
 import pytest
 
 from harness.execution.jobs import JobEvent
 from harness.execution.queue import Destination
 from harness.experiments.finals import FinalQueue
+from harness.experiments.inheritance import inheritable_trials
 from harness.experiments.resolving import resolve_sweep
 from harness.experiments.single import TrainRequest, train_once
 from harness.experiments.sweep import open_sweep
 from harness.experiments.sweep_queue import SweepQueue
-from harness.reporting.sweep_diagnostics import front
+from harness.reporting.results import Effort
+from harness.reporting.sweep_diagnostics import front, inert_axes
 from harness.requests import DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.spaces import built_in_space, paper_grids
 from harness.tracking.mirror import MlflowMirror
@@ -41,10 +45,10 @@ def workspace(tmp_path, empty_store):
     return Workspace(folder)
 
 
-def resolved(workspace, trials=1, model="diffmm", rules=None, search=None, **fixed):
+def resolved(workspace, trials=1, model="diffmm", rules=None, search=None, tries=(), **fixed):
     search = Search(trials=trials, **{"sampler": "tpe", "pruner": "asha", "grace": 5} | (search or {}))
     return resolve_sweep(
-        workspace, SweepRequest(model, DataRequest("demo"), rules or RuleRequest(), fixed, None, search)
+        workspace, SweepRequest(model, DataRequest("demo"), rules or RuleRequest(), fixed, None, search, None, tries)
     )
 
 
@@ -61,7 +65,7 @@ def queue_for(workspace, trials, tracked=False, **options):
     request = resolved(workspace, trials, **options)
     sweep = open_sweep(workspace, request.record)
     mirror = MlflowMirror(workspace, request.record.spec.setup, sweep) if tracked else None
-    queue = SweepQueue(destination(sweep, mirror), request, None)
+    queue = SweepQueue(destination(sweep, mirror), request, None, inheritable_trials(workspace, sweep))
     queue.mirror = mirror
     return queue
 
@@ -302,6 +306,119 @@ def test_a_stored_sweep_keeps_its_budget_and_sampler_unless_given_others(workspa
     assert stored.options.sampler == "random"
     assert stored.record.spec.reference["layers"] == 2
     assert resolve_sweep(workspace, SweepRequest(sweep=name, search=Search(trials=9))).trials == 9
+
+
+def finish(queue, curve):
+    """Play every run that the queue still has, and return how many that was. ``curve`` maps a config to its values."""
+    played = 0
+    while entry := start(queue):
+        played += bool(play(queue, curve(entry.run.config), entry=entry))
+    return played
+
+
+def over(workspace, axes, trials=30, search=None, **options):
+    (path := workspace.root / "space.yaml").write_text(f"axes: {axes}")
+    return queue_for(workspace, trials, search={"space": str(path), "sampler": "grid"} | (search or {}), **options)
+
+
+def narrower_is_better(config):
+    return [0.9 - 0.1 * math.log2(config["hidden"])] * 6
+
+
+def test_a_tried_config_comes_after_the_reference_and_is_never_pruned_or_repeated(workspace):
+    tries = [{"LR": "0.02", "hidden": "512"}]
+    queue = queue_for(workspace, 3, tries=tries)
+    finish(queue, narrower_is_better)
+    assert queue.runs[1].config == queue.runs[0].config | {"lr": 0.02, "hidden": 512}
+    assert queue.runs[1].state == "complete"
+    assert len(queue.runs) == 3
+    assert not queue_for(workspace, 3, tries=tries).has_work()
+
+
+def test_try_goes_beyond_a_spent_budget_and_gives_a_pruned_config_its_full_run(workspace):
+    finish(over(workspace, "{hidden: [2, 4]}"), narrower_is_better)
+    queue = over(workspace, "{hidden: [2, 4]}", tries=[{"hidden": 4}])
+    assert queue.stop_reason() == "time-budget"
+    finish(queue, narrower_is_better)
+    assert [run.state for run in queue.runs] == ["complete", "pruned", "complete"]
+    assert queue.runs[2].config == queue.runs[1].config
+    assert queue.stop_reason() == "space-exhausted"
+
+
+@pytest.mark.parametrize(
+    ("tried", "message"),
+    [
+        ({"picks": 2}, "picks is not an axis"),
+        ({"lr": "fast"}, "lr: Input should be a valid number"),
+        ({"rate": 1}, "Unknown setting 'rate'"),
+        ({"lr": 0.5, "hidden": 4}, "lr applies only when hidden == 2"),
+    ],
+)
+def test_a_wrong_try_is_refused_before_a_sweep_exists(workspace, tried, message):
+    with pytest.raises(InputError, match=f"--try: .*{message}"):
+        over(workspace, "{hidden: [2, 4], lr: {values: [0.1], when: hidden == 2}}", tries=[tried])
+    assert workspace.sweeps() == []
+
+
+def test_widening_an_axis_trains_only_the_new_values_and_counts_no_trial_twice(workspace):
+    first = over(workspace, "{hidden: [2, 4]}")
+    finish(first, narrower_is_better)
+    wider = over(workspace, "{hidden: [2, 4, 8, 16]}", trials=1)
+    assert finish(wider, narrower_is_better) == 1
+    assert [run.config["hidden"] for run in wider.sweep.trials()] == [2, 4, 8]
+    assert [run.state for run in wider.runs] == ["complete", "pruned", "pruned"]
+    assert wider.runs[0].inherited_from == f"{first.sweep.path.name}:0"
+    assert wider.runs[0].score == first.runs[0].score
+    effort = Effort.of(workspace.sweeps(), [])
+    assert effort.trials == 3
+    assert effort.seconds == pytest.approx(sum(run.seconds for run in [*first.runs, wider.runs[2]]))
+    assert not over(workspace, "{hidden: [2, 4, 8, 16]}", trials=1).has_work()
+
+
+@pytest.mark.parametrize(
+    ("axes", "options", "inherited"),
+    [
+        ("{hidden: [2, 4]}", {"search": {"pruner": "none"}}, [2]),
+        ("{hidden: [4, 8]}", {}, []),  # the trial that 4 lost to is not in this space
+        ("{hidden: [2, 4, 8]}", {"rules": RuleRequest(patience=3)}, []),
+        ("{hidden: [2, 4, 8]}", {"picks": 2}, []),
+        ("{hidden: [2, 4, 8]}", {"model": "bpr-mf"}, []),
+    ],
+)
+def test_a_trial_that_could_end_otherwise_is_not_inherited(workspace, axes, options, inherited):
+    finish(over(workspace, "{hidden: [2, 4]}"), narrower_is_better)
+    assert [run.config["hidden"] for run in over(workspace, axes, **options).runs] == inherited
+
+
+def test_a_trial_is_trained_again_for_more_ways_to_score(workspace):
+    finish(over(workspace, "{hidden: [2], inference_steps: [1, 2]}", model="diffrec"), narrower_is_better)
+    assert over(workspace, "{hidden: [2], inference_steps: [1, 2, 3]}", model="diffrec").runs == []
+    assert len(over(workspace, "{hidden: [2, 4], inference_steps: [1, 2]}", model="diffrec").runs) == 1
+
+
+def test_an_inherited_reference_is_still_trial_0(workspace):
+    finish(queue_for(workspace, 2), narrower_is_better)
+    queue = queue_for(workspace, 1, search={"pruner": "median"})
+    assert queue.runs[0].config == queue.spec.reference
+    assert queue.runs[0].inherited_from
+    assert start(queue).run.config != queue.spec.reference
+
+
+def test_an_axis_is_called_inert_only_if_changing_it_alone_did_nothing(workspace):
+    queue = over(workspace, "{hidden: [2, 4, 8], picks: [1, 2], layers: [1]}", search={"pruner": "none"})
+    finish(queue, narrower_is_better)
+    assert inert_axes(queue.spec, queue.runs) == ["picks"]
+    assert inert_axes(queue.spec, queue.runs[:4]) == []  # two comparisons are too few
+
+
+def test_a_sweep_that_had_an_own_sampler_needs_to_be_given_one_again(workspace):
+    request = SweepRequest("ease", DataRequest("demo"), own_sampler=optuna.samplers.RandomSampler())
+    name = open_sweep(workspace, resolve_sweep(workspace, request).record).path.name
+    with pytest.raises(InputError, match="last ran with your own RandomSampler"):
+        resolve_sweep(workspace, SweepRequest(sweep=name))
+    assert resolve_sweep(workspace, SweepRequest(sweep=name, search=Search(sampler="gp"))).options.sampler == "gp"
+    with pytest.raises(InputError, match="a name or an Optuna sampler"):
+        resolve_sweep(workspace, SweepRequest(sweep=name, own_sampler=optuna.samplers.RandomSampler))
 
 
 def test_the_front_keeps_what_nothing_cheaper_matches(workspace):
