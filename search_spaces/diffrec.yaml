@@ -1,7 +1,12 @@
 format: 1
-axes: [lr, l2, hidden, schedule, steps, bottleneck]
+axes: [lr, l2, hidden, schedule, steps, bottleneck, inference_steps]
 grids:
   bottleneck: [0]  # the paper's grid is over one hidden layer, whatever the preset has
+  inference_steps: [1, 2, 5, 10, 20, null]
+constraints:
+  - inference_steps <= steps
+  - inference_steps != null or steps <= 100  # no authors use a longer chain, and it would be slow
+watch: {inference_steps: 1}
 
 # The authors' settings for each dataset, where they differ from the config's defaults.
 presets:

@@ -63,7 +63,9 @@ def edges(space: Space, config: Settings) -> dict[str, str]:
 
 
 def _edge(axis: Axis, value: object) -> str | None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or value == 0:  # nothing lies beyond none
+    if (
+        not isinstance(value, int | float) or value == 0 or (isinstance(value, int) and value == 1)
+    ):  # the least possible
         return None
     if isinstance(axis, Range):
         scale = math.log if axis.log else float
@@ -72,4 +74,5 @@ def _edge(axis: Axis, value: object) -> str | None:
     numbers = [choice for choice in axis if isinstance(choice, int | float)]
     if len(numbers) < 2:
         return None
-    return "lower" if value <= min(numbers) else "upper" if value >= max(numbers) else None
+    unlimited = None in axis  # as with a history, or the whole reverse chain
+    return "lower" if value <= min(numbers) else "upper" if value >= max(numbers) and not unlimited else None

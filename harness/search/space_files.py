@@ -31,6 +31,7 @@ class _File(Declaration):
     reference: bool = False
     axes: Annotated[Any, BeforeValidator(_listed)] = Field(default_factory=list)
     grids: dict[str, Any] = Field(default_factory=dict)
+    watch: dict[str, Any] = Field(default_factory=dict)
     presets: dict[str, dict[str, Any]] = Field(default_factory=dict)
     constraints: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
 
@@ -54,6 +55,7 @@ class SpaceFile:
     axes: dict[str, Axis | None] = field(default_factory=dict)  # None stands for the built-in grid
     conditions: dict[str, str] = field(default_factory=dict)
     constraints: list[str] = field(default_factory=list)
+    watch: Settings = field(default_factory=dict)  # the values of scoring axes at which training validates
     presets: dict[str, Settings] = field(default_factory=dict)
 
 
@@ -80,11 +82,17 @@ def read_space(path: Path, config: type[ModelConfig]) -> SpaceFile:
             raise InputError(f"grids.{next(iter(grids))}: `axes` does not list it.")
         with about("constraints"):
             space.constraints = [Expression(text, config.setting_name).text for text in file.constraints]
+        with about("watch"):
+            space.watch = _typed_settings(config, file.watch)
         for dataset, preset in file.presets.items():
             with about(f"presets.{dataset}"):
-                named = {config.setting_name(name): value for name, value in preset.items()}
-                space.presets[dataset] = {name: typed_value(config, name, value) for name, value in named.items()}
+                space.presets[dataset] = _typed_settings(config, preset)
     return space
+
+
+def _typed_settings(config: type[ModelConfig], given: dict[str, Any]) -> Settings:
+    named = {config.setting_name(name): value for name, value in given.items()}
+    return {name: typed_value(config, name, value) for name, value in named.items()}
 
 
 def typed_value(config: type[ModelConfig], name: str, value: object) -> JsonValue:

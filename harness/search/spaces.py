@@ -2,7 +2,8 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -68,11 +69,11 @@ def configure(model: str, dataset: str, *overrides: Mapping[str, object]) -> Mod
 
 def built_in_space(model: str, dataset: str, fixed: Mapping[str, object], preset: str | None = None) -> Space:
     """The model's axes, less those that ``fixed`` sets. Values that a fixed setting rules out are refused."""
-    reference, file = configure(model, dataset, named_preset(model, preset), fixed), space_file(model)
+    reference, file = configure(model, dataset, named_preset(model, preset), fixed), _built_in_file(model, fixed)
     axes = {name: _grid(model, name) for name in file.axes}
-    space = _space(model, reference, fixed, axes, {}, file.constraints, reference_trial=True)
+    space = _space(model, reference, fixed, replace(file, reference_trial=True), axes)
     points = SearchSpace(space)
-    for name, values in space.axes.items():
+    for name, values in points.searched.items():
         assert isinstance(values, list)
         try:
             for point in filter(points.allows, ({name: value} for value in values)):
@@ -92,22 +93,52 @@ def own_space(
 ) -> Space:
     """The user's space ``own``, less the axes that ``fixed`` sets. ``check`` refuses a config that cannot train."""
     with about(own.path):
-        declared, constraints = own.axes, own.constraints
         if own.extends is not None:
             with about("extends"):
                 if model_name(own.extends) != model:
                     raise InputError(f"it names {own.extends}, and this sweep is of {model}.")
-            declared = dict.fromkeys(space_file(model).axes) | declared
-            constraints = space_file(model).constraints + constraints
-        if not declared and own.extends is None:
+            own = _extended(model, own, fixed)
+        elif not own.axes:
             raise InputError("it has no axes.")
-        axes = {name: _grid(model, name) if axis is None else axis for name, axis in declared.items()}
+        axes = {name: _grid(model, name) if axis is None else axis for name, axis in own.axes.items()}
+        for name, value in own.watch.items():
+            if model_class(model).affects.get(name) != SCORING or not _offers(axes.get(name), value):
+                raise InputError(f"watch.{name}: it must be one of the choices of an axis that affects scoring alone.")
         own_preset = own.presets.get(find_name(dataset, own.presets) or "", {})
         reference = configure(model, dataset, own_preset, named_preset(model, preset), fixed)
-        space = _space(model, reference, fixed, axes, own.conditions, constraints, own.reference_trial)
+        space = _space(model, reference, fixed, own, axes)
         _check_conditions(space)
         _check_configs(SearchSpace(space), reference, check)
     return space
+
+
+def _built_in_file(model: str, overruled: Iterable[str]) -> SpaceFile:
+    """The model's file, less what it says about scoring settings whose values the user has chosen.
+
+    For example, it rules out the whole reverse chain at 500 steps, but a user who asks for that must get it.
+    """
+    file = space_file(model)
+    chosen = file.watch.keys() & set(map(model_class(model).config_class.setting_name, overruled))
+    return replace(
+        file,
+        constraints=[text for text in file.constraints if not Expression(text).settings & chosen],
+        watch={name: value for name, value in file.watch.items() if name not in chosen},
+    )
+
+
+def _extended(model: str, own: SpaceFile, fixed: Iterable[str]) -> SpaceFile:
+    """``own``, laid over the model's built-in space."""
+    built_in = _built_in_file(model, [*fixed, *(name for name, axis in own.axes.items() if axis is not None)])
+    return replace(
+        own,
+        axes=dict.fromkeys(built_in.axes) | own.axes,
+        constraints=built_in.constraints + own.constraints,
+        watch=built_in.watch | own.watch,
+    )
+
+
+def _offers(axis: Axis | None, value: JsonValue) -> bool:
+    return isinstance(axis, list) and value in axis
 
 
 def _grid(model: str, name: str) -> Axis:
@@ -121,13 +152,7 @@ def _grid(model: str, name: str) -> Axis:
 
 
 def _space(
-    model: str,
-    reference: ModelConfig,
-    fixed: Mapping[str, object],
-    axes: Mapping[str, Axis],
-    conditions: Mapping[str, str],
-    constraints: list[str],
-    reference_trial: bool,
+    model: str, reference: ModelConfig, fixed: Mapping[str, object], file: SpaceFile, axes: Mapping[str, Axis]
 ) -> Space:
     pinned = {reference.setting_name(name) for name in fixed}
     free = {name: axis for name, axis in axes.items() if name not in pinned}
@@ -139,11 +164,12 @@ def _space(
         )
     return Space(
         axes=free,
-        reference=reference.model_dump(mode="json"),
-        reference_trial=reference_trial,
+        reference=reference.model_dump(mode="json")
+        | {name: file.watch[name] for name in scoring if name in file.watch},
+        reference_trial=file.reference_trial,
         scoring=sorted(scoring),
-        conditions={name: text for name, text in conditions.items() if name in free},
-        constraints=sorted(set(constraints)),
+        conditions={name: text for name, text in file.conditions.items() if name in free},
+        constraints=sorted(set(file.constraints)),
     )
 
 

@@ -14,3 +14,4 @@ axes:
   extra_steps: [0, 4, 12]
 constraints:
   - inference_steps <= steps
+watch: {inference_steps: 1}

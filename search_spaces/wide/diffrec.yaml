@@ -12,3 +12,4 @@ axes:
   start_step: [0, 1, 2]
 constraints:
   - inference_steps <= steps
+watch: {inference_steps: 1}

@@ -11,3 +11,4 @@ axes:
   inference_steps: [1, 2, 5, null]
 constraints:
   - inference_steps <= steps
+watch: {inference_steps: 1}

@@ -12,3 +12,4 @@ axes:
   draws: [1, 4, 10]
 constraints:
   - inference_steps <= steps
+watch: {inference_steps: 1}

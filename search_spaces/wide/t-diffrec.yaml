@@ -14,3 +14,4 @@ axes:
   oldest_weight: {low: 0.1, high: 0.5}
 constraints:
   - inference_steps <= steps
+watch: {inference_steps: 1}

@@ -9,6 +9,7 @@ from harness.search.search_space import SearchSpace
 from harness.search.space_files import read_space
 from harness.search.spaces import built_in_space, configure, own_space, requested_space, space_file
 from harness.workspace.records import Range
+from recommenders.api import SCORING
 from recommenders.errors import InputError
 from recommenders.registry import MODELS, model_class
 
@@ -65,6 +66,35 @@ def test_a_space_can_extend_the_built_in_one_and_ask_for_its_reference(load):
 def test_a_choice_among_whole_numbers_can_be_typed(load):
     assert load("axes: {hops: [3, 2]}", "cf-diff").axes == {"hops": [2, 3]}
     assert built_in_space("cf-diff", "demo", {"hops": "3"}).reference["hops"] == 3
+
+
+@pytest.mark.parametrize(
+    ("steps", "scored"), [(2, [1, 2, None]), (100, [1, 2, 5, 10, 20, None]), (500, [1, 2, 5, 10, 20])]
+)
+def test_the_default_space_watches_one_inference_step_and_chooses_among_more(steps, scored):
+    space = SearchSpace(built_in_space("diffrec", "demo", {}))
+    assert space.size == 5 * 3 * 3 * 4 * 10 + 1
+    assert space.definition.reference["inference_steps"] == 1
+    assert [variant["inference_steps"] for variant in space.variants(space.config({"steps": steps}))] == scored
+
+
+@pytest.mark.parametrize(
+    "model", [name for name in MODELS if model_class(name).affects.get("inference_steps") == SCORING]
+)
+def test_the_authors_inference_steps_are_always_among_the_reference_s_choices(model):
+    for preset in ["no preset", *space_file(model).presets]:
+        space = built_in_space(model, preset, {})
+        authors = {"inference_steps": configure(model, preset).inference_steps}
+        assert authors in SearchSpace(space).variants(space.reference), preset
+
+
+def test_inference_steps_that_the_user_chooses_are_not_overruled(load):
+    fixed = built_in_space("diffrec", "demo", {"inference_steps": None})
+    own = load("extends: diffrec\naxes: {inference_steps: [null]}")
+    for space in (fixed, own):
+        assert space.reference["inference_steps"] is None
+        assert SearchSpace(space).allows({"steps": 1000})
+    assert load("axes: {inference_steps: [2, 5]}\nwatch: {Inference_Steps: 5}").reference["inference_steps"] == 5
 
 
 def test_only_a_model_that_declares_it_scores_without_training_again(load):
@@ -142,6 +172,8 @@ def test_a_file_saved_on_windows(load, encoding):
         ("axes: {l2: {low: 0, high: 1, log: true}}", "needs a low above 0"),
         ("axes: {l2: {low: 0, high: 1, step: 1e-9}}", "this step makes 1,000,000,001"),
         ("axes: {schedule: {low: cosine, high: sqrt}}", "only a number can have a range"),
+        ("axes: [lr]\nwatch: {lr: 1e-3}", "watch.lr: it must be one of the choices of an axis that affects scoring"),
+        ("axes: {inference_steps: [1, 2]}\nwatch: {inference_steps: 3}", "watch.inference_steps: it must be"),
         ("extends: ddrm", "extends: it names ddrm"),
         ("axes: {steps: [2, 9], inference_steps: [5]}", "steps=2 inference_steps=5. The model refuses it"),
         ("axes: [lr]\nconstraints: [lr > 1]", "rule out every config"),
@@ -171,3 +203,8 @@ def test_a_best_value_at_the_edge_is_named(load):
     assert edges(space, inside) == {}
     found = edges(space, inside | {"lr": 1.1e-5, "l2": 1e-4, "hidden": 1000})
     assert found == {"lr": "lower", "l2": "upper", "hidden": "upper"}
+
+
+@pytest.mark.parametrize("steps", [1, 20])
+def test_neither_one_step_nor_the_last_number_before_all_of_them_is_an_edge(load, steps):
+    assert edges(load("axes: {inference_steps: [1, 5, 20, null]}"), {"inference_steps": steps}) == {}
