@@ -1,16 +1,17 @@
-"""Records a grid's validation curves on ml-100k, for search.py: python benchmarks/curves.py MODEL FILE
+"""Records tables of validation curves with their seconds, for search.py: python benchmarks/curves.py [TABLE ...]
 
-Each config trains until early stopping, on one CPU thread. Run again, it goes on from where it stopped.
+Each config trains on one CPU thread. Run again, it goes on from where it stopped; delete a table to record it afresh.
 """
 
-import itertools
 import json
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import torch
+from tables import TABLES, Curve, Table
 
 from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
@@ -18,40 +19,39 @@ from harness.requests import DataRequest
 from harness.search.spaces import configure
 from harness.training.loop import Training
 from harness.training.models import build_model
-from harness.workspace.records import Rules
+from harness.workspace.records import Settings
 from recommenders.registry import model_class
 
-DATASET = "ml-100k"
-RULES = Rules(max_epochs=100)
-SHARED = {"lr": [1e-5, 5e-5, 1e-4, 5e-4, 1e-3], "hidden": [64, 128, 256]}
-GRIDS = {
-    "diffrec": SHARED | {"l2": [0, 1e-5, 1e-4], "steps": [2, 3, 5, 10, 20]},
-    "multivae": SHARED | {"latent": [32, 200], "dropout": [0.1, 0.5]},
-}
+CPU = torch.device("cpu")
 
 
-def read_curves(path: Path) -> list[dict]:
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+def trained(training: Training, point: Settings) -> Curve:
+    """Its seconds are processor time, so that other work on the machine does not count."""
+    started = time.process_time()
+    while not training.done:
+        training.advance()
+    each = (time.process_time() - started) / len(training.curve)
+    training_time = sum(epoch.seconds for epoch in training.curve)
+    share = training_time / (training_time + sum(epoch.validation_seconds or 0 for epoch in training.curve))
+    scores = [round(100 * (epoch.validation or {}).get(training.rules.metric, 0), 3) for epoch in training.curve]
+    return Curve(point, round(each * share, 4), round(each * (1 - share), 4), scores)
 
 
-def main(model: str, path: Path, data_dir: Path | None) -> None:
-    torch.set_num_threads(1)
-    device, grid = torch.device("cpu"), GRIDS[model]
+def record(table: Table, data_dir: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        data = open_dataset(DataRequest(DATASET, data_dir), Path(folder)).dataset.visible
-    rows, validation = training_data(data, device), validation_holdout(data, True, device)
-    for values in itertools.islice(itertools.product(*grid.values()), len(read_curves(path)), None):
-        point = dict(zip(grid, values, strict=True))
-        training = Training(
-            build_model(model_class(model), configure(model, DATASET, point), rows, 0), validation, RULES, 0
+        data = open_dataset(DataRequest(table.dataset, data_dir, table.scenario), Path(folder)).dataset.visible
+    rows, validation = training_data(data, CPU), validation_holdout(data, True, CPU)
+    for point in table.points[len(table.curves()) :]:
+        config = configure(table.model, table.dataset, table.fixed, point)
+        curve = trained(
+            Training(build_model(model_class(table.model), config, rows, 0), validation, table.rules, 0), point
         )
-        curve = []
-        while not training.done:
-            curve.append(training.advance().validation[RULES.metric])
-        with path.open("a") as file:
-            print(json.dumps({"model": model, "point": point, "curve": curve}), file=file)
+        with table.path.open("a") as file:
+            print(json.dumps(curve._asdict(), separators=(",", ":")), file=file)
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     folder = os.environ.get("HARNESS_DATA_DIR")
-    main(sys.argv[1], Path(sys.argv[2]), Path(folder) if folder else None)
+    for name in sys.argv[1:] or TABLES:
+        record(TABLES[name], Path(folder) if folder else None)
