@@ -1,7 +1,7 @@
-"""The harness's own cost for each trial of a long sweep: python benchmarks/overhead.py [TRIALS]
+"""The harness's own cost for each trial of a long sweep: python benchmarks/overhead.py [TRIALS [FLAG ...]]
 
-One worker trains a tiny model, with the default sampler and pruner and with MLflow. A trial's cost is the time from the
-end of the trial before it to its own end, less the time that its epochs and validation passes took.
+One worker trains a tiny model, with the default search and with MLflow. Further arguments go to harness.tune. A trial's
+cost is the time that passes before each of its epochs, from the end of whichever epoch ran before.
 """
 
 import itertools
@@ -25,23 +25,26 @@ axes:
 """
 
 
-def main(trials: int = 500) -> None:
+def main(trials: int, flags: list[str]) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "space.yaml").write_text(SPACE)
         what = ["--model", "diffrec", "--dataset", "demo", "--space", "space.yaml", "--max-epochs", 6, "--grace", 2]
         machine = ["--device", "cpu", "--concurrency", 1, "--threads", 1]
-        whole = measure("tune", *what, "--trials", trials, *machine, "--json", cwd=folder)
+        whole = measure("tune", *what, "--trials", trials, *machine, *flags, "--json", cwd=folder)
         runs = Workspace(folder).sweeps()[0].trials()
-    costs = [run.curve[-1].ended_at - last.curve[-1].ended_at - run.seconds for last, run in itertools.pairwise(runs)]
+    timeline = sorted(((epoch, run) for run in runs for epoch in run.curve), key=lambda pair: pair[0].ended_at)
+    costs = [0.0] * trials
+    for (last, _), (epoch, run) in itertools.pairwise(timeline):
+        costs[run.trial or 0] += epoch.ended_at - last.ended_at - epoch.seconds - (epoch.validation_seconds or 0)
     print("trials     mean s  median s  epochs a trial")
     for end in range(WINDOW, trials + 1, WINDOW):
-        window, epochs = costs[max(end - WINDOW - 1, 0) : end - 1], [run.epochs for run in runs[end - WINDOW : end]]
+        window, epochs = costs[end - WINDOW : end], [run.epochs for run in runs[end - WINDOW : end]]
         figures = f"{statistics.fmean(window):6.3f}  {statistics.median(window):8.3f}  {statistics.fmean(epochs):14.1f}"
         print(f"{end - WINDOW + 1:3} to {end:3} {figures}")
-    warm = runs[-1].curve[-1].ended_at - runs[0].curve[-1].ended_at
-    print(f"starting up, the first trial and ending took {whole.seconds - warm:.0f} s of {whole.seconds:.0f} s")
+    warm = timeline[-1][0].ended_at - timeline[0][0].ended_at
+    print(f"starting up and ending took {whole.seconds - warm:.0f} s of {whole.seconds:.0f} s")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(int(sys.argv[1]) if sys.argv[1:] else 500, sys.argv[2:])

@@ -80,7 +80,7 @@ class Trained:
 class Swept:
     sweep: str
     stop_reason: str
-    config: dict[str, Any] | None  # of the best complete trial, like the score
+    config: dict[str, Any] | None  # of the best trial, like the score
     score: float | None
     trials: pd.DataFrame = field(repr=False)  # by number, with a column for each axis
 
@@ -196,6 +196,8 @@ def tune(
     pruner: str | None = None,
     grace: int | None = None,
     time_budget: str | None = None,
+    compute_budget: str | None = None,
+    paused_gb: float | None = None,
     stopping: Stopping | None = None,
     precision: str | None = None,
     compile: bool = False,
@@ -206,10 +208,11 @@ def tune(
 
     - ``sweep``: instead of a model and data, the name of a stored sweep, which goes on under its stored settings.
     - ``trials``: the sweep's total, counting those that it has. ``time_budget``, such as "2h", pauses it sooner.
+    - ``compute_budget``: the trials' total time. Without ``trials``, it alone ends the sweep.
     - ``space``: "paper", "wide" or a YAML file of your own. Whatever ``settings`` fixes is not searched.
     - ``tries``: values of the axes, such as ``[{"lr": 3e-3}]``. They are trained first, and never pruned.
     - ``sampler`` proposes configs. It is a name, seeded by ``sampler_seed``, or any Optuna sampler.
-    - ``pruner`` stops poor trials, after ``grace`` epochs.
+    - ``pruner`` pauses or stops poor trials, after ``grace`` epochs. ``paused_gb`` caps the paused ones' checkpoints.
     """
     from harness.execution.ray.cluster import Cluster
     from harness.experiments.sweep import run_sweep
@@ -218,7 +221,7 @@ def tune(
     named, own_sampler = (sampler, None) if isinstance(sampler, str) else (None, sampler)
     search = Search(
         trials=trials, time_budget=time_budget, space=_text(space), sampler=named, sampler_seed=sampler_seed,
-        pruner=pruner, grace=grace,
+        pruner=pruner, grace=grace, compute_budget=compute_budget, paused_gb=paused_gb,
     )  # fmt: skip
     request = SweepRequest(model and _name(model), _data_request(data), rules, settings or {}, preset, search, sweep)
     request = replace(request, tries=tuple(tries), own_sampler=own_sampler)

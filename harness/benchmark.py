@@ -23,6 +23,9 @@ def benchmark(
     model: opt.Only = None,
     dataset: opt.Only = None,
     trials: Annotated[int | None, Option(min=1, help="Trials for each model, instead of the suite's.")] = None,
+    compute_budget: Annotated[
+        str | None, Option(help="Equal time for each model's trials, such as 2h, instead of equal trials.")
+    ] = None,
     seeds: Annotated[int | None, Option(min=1, help="Seeds for each final, instead of the suite's.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and list the cells.")] = False,
     upload_data: UploadData = False,
@@ -34,6 +37,8 @@ def benchmark(
     """Take models by datasets through tune, final and report, on an equal budget. Running it again continues it."""
     chosen = {"trials": trials, "seeds": seeds, "upload_data": upload_data}
     overrides = given(rules) | {name: value for name, value in chosen.items() if value}
+    if compute_budget:  # it takes the place of the suite's trials, unless --trials is given too
+        overrides |= {"compute_budget": compute_budget, "trials": trials}
     test = opt.star_test(stars)
 
     from harness.console.progress import announcing
@@ -82,7 +87,7 @@ def _print_cells(outcomes: "list[CellOutcome]", stderr: bool) -> None:
             skipped.setdefault(outcome.reason or "", []).append(str(outcome.cell))
         else:
             setup = outcome.resolved.record.spec.setup
-            runnable.setdefault(setup.label, []).append(f"{setup.model} ({outcome.resolved.trials})")
+            runnable.setdefault(setup.label, []).append(f"{setup.model} ({outcome.resolved.budget})")
     if runnable:
         console(stderr).print(
             table(None, ["data", "models (trials)"], ([data, ", ".join(models)] for data, models in runnable.items()))

@@ -17,8 +17,8 @@ from harness.workspace.records import DataInfo, Precision, Rules
 from recommenders.errors import InputError
 from recommenders.names import match_name
 
-SAMPLERS = ("tpe", "random", "grid", "gp")
-PRUNERS = ("asha", "median", "none")
+SAMPLERS = ("forecast", "tpe", "random", "grid", "gp")
+PRUNERS = ("pause", "asha", "median", "none")
 SPACES = ("paper", "wide")
 SEEDS, FINALISTS = 5, 1
 RULES = Rules()
@@ -135,7 +135,10 @@ class Machine:
         seconds(self.checkpoint_every)
 
 
-SEARCH_DEFAULTS: dict[str, Any] = {"trials": 30, "sampler": "tpe", "sampler_seed": 0, "pruner": "asha", "grace": 20}
+SEARCH_DEFAULTS: dict[str, Any] = {
+    "trials": 30, "sampler": "forecast", "sampler_seed": 0, "pruner": "pause", "paused_gb": 10,
+}  # fmt: skip
+GRACE = {"pause": 10, "asha": 20, "median": 20, "none": 0}  # a trial that is only paused can be judged sooner
 
 
 def _search_flag(name: str, text: str, **options: Any) -> Any:
@@ -146,22 +149,32 @@ def _search_flag(name: str, text: str, **options: Any) -> Any:
 class Search:
     """How a sweep searches. What is left out has its value in SEARCH_DEFAULTS, or that of a stored sweep."""
 
-    MAY_CHANGE: ClassVar = ("trials", "time_budget", "sampler", "sampler_seed")  # without starting another sweep
+    # These can change without starting another sweep.
+    MAY_CHANGE: ClassVar = ("trials", "time_budget", "compute_budget", "paused_gb", "sampler", "sampler_seed")
 
     trials: Annotated[int | None, _search_flag("trials", "The sweep's total, with those it has.", min=1)] = None
     time_budget: Annotated[str | None, _search(help="Pause the sweep after this long, such as 2h.")] = None
+    compute_budget: Annotated[
+        str | None, _search(help="The trials' total time, such as 2h. Without --trials, it alone ends the sweep.")
+    ] = None
     space: Annotated[str | None, _search(help="paper, wide, or a YAML file of your own.", show_default="paper")] = None
     sampler: Annotated[str | None, _search_flag("sampler", ", ".join(SAMPLERS))] = None
     sampler_seed: Annotated[int | None, _search_flag("sampler_seed", "Another seed, another search.", min=0)] = None
     pruner: Annotated[str | None, _search_flag("pruner", ", ".join(PRUNERS))] = None
-    grace: Annotated[int | None, _search_flag("grace", "Epochs before any pruning.", min=1)] = None
+    grace: Annotated[
+        int | None, _search(min=1, help="Epochs before any pruning.", show_default="10 for pause, else 20")
+    ] = None
+    paused_gb: Annotated[float | None, _search_flag("paused_gb", "Disk for paused trials' checkpoints.", min=0)] = None
 
     def completed(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """Each option, checked: as given, or else as in ``stored``, or else its default."""
         require_counts(trials=self.trials, grace=self.grace)
         options = SEARCH_DEFAULTS | dict(stored) | given(self)
+        if seconds(self.compute_budget) and self.trials is None:
+            options["trials"] = None
         options["sampler"] = match_name(options["sampler"], SAMPLERS, "sampler")
         options["pruner"] = match_name(options["pruner"], PRUNERS, "pruner")
+        options["grace"] = GRACE[options["pruner"]] and (self.grace or GRACE[options["pruner"]])
         return options
 
 

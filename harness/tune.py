@@ -54,8 +54,9 @@ def tune(
 
         from harness.experiments.sweep import SweepResult, run_sweep
 
-        say(f"Trials: {resolved.trials}, {resources}.", stderr=True)
-        if resolved.trials > 1 and not (resources.gpus or search.time_budget or rules.max_epochs or rules.time_limit):
+        say(f"Trials: {resolved.budget}, {resources}.", stderr=True)
+        bounded = search.time_budget or resolved.options.compute_budget or rules.max_epochs or rules.time_limit
+        if resolved.trials != 1 and not (resources.gpus or bounded):
             say(BOUNDING_ADVICE, stderr=True)
         try:
             with watching(resources.slots) as observe:
@@ -73,7 +74,7 @@ def tune(
 
     if result.stop_reason == "interrupted":
         raise Exit(INTERRUPTED)
-    failed = result.stop_reason in ("failures", "storage") or (not result.best and result.stop_reason != "time-budget")
+    failed = result.stop_reason in ("failures", "storage") or not (result.best or result.stop_reason == "time-budget")
     raise Exit(FAILED * failed)
 
 

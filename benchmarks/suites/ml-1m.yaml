@@ -4,6 +4,8 @@ datasets: ml-1m
 metric: recall@20
 trials: 10
 seeds: 5
+sampler: tpe
+pruner: asha
 grace: 5
 max_epochs: 60
 patience: 5

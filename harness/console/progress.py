@@ -1,5 +1,6 @@
 """The table of runs: live in a terminal, and a line for each event elsewhere."""
 
+import math
 import statistics
 import sys
 import time
@@ -38,12 +39,12 @@ def runs_table(runs: Sequence[Run], axes: Sequence[str], caption: str = "") -> T
 
 def seconds_left(runs: Sequence[Run], total: int, slots: int) -> float | None:
     """From the mean length of the finished runs. A run that has outlasted it is projected from its stopping rules."""
-    lengths = [run.seconds for run in runs if run.state in ("complete", "pruned") and not run.inherited_from]
+    lengths = [run.seconds for run in runs if run.state in ("complete", "pruned", "paused") and not run.inherited_from]
     lengths = lengths or [_projected_seconds(run) for run in runs if run.curve and not run.inherited_from]
     if not lengths:
         return None
     typical = statistics.fmean(lengths)
-    unfinished = [run for run in runs if not run.finished]
+    unfinished = [run for run in runs if not run.judged]
     left = [(typical if run.seconds <= typical else _projected_seconds(run)) - run.seconds for run in unfinished]
     left += [typical] * (total - len(runs))
     return max([sum(left) / slots, *left])
@@ -60,8 +61,11 @@ def _projected_seconds(run: Run) -> float:
 
 
 def outlook(queue: RunQueue, slots: int) -> str:
-    done, left = sum(run.finished for run in queue.runs), seconds_left(queue.runs, queue.total, slots)
-    return f"{done} of {queue.total} done" + (f", about {duration(left)} left" if left else "")
+    done, total, left = sum(run.judged for run in queue.runs), queue.total, queue.seconds_left(slots)
+    if total is not None:
+        left = min(left, seconds_left(queue.runs, total, slots) or math.inf)
+    count = f"{done} done" if total is None else f"{done} of {total} done"
+    return count + (f", about {duration(left)} left" if 0 < left < math.inf else "")
 
 
 def announcing(slots: int) -> Observer:
@@ -70,7 +74,7 @@ def announcing(slots: int) -> Observer:
 
     def observe(queue: RunQueue, run: Run) -> None:
         nonlocal last_line
-        if run.finished or (run.curve and time.monotonic() - last_line >= QUIET_SECONDS):
+        if run.judged or (run.curve and time.monotonic() - last_line >= QUIET_SECONDS):
             last_line = time.monotonic()
             name = f"trial {run.trial}" + f" seed {run.seed}" * bool(run.seed) + f", {run.change}" * bool(run.change)
             result = run.cause or f"best {run.setup.rules.metric} {percent(run.score) or '-'}%"

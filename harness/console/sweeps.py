@@ -21,6 +21,7 @@ STOP_MESSAGES = {
     "trials": "The sweep has all its trials. A larger --trials extends it.",
     "space-exhausted": "Every config of the space has been tried.",
     "time-budget": "The time budget is spent. The same command goes on from here.",
+    "compute-budget": "The compute budget is spent. A larger --compute-budget extends the sweep.",
     "failures": "Stopped, because several trials in a row failed.",
     "storage": "Stopped, because results cannot be written. Make room, and the same command goes on from here.",
     "interrupted": "Interrupted. The same command goes on from here.",
@@ -45,7 +46,7 @@ def print_plan(resolved: ResolvedSweep, resources: Resources) -> None:
         ways = math.prod(len(axis) for name in spec.scoring if isinstance(axis := spec.axes[name], list))
         say(f"Each is scored in up to {ways} ways.")
     grace = f" after {spec.grace} epochs" if spec.grace else ""
-    say(f"Trials: {resolved.trials}, {resources}. Sampler {resolved.options.sampler}, pruner {spec.pruner}{grace}.")
+    say(f"Trials: {resolved.budget}, {resources}. Sampler {resolved.options.sampler}, pruner {spec.pruner}{grace}.")
 
 
 def plan_json(resolved: ResolvedSweep, resources: Resources) -> dict[str, object]:

@@ -36,6 +36,7 @@ class JobEvent(BaseModel):
     warning: str | None = None
 
     wants: str | None = None  # the key of a shared stage, which the job will train unless it is stopped now
+    paused_bytes: int | None = None  # it has paused as it was asked to, and its checkpoint has this size
     failure: str | None = None  # the run has failed, through its own fault
     lost: str | None = None  # its worker died
     unfit: str | None = None  # the cluster is set up wrongly

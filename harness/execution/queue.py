@@ -1,6 +1,7 @@
 """The runs of a sweep, a final or a study while they train: their records, retries, and turns at a shared stage."""
 
 import logging
+import math
 import os
 import shutil
 import time
@@ -13,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from harness.datasets.dataset import SearchData
 from harness.execution.jobs import Job, JobEvent
 from harness.workspace.files import StorageError, replacing
-from harness.workspace.layout import RESUME, WEIGHTS, RunFolder, SweepFolder
+from harness.workspace.layout import CHECKPOINT, RESUME, WEIGHTS, RunFolder, SweepFolder
 from harness.workspace.records import EVALUATION_RULES, SAVE_SECONDS, Run
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
@@ -46,6 +47,8 @@ class Entry:
     data: Callable[[], SearchData]
     making: str | None = None  # the shared stage that it trains
     needing: str | None = None  # the one that it waits for
+    pausing: bool = False  # its job is to write a checkpoint and end
+    paused_bytes: int = 0  # the size of that checkpoint
     losses: int = 0
     furthest: int = 0  # the most epochs that it has had
     saved_at: float = 0.0
@@ -70,8 +73,8 @@ class RunQueue:
         return [entry.run for entry in self.entries.values()]
 
     @property
-    def total(self) -> int:
-        """How many runs it will have."""
+    def total(self) -> int | None:
+        """How many runs it will have, unless only time limits that."""
         return len(self.entries)
 
     def want(self, folder: RunFolder, fresh: Run, data: Callable[[], SearchData], need_weights: bool = False) -> None:
@@ -101,14 +104,20 @@ class RunQueue:
 
     def train(self) -> Workflow[None]:
         """Have the runs trained. However that ends, no record is left as running."""
-        if not self.has_work():
-            return
+        if self.has_work():
+            yield from self._trained()
+        self.close()
+        for tidied in self._tidying:
+            tidied.result()
+
+    def close(self) -> None:
+        """Called when the queue has ended in good order, and none of its runs is running."""
+
+    def _trained(self) -> Workflow[None]:
         try:
             with suppress(OSError):  # a disk that is full already will say so at the first record
                 self.sweep.reserve.write_bytes(os.urandom(RESERVE_BYTES))  # zeros might be compressed
             yield self
-            for tidied in self._tidying:
-                tidied.result()
         finally:
             self.sweep.reserve.unlink(missing_ok=True)
             for entry in self.running:
@@ -120,8 +129,12 @@ class RunQueue:
         """Whether a run has yet to start, or to go on."""
         return bool(self.waiting)
 
+    def seconds_left(self, slots: int = 1) -> float:
+        """Until its time is up, if ``slots`` of its runs train at once."""
+        return math.inf
+
     def out_of_time(self) -> bool:
-        return False
+        return self.seconds_left() <= 0
 
     def start_next(self) -> Entry | None:
         """Mark a run as running, if one can start now."""
@@ -130,7 +143,8 @@ class RunQueue:
         if entry is not None:
             self.waiting.remove(entry)
             self.running.append(entry)
-            entry.run.state, entry.run.cause, entry.needing = "running", None, None
+            entry.run.state, entry.run.cause, entry.run.stands_in = "running", None, False
+            entry.needing, entry.pausing = None, False
             self.save(entry)
         return entry
 
@@ -167,6 +181,8 @@ class RunQueue:
             else:
                 run.state = "failed"
                 run.cause = f"its worker was lost {MOST_LOSSES} times, perhaps for lack of memory ({event.lost})"
+        elif event.paused_bytes is not None:
+            run.state, entry.paused_bytes = "paused", event.paused_bytes
         elif event.failure:
             run.state, run.cause = "failed", event.failure
         else:
@@ -179,7 +195,7 @@ class RunQueue:
                 entry.saved_at = 0
 
     def decide(self, entry: Entry) -> None:
-        """Called after each check of a run's last stage that does not end it. A subclass may stop the run here."""
+        """Called after each check of a run's last stage that does not end it. A subclass may stop or pause it."""
 
     def record(self, entry: Entry) -> None:
         """Write the run's record if it is due, and free its place if its job has ended."""
@@ -192,7 +208,10 @@ class RunQueue:
             self.waiting.append(entry)
         if run.finished:
             entry.making = None
-            self._tidying.append(TIDYING.submit(self.tidy, entry))
+            self.in_background(self.tidy, entry)
+
+    def in_background(self, chore: Callable[[Entry], None], entry: Entry) -> None:
+        self._tidying.append(TIDYING.submit(chore, entry))
 
     def save(self, entry: Entry) -> None:
         try:
@@ -211,6 +230,14 @@ class RunQueue:
         if self._stores_elsewhere and self.keep_weights and self.store.has(f"{place}/{WEIGHTS}"):
             with self.store.reading(f"{place}/{WEIGHTS}") as there, replacing(entry.folder.weights) as here:
                 shutil.copyfile(there, here)
+        self.delete_checkpoint(entry)
+
+    def checkpoint_bytes(self, entry: Entry) -> int:
+        return self.store.size(f"{self._place(entry)}/{CHECKPOINT}")
+
+    def delete_checkpoint(self, entry: Entry) -> None:
+        """In a store elsewhere, all else that the run has there goes with it."""
+        place = self._place(entry)
         with suppress(OSError):  # the next command tries again
             self.store.delete(place if self._stores_elsewhere else f"{place}/{RESUME}")
 

@@ -57,6 +57,11 @@ class JobRunner:
         self.reported, event.warning, self.warning = len(training.curve), self.warning, None
         return event
 
+    def pause(self) -> JobEvent:
+        """Write a checkpoint, for a later job to go on from. If that fails, it trains these epochs again."""
+        saved = self._save(self.checkpoint, self.training.save_checkpoint)
+        return JobEvent(paused_bytes=self.store.size(self.checkpoint) if saved else 0, warning=self.warning)
+
     def _train(self) -> None:
         # Saved before an epoch rather than after one, a checkpoint is never of a run that has ended.
         interval = self.job.checkpoint_seconds

@@ -20,6 +20,7 @@ class ConfigFile(Declaration):
     rules: Rules = Rules()
     config: Settings
     watched: Settings = Field(default_factory=dict)  # what early stopping validates with, where it is not the config
+    spaced_checks: bool = False
 
     @field_validator("rules")
     @classmethod
@@ -36,6 +37,7 @@ class ConfigFile(Declaration):
             rules=setup.rules,
             config=run.scored_config,
             watched=run.watched,
+            spaced_checks=run.spaced_checks,
         )
 
 

@@ -64,7 +64,7 @@ def sweeps(workspace: Workspace) -> list[Entry]:
                 "name": sweep.path.name,
                 "model": setup.model,
                 "dataset": setup.data.label,
-                "trials": sum(trial.finished for trial in trials),
+                "trials": sum(trial.judged for trial in trials),
                 "metric": setup.rules.metric,
                 "best": next((trial.score for trial in ranked(trials)), None),
                 "final_seeds": len(final.seeds) if final else 0,

@@ -48,13 +48,21 @@ class ResolvedSweep:
     options: SearchOptions
     space: SearchSpace
     time_budget: float | None
+    paused_bytes: float  # the cap on the checkpoints of paused trials
     tries: list[Settings]  # whole configs
     own_sampler: Any
 
     @property
-    def trials(self) -> int:
-        """The budget, or the size of the space if that is smaller."""
-        return self.space.budget(self.options.trials)
+    def trials(self) -> int | None:
+        """The budget, or the size of the space if that is smaller. It is None if only time limits them."""
+        return self.options.trials and self.space.budget(self.options.trials)
+
+    @property
+    def budget(self) -> str:
+        """In words: "30", "as many as fit in 2h", or "30, within 2h"."""
+        if (time := self.options.compute_budget) is None:
+            return str(self.trials)
+        return f"as many as fit in {time}" if self.trials is None else f"{self.trials}, within {time}"
 
 
 def resolve_run(
@@ -95,7 +103,8 @@ def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool
     if record.options.sampler == "grid":
         space.require_grid()
     tries = [_tried_config(record.spec, dataset, settings) for settings in request.tries]
-    return ResolvedSweep(record, record.options, space, time_budget, tries, request.own_sampler)
+    paused_bytes = request.search.completed({})["paused_gb"] * 1e9
+    return ResolvedSweep(record, record.options, space, time_budget, paused_bytes, tries, request.own_sampler)
 
 
 def _tried_config(spec: SweepSpec, dataset: Dataset, settings: Mapping[str, object]) -> Settings:
@@ -129,7 +138,7 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
         space = built_in_space(model, dataset.name, fixed, request.preset)
     choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
     code = run.setup.code | plugins.digests([*space.reference.values(), *choices])
-    pruner, grace = options["pruner"], 0 if options["pruner"] == "none" else options["grace"]
+    pruner, grace = options["pruner"], options["grace"]
     record = Sweep(
         spec=SweepSpec(**dict(space), setup=run.setup.model_copy(update={"code": code}), pruner=pruner, grace=grace),
         options=_search_options(request, options),
@@ -161,4 +170,6 @@ def _stored(workspace: Workspace, request: SweepRequest) -> tuple[Sweep, Dataset
 
 def _search_options(request: SweepRequest, options: Mapping[str, Any]) -> SearchOptions:
     sampler = options["sampler"] if request.own_sampler is None else type(request.own_sampler).__name__
-    return SearchOptions(trials=options["trials"], sampler=sampler, sampler_seed=options["sampler_seed"])
+    return SearchOptions.model_validate(
+        {name: options.get(name) for name in SearchOptions.model_fields} | {"sampler": sampler}
+    )

@@ -21,7 +21,7 @@ from harness.search.spaces import named_preset
 from harness.training.runs import failure_cause
 from harness.workspace.files import StorageError
 from harness.workspace.layout import UNTRACKED, RunFolder, Workspace
-from harness.workspace.records import SAVE_SECONDS, Run, Settings
+from harness.workspace.records import SAVE_SECONDS, Run
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 from recommenders.stages import SCORING
@@ -59,7 +59,7 @@ def train_once(
     for key, digest in setup.code.items():
         if replay.code.get(key, digest) != digest:
             log.warning("The source of the %s has changed since that config was chosen.", key)
-    run = _new_run(resolved, replay.watched, request.seed)
+    run = _new_run(resolved, replay, request.seed)
     folder = workspace.single_run(run)
     log.info("Training %s on %s.", setup.model, setup.data.label)
     with _tracked(workspace, folder, run) if request.tracking else nullcontext(lambda: folder.save(run)) as publish:
@@ -79,14 +79,15 @@ def train_once(
     return run, folder
 
 
-def _new_run(resolved: ResolvedRun, watched: Settings, seed: int) -> Run:
+def _new_run(resolved: ResolvedRun, replay: ConfigFile, seed: int) -> Run:
     """It trains with the watched settings, as the run that it replays did, and is then scored with the config's."""
+    watched = replay.watched
     affects, config = model_class(resolved.setup.model).affects, resolved.config.model_dump(mode="json")
     if stray := [name for name in watched if affects.get(name) != SCORING]:
         raise InputError(f"`watched` takes settings that affect scoring alone, and {stray[0]} is not one of them.")
     trained = resolved.config.from_layers(config, watched).model_dump(mode="json")
     variants = [{name: config[name] for name in watched}] if watched else []
-    return Run(setup=resolved.setup, config=trained, variants=variants, seed=seed)
+    return Run(setup=resolved.setup, config=trained, variants=variants, spaced_checks=replay.spaced_checks, seed=seed)
 
 
 def _train(runner: JobRunner, run: Run, publish: Callable[[], None], observe: Callable[[Run], None]) -> None:

@@ -83,7 +83,7 @@ def _publish(result: SweepResult, queue: SweepQueue, mirror: MlflowMirror) -> No
     files: list[Path] = []
     try:
         if best is not None and best.score is not None:
-            figures = {"score": best.score, "trials": sum(trial.finished for trial in result.trials)}
+            figures = {"score": best.score, "trials": sum(trial.judged for trial in result.trials)}
             tags["best_trial"] = best.trial
             write_config(best, sweep.best_config)
             files.append(sweep.best_config)

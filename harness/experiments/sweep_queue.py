@@ -1,15 +1,18 @@
-"""Joins the search to the execution: a queue whose runs the search proposes and prunes."""
+"""Joins the search to the execution: a queue whose runs the search proposes, pauses and prunes."""
 
+import math
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Literal
 
 from harness.datasets.dataset import SearchData
+from harness.durations import seconds
 from harness.execution.queue import Destination, Entry, RunQueue
 from harness.experiments.resolving import ResolvedSweep
 from harness.search.decisions import decide
 from harness.search.own_sampler import OwnSamplerProposer
+from harness.search.pausing import Allowance, by_promise, next_to_resume
 from harness.search.proposals import Proposer
 from harness.search.trials import Trial
 from harness.workspace.records import Run, Settings
@@ -18,7 +21,7 @@ SEARCH_SEED = 0  # every trial has this seed, so that trials differ by their set
 FAILURES_IN_A_ROW = 5
 PROPOSING = ThreadPoolExecutor(1)  # a Gaussian process can take seconds, and Tune's loop must not wait for it
 
-StopReason = Literal["trials", "space-exhausted", "time-budget", "failures", "storage", "interrupted"]
+StopReason = Literal["trials", "space-exhausted", "time-budget", "compute-budget", "failures", "storage", "interrupted"]
 
 
 class SweepQueue(RunQueue):
@@ -32,15 +35,17 @@ class SweepQueue(RunQueue):
         self.spec, self.options, self.data = self.sweep.record.spec, resolved.options, data
         self.space = resolved.space
         self.proposer = (
-            Proposer(self.space, self.options.sampler, self.options.sampler_seed)
+            Proposer(self.space, self.options.sampler, self.options.sampler_seed, self.spec.setup.rules)
             if resolved.own_sampler is None
             else OwnSamplerProposer(self.space, resolved.own_sampler, self.options.sampler_seed)
         )
-        self.deadline = None if resolved.time_budget is None else time.monotonic() + resolved.time_budget
+        self.pauses, self.paused_bytes = self.spec.pruner == "pause", resolved.paused_bytes
+        self.deadline = time.monotonic() + (resolved.time_budget or math.inf)
+        self.compute_budget = seconds(self.options.compute_budget) or math.inf
         self.failures = 0
         self.own: list[Entry] = []  # the trials that are not inherited
         self._proposal: Future[Settings | None] | None = None
-        self._finished: dict[str, Trial] = {}
+        self._resting: dict[str, tuple[Trial, float]] = {}  # each judged run as the search sees it, and its seconds
 
         for run in self.sweep.trials():
             self._add(run, recorded=True)
@@ -50,7 +55,8 @@ class SweepQueue(RunQueue):
             self._add(self._new_run(self.spec.reference, 0))
         for config in resolved.tries:
             self._request(config)
-        self.target = int(min(self.options.trials, len(self.own) + self.space.untried(run.config for run in self.runs)))
+        possible = len(self.own) + self.space.untried(run.config for run in self.runs)
+        self.target = min(self.options.trials or math.inf, possible)
         self.waiting = self._unfinished()
 
     @property
@@ -58,24 +64,25 @@ class SweepQueue(RunQueue):
         return sorted(super().runs, key=lambda run: run.trial or 0)
 
     @property
-    def total(self) -> int:
-        return len(self.entries) + max(0, self.target - len(self.own))
+    def total(self) -> int | None:
+        return self.options.trials and len(self.entries) + int(max(0, self.target - len(self.own)))
 
     def trial(self, run: Run) -> Trial:
-        found = self._finished.get(run.key) or Trial.of(run, self.spec.is_reference(run))
-        if run.finished:
-            self._finished[run.key] = found
-        return found
+        return self._summary(run)[0]
 
     def has_work(self) -> bool:
-        return self.failures < FAILURES_IN_A_ROW and (bool(self.waiting) or len(self.own) < self.target)
+        if self.failures >= FAILURES_IN_A_ROW or self._compute_left() <= 0:
+            return False
+        return bool(self.waiting) or len(self.own) < self.target or self._to_resume() is not None
 
-    def out_of_time(self) -> bool:
-        return self.deadline is not None and time.monotonic() >= self.deadline
+    def seconds_left(self, slots: int = 1) -> float:
+        return min(self.deadline - time.monotonic(), self._compute_left() / slots)
 
     def start_next(self) -> Entry | None:
         if not self.has_work():
             return None
+        if not self.waiting and (paused := self._to_resume()):
+            self.waiting.append(paused)
         entry = super().start_next()
         # Runs that wait and cannot start are waiting for a shared stage. Many more of those would gain nothing.
         if entry is None and len(self.waiting) < max(1, len(self.running)) and len(self.own) < self.target:
@@ -84,21 +91,87 @@ class SweepQueue(RunQueue):
         return entry
 
     def decide(self, entry: Entry) -> None:
-        others = [self.trial(run) for run in self.runs if run is not entry.run]
-        if decide(self.trial(entry.run), others, self.spec.pruner, self.spec.grace) == "prune":
-            entry.run.state = "pruned"
+        run = entry.run
+        if run.requested or (self.pauses and run.epochs < entry.furthest):  # it is redoing lost epochs
+            return
+        others = [self.trial(other) for other in self.runs if other is not run]
+        decision = decide(self.trial(run), others, self.spec.pruner, self.spec.grace, self._allowance())
+        entry.pausing = decision == "pause"
+        if decision == "prune":
+            run.state = "pruned"
 
     def record(self, entry: Entry) -> None:
         super().record(entry)
-        if entry.run.finished and self.failures < FAILURES_IN_A_ROW:
+        if entry.run.judged and self.failures < FAILURES_IN_A_ROW:
             self.failures = self.failures + 1 if entry.run.state == "failed" else 0
+        if entry.run.state == "paused":
+            self._keep_within_disk()
+
+    def close(self) -> None:
+        """If time has cut the leader off, let it stand in. If the budget is spent, prune the other paused trials."""
+        scored = [run for run in self.runs if run.score is not None and run.state != "pruned"]
+        leader = max(scored, key=lambda run: (run.score, run.finished), default=None)
+        for entry in self.own:
+            stands_in = entry.run is leader and not entry.run.finished and self.out_of_time()
+            if entry.run.stands_in != stands_in:
+                entry.run.stands_in = stands_in
+                self.save(entry)
+        if self.stop_reason() in ("trials", "space-exhausted", "compute-budget"):
+            for entry in self._paused():
+                if not (entry.run.stands_in or self.trial(entry.run).protected):
+                    entry.run.state = "pruned"
+                    self.save(entry)
+                    self.tidy(entry)
 
     def stop_reason(self) -> StopReason:
         if self.failures >= FAILURES_IN_A_ROW:
             return "failures"
-        if len(self.own) < self.target or self._unfinished():
-            return "time-budget"
+        if len(self.own) < self.target or self._unfinished() or self._to_resume():
+            return "compute-budget" if self._compute_left() <= 0 else "time-budget"
         return "trials" if self.target == self.options.trials else "space-exhausted"
+
+    def _summary(self, run: Run) -> tuple[Trial, float]:
+        found = self._resting.pop(run.key, None)
+        if found is None or found[0].state != run.state:
+            found = Trial.of(run, self.spec.is_reference(run)), run.seconds
+        if run.judged:
+            self._resting[run.key] = found
+        return found
+
+    def _compute_left(self) -> float:
+        if self.compute_budget == math.inf:
+            return math.inf
+        return self.compute_budget - sum(self._summary(entry.run)[1] for entry in self.own)
+
+    def _allowance(self) -> Allowance:
+        more_to_start = len(self.own) < self.target or bool(self.waiting)
+        return Allowance(self.spec.setup.rules, more_to_start, self.seconds_left(max(1, len(self.running))))
+
+    def _paused(self) -> list[Entry]:
+        return [entry for entry in self.own if entry.run.state == "paused"]
+
+    def _to_resume(self) -> Entry | None:
+        paused = {self.trial(entry.run): entry for entry in self._paused()}
+        chosen = paused and next_to_resume(list(map(self.trial, self.runs)), self._allowance())
+        return paused[chosen] if chosen else None
+
+    def _keep_within_disk(self) -> None:
+        """Delete the checkpoints of the least promising trials. One that goes on after all must start again."""
+        paused = {self.trial(entry.run): entry for entry in self._paused()}
+        if sum(entry.paused_bytes for entry in paused.values()) <= self.paused_bytes:
+            return
+        room = self.paused_bytes
+        for trial in by_promise(list(map(self.trial, self.runs)), self._allowance()):
+            entry = paused[trial]
+            if entry.paused_bytes <= room:
+                room -= entry.paused_bytes
+            else:
+                entry.paused_bytes = 0
+                self.in_background(self._evict, entry)
+
+    def _evict(self, entry: Entry) -> None:
+        if entry.run.state == "paused":  # it may have gone on since this was asked for
+            self.delete_checkpoint(entry)
 
     def _add_proposal(self) -> None:
         """Add the sampler's next trial if it is ready soon. Otherwise a later call does."""
@@ -136,17 +209,25 @@ class SweepQueue(RunQueue):
     def _unfinished(self) -> list[Entry]:
         """The trials that this command must finish: those within the budget, and those of --try."""
         due = (entry for position, entry in enumerate(self.own) if position < self.target or entry.run.requested)
-        return [entry for entry in due if not entry.run.finished]
+        return [one for one in due if not one.run.judged or (one.run.requested and not one.run.finished)]
 
     def _next_number(self) -> int:
         return max((run.trial or 0 for run in self.runs), default=0 if self.spec.reference_trial else -1) + 1
 
     def _new_run(self, config: Settings, number: int) -> Run:
-        variants = self.space.variants(config)
-        return Run(setup=self.spec.setup, config=config, variants=variants, seed=SEARCH_SEED, trial=number)
+        return Run(
+            setup=self.spec.setup,
+            config=config,
+            variants=self.space.variants(config),
+            spaced_checks=self.pauses,
+            seed=SEARCH_SEED,
+            trial=number,
+        )
 
     def _add(self, run: Run, recorded: bool = False) -> Entry:
         entry = self.adopt(self.sweep.trial(run.trial or 0), run, lambda: self.data, recorded)
+        if run.state == "paused":
+            entry.paused_bytes, entry.furthest = self.checkpoint_bytes(entry), run.epochs
         if not run.inherited_from:
             self.own.append(entry)
         return entry

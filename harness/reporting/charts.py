@@ -49,6 +49,24 @@ def ranking_chart(report: Report, split: Split) -> Figure:
     return figure
 
 
+def search_chart(report: Report, split: Split) -> Figure:
+    """Each model's best score against the time of its search. A line ends where that search ended."""
+    metric, figure = split.headline.metric, Figure(figsize=(6.4, 3.8), layout="constrained")
+    plot, lines = figure.subplots(), {}
+    for style, result in enumerate(split.results):
+        if rises := result.effort.progress(metric):
+            seconds, scores = zip(*rises, (result.effort.seconds, rises[-1][1]), strict=True)
+            (lines[_plain(report.title(result))],) = plot.plot(
+                seconds, 100 * np.array(scores), drawstyle="steps-post", color=COLOURS[style % len(COLOURS)],
+                marker=MARKERS[style % len(MARKERS)], markevery=[-1],
+            )  # fmt: skip
+    plot.set(xscale="log", xlabel="seconds of training and validation", title=_plain(split.label))
+    plot.set_ylabel(_plain(f"best validation {metric_title(metric)} (%)"))
+    plot.grid(alpha=0.3)
+    figure.legend(lines.values(), lines, loc="outside right center", frameon=False)
+    return figure
+
+
 def study_chart(study: Analysis) -> Figure:
     """A series without values is not drawn. The text below the plots says why."""
     places = [

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path
 
 from harness.datasets.protection import protect_inputs
@@ -97,7 +96,8 @@ def _facts(report: Report, result: Result) -> dict[str, object]:
     source = {"sweep": result.sweep.path.name, "trial": final.trial, "config": final.config, "command": result.command}
     source |= final.setup.rules.model_dump(include={"precision", "compile"})
     source |= {"evaluation": final.evaluation, "settle": [command for _, command in result.handicaps]}
-    return {"model": result.model, "diffusion": final.diffusion, **seeds, **asdict(result.effort), **source}
+    effort = {name: value for name, value in vars(result.effort).items() if name != "runs"}
+    return {"model": result.model, "diffusion": final.diffusion, **seeds, **effort, **source}
 
 
 def _figures(report: Report, split: Split, column: Column, result: Result) -> dict[str, object]:

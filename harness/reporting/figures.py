@@ -13,7 +13,7 @@ from harness.reporting.sweep_diagnostics import front, tradeoffs
 from harness.workspace.files import replacing
 from harness.workspace.records import Run, ranked
 
-COLOURS = {"complete": "tab:blue", "pruned": "darkgrey", "best": "tab:red"}
+COLOURS = {"complete": "tab:blue", "pruned": "darkgrey", "paused": "tab:orange", "best": "tab:red"}
 
 
 def draw_sweep(trials: Sequence[Run], importances: Mapping[str, float], folder: Path) -> list[Path]:
@@ -38,13 +38,17 @@ def draw_sweep(trials: Sequence[Run], importances: Mapping[str, float], folder: 
     return [folder / f"{name}.png" for name in pictures]
 
 
+def _states(trials: Sequence[Run]) -> list[str]:
+    return [state for state in ("pruned", "paused", "complete") if any(run.state == state for run in trials)]
+
+
 def _scores(trials: Sequence[Run], state: str) -> tuple[list[int], list[float]]:
     chosen = [run for run in trials if run.state == state]
     return [run.trial or 0 for run in chosen], [100 * (run.score or 0) for run in chosen]
 
 
 def _history(trials: Sequence[Run], plot: Axes) -> None:
-    for state in ("pruned", "complete"):
+    for state in _states(trials):
         plot.scatter(*_scores(trials, state), s=18, color=COLOURS[state], label=state)
     numbers, scores = _scores(trials, "complete")
     plot.step(
@@ -66,7 +70,7 @@ def _importances(shares: Mapping[str, float], plot: Axes) -> None:
 
 def _curves(trials: Sequence[Run], plot: Axes) -> None:
     best = ranked(trials)[0]
-    groups = {state: [run for run in trials if run.state == state] for state in ("pruned", "complete")}
+    groups = {state: [run for run in trials if run.state == state] for state in _states(trials)}
     for kind, runs in (groups | {"best": [best]}).items():
         for position, run in enumerate(runs):
             checks = [epoch for epoch in run.curve if epoch.final_stage and epoch.validation]

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from harness.reporting import layout
-from harness.reporting.charts import ranking_chart, rendered, study_chart
+from harness.reporting.charts import ranking_chart, rendered, search_chart, study_chart
 from harness.reporting.report import Report
 from harness.reporting.results import Result
 from harness.reporting.summary import sentences
@@ -26,6 +26,7 @@ def html_page(report: Report) -> str:
         rankings=[(split.label, _embedded(rendered(ranking_chart(report, split), "png"))) for split in compared],
         tests=list(layout.test_tables(report)),
         budgets=layout.budget_table(report),
+        searches=[(split.label, _embedded(rendered(search_chart(report, split), "png"))) for split in compared],
         studies=[
             (study, _embedded(rendered(study_chart(study), "png")), list(layout.study_tables(study)))
             for study in report.studies

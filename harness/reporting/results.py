@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from harness.reporting.significance import Values, per_user
 from harness.workspace.layout import SweepFolder, Workspace
-from harness.workspace.records import Final, LedgerEntry, SeedStats, ranked
+from harness.workspace.records import Final, LedgerEntry, Run, SeedStats, ranked
 
 
 @dataclass(frozen=True)
@@ -23,19 +23,37 @@ class Effort:
     failed: int
     seconds: float
     looks: int
+    runs: Sequence[Run] = field(repr=False)
 
     @classmethod
     def of(cls, sweeps: Sequence[SweepFolder], looks: Sequence[LedgerEntry]) -> "Effort":
         trials = [trial for sweep in sweeps for trial in sweep.trials() if not trial.inherited_from]
-        states = [trial.state for trial in trials if trial.finished]
+        states = [trial.state for trial in trials if trial.judged]
         return cls(
             sweeps=len(sweeps),
             trials=len(states),
-            pruned=states.count("pruned"),
+            pruned=states.count("pruned") + states.count("paused"),
             failed=states.count("failed"),
             seconds=sum(trial.seconds for trial in trials),
             looks=sum(any(sweep.shares_test_with(look) for sweep in sweeps) for look in looks),
+            runs=trials,
         )
+
+    def progress(self, metric: str) -> list[tuple[float, float]]:
+        """The seconds spent and the best validation score, each time that rose, as if epochs had run one at a time."""
+        steps = []
+        for run in self.runs:
+            own = [epoch for epoch in run.curve if not epoch.shared]
+            for epoch in own:
+                scores = run.validation if epoch is own[-1] else (epoch.final_stage and epoch.validation) or {}
+                score = None if run.state == "failed" else scores.get(metric)
+                steps.append((epoch.ended_at, epoch.seconds + (epoch.validation_seconds or 0), score))
+        spent, rises = 0.0, list[tuple[float, float]]()
+        for _, seconds, score in sorted(steps, key=lambda step: step[0]):
+            spent += seconds
+            if score is not None and (not rises or score > rises[-1][1]):
+                rises.append((spent, score))
+        return rises
 
 
 @dataclass(frozen=True, eq=False)

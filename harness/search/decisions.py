@@ -4,19 +4,22 @@ import statistics
 from collections.abc import Sequence
 from typing import Literal
 
+from harness.search.pausing import Allowance, should_pause
 from harness.search.trials import Trial
 
-Decision = Literal["continue", "prune"]
+Decision = Literal["continue", "pause", "prune"]
 
 REDUCTION = 3  # ASHA's rungs lie at 1, 3, 9, ... times the grace period, and a third of the trials pass each
 MEDIAN_AFTER = 5  # complete trials
 
 
-def decide(trial: Trial, others: Sequence[Trial], pruner: str, grace: int) -> Decision:
+def decide(trial: Trial, others: Sequence[Trial], pruner: str, grace: int, allowance: Allowance) -> Decision:
     """Judge ``trial`` at its latest check against the sweep's ``others``. The same arguments give the same answer.
 
-    No trial is pruned before ``grace`` epochs, and a protected one never is.
+    No trial is stopped before ``grace`` epochs. A protected one may be paused, but is never pruned.
     """
+    if pruner == "pause" and trial.epoch >= grace:
+        return "pause" if should_pause(trial, others, allowance) else "continue"
     if pruner == "none" or trial.protected or trial.epoch < grace:
         return "continue"
     behind = _fails_a_rung(trial, others, grace) if pruner == "asha" else _below_median(trial, others)

@@ -43,8 +43,10 @@ class OwnSamplerProposer(Proposer):
         yield from super()._candidates(trials, seed)
 
     def _learn(self, trials: Sequence[Trial]) -> None:
-        """Give the study every result that it lacks. A pruned trial counts at its best score."""
-        ended = {self.space.identity(trial.config): trial for trial in trials if trial.finished}
+        """Give the study every result that it lacks. A pruned or paused trial counts at its best score."""
+        ended = {
+            self.space.identity(trial.config): trial for trial in trials if trial.finished or trial.state == "paused"
+        }
         for number, identity in list(self._waiting.items()):
             if identity in ended:
                 self._tell(number, ended[identity].score)

@@ -1,5 +1,6 @@
 """Asks an Optuna sampler for the next config. The study that it learns from is rebuilt in memory from the trials."""
 
+import math
 import random
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,23 +11,30 @@ from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import JsonValue
 
+from harness.requests import RULES
+from harness.search.forecasts import forecasts
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
-from harness.workspace.records import Axis, Range, Settings
+from harness.workspace.records import Axis, Range, Rules, Settings
 
 RANDOM_START = 5  # trials drawn at random before a model of the scores takes over
-REDRAWS = {"tpe": 10, "gp": 3}  # of a point that is taken or not allowed, before one is drawn at random
+REDRAWS = {"forecast": 10, "tpe": 10, "gp": 3}  # of a point that is taken or not allowed, before one is drawn at random
 RANDOM_DRAWS = 5000  # a space that cannot be listed counts as exhausted when so many find nothing new
 # A model of the scores sees only the best trials and the latest, so that a proposal's cost does not grow.
 BEST_SEEN, LATEST_SEEN = 20, 80
+SLOWNESS_PENALTY = 0.005  # the forecast sampler takes this share off a score for each doubling of an epoch's seconds
+JUDGED = ("complete", "pruned", "paused")
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 class Proposer:
-    def __init__(self, space: SearchSpace, sampler: str = "random", seed: int = 0) -> None:
-        """``sampler`` is one of the names that --sampler takes. Another ``seed`` gives another search."""
-        self.space, self.sampler, self.seed = space, sampler, seed
+    def __init__(self, space: SearchSpace, sampler: str = "random", seed: int = 0, rules: Rules = RULES) -> None:
+        """``sampler`` is one of the names that --sampler takes. Another ``seed`` gives another search.
+
+        ``rules`` say how long the trials may train, and so how far an unfinished one can still rise.
+        """
+        self.space, self.sampler, self.seed, self.rules = space, sampler, seed, rules
         self.distributions = {name: _distribution(axis) for name, axis in space.searched.items()}
 
     def propose(self, trials: Sequence[Trial]) -> Settings | None:
@@ -43,7 +51,7 @@ class Proposer:
 
     def importances(self, trials: Sequence[Trial]) -> dict[str, float]:
         """Each axis's share by PED-ANOVA, with a pruned trial at its best score. Empty while the trials cannot tell."""
-        scored = [trial for trial in self._inside(trials) if trial.state in ("complete", "pruned")]
+        scored = [trial for trial in self._inside(trials) if trial.state in JUDGED]
         if len({trial.score for trial in scored}) < 2:
             return {}
         study = optuna.create_study(direction="maximize")
@@ -60,8 +68,8 @@ class Proposer:
 
     def _candidates(self, trials: Sequence[Trial], seed: int) -> Iterator[Settings]:
         grid, seen = self.space.grid, self._inside(trials)
-        if self.sampler in REDRAWS and sum(trial.state in ("complete", "pruned") for trial in seen) >= RANDOM_START:
-            kind = TPESampler if self.sampler == "tpe" else GPSampler
+        if self.sampler in REDRAWS and sum(trial.state in JUDGED for trial in seen) >= RANDOM_START:
+            kind = GPSampler if self.sampler == "gp" else TPESampler
             yield from self._asked(self._study(seen, kind(seed=seed, n_startup_trials=1)), REDRAWS[self.sampler])
         if self.sampler != "grid":
             yield from self.random_points(RANDOM_DRAWS if grid is None else 100, seed)
@@ -81,15 +89,24 @@ class Proposer:
         best = sorted(trials[:-LATEST_SEEN], key=lambda trial: (trial.state == "complete", trial.score or 0))
         study = optuna.create_study(direction="maximize", sampler=sampler)
         worst = min(trial.score for trial in trials if trial.score is not None)
+        quickest = min(trial.pace for trial in trials if trial.score is not None)
         for trial in (*best[-BEST_SEEN:], *trials[-LATEST_SEEN:]):
             # Optuna ignores failed trials, and its GP pruned ones too, so it would keep returning to their regions.
-            if not trial.finished:
+            if trial.state in ("running", "interrupted"):
                 study.add_trial(self._frozen(trial, TrialState.RUNNING, None))
+            elif self.sampler == "forecast" and trial.score is not None:
+                study.add_trial(self._frozen(trial, TrialState.COMPLETE, self._merit(trial, trial.score, quickest)))
             elif self.sampler == "gp" or trial.state == "complete":
                 study.add_trial(self._frozen(trial, TrialState.COMPLETE, worst if trial.score is None else trial.score))
             else:
                 study.add_trial(self._frozen(trial, TrialState.PRUNED, trial.score))
         return study
+
+    def _merit(self, trial: Trial, score: float, quickest: float) -> float:
+        """The score that the trial is heading for, less a little if its epochs are slower than the ``quickest``."""
+        if trial.state != "complete" and trial.checks:
+            score = forecasts(trial, 0, self.rules)[-1].mean
+        return score - abs(score) * SLOWNESS_PENALTY * math.log2(trial.pace / quickest)
 
     def _frozen(self, trial: Trial, state: TrialState, score: float | None) -> FrozenTrial:
         return optuna.create_trial(

@@ -1,25 +1,33 @@
 """What the search knows of a trial. All of it follows from the trial's record."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from harness.workspace.records import Run, Settings, State
 
+SHORTEST_EPOCH, SHORTEST_START = 2**-4, 2**-2  # seconds; below these, the harness's own work is the larger cost
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Trial:
     config: Settings
     state: State
     checks: Sequence[tuple[int, float]] = ()  # the epoch and the score of each validation of its last stage
     score: float | None = None
     protected: bool = False  # from pruning, as the reference and the trials of --try are
+    epoch_seconds: float = 0.0  # of a typical epoch of its last stage
+    start_seconds: float = 0.0  # of its earlier stages
 
     @classmethod
     def of(cls, run: Run, reference: bool) -> Self:
         metric = run.setup.rules.metric
         checks = [(one.number, one.validation[metric]) for one in run.curve if one.final_stage and one.validation]
-        return cls(run.config, run.state, checks, run.score, reference or run.requested)
+        start_seconds = sum(one.seconds for one in run.curve if not (one.final_stage or one.shared))
+        protected, epoch_seconds = reference or run.requested, run.median_seconds.get("epoch", 0)
+        return cls(run.config, run.state, checks, run.score, protected, epoch_seconds, start_seconds)
 
     @property
     def finished(self) -> bool:
@@ -30,7 +38,33 @@ class Trial:
         """That of its latest check."""
         return self.checks[-1][0] if self.checks else 0
 
+    @cached_property
+    def best(self) -> float:
+        """The best of its checks. Its ``score`` can be higher, if scoring settings were chosen after training."""
+        return max((score for _, score in self.checks), default=-math.inf)
+
+    @cached_property
+    def turns_since_best(self) -> float:
+        """How much of its patience it has used. A model validates every so many epochs, and first after that many."""
+        best_epoch = next(number for number, score in self.checks if score == self.best)
+        return (self.epoch - best_epoch) / self.checks[0][0]
+
     def best_by(self, epoch: int) -> float:
         """Its best score up to its first check from this epoch on."""
         last = next((number for number, _ in self.checks if number >= epoch), self.epoch)
         return max(score for number, score in self.checks if number <= last)
+
+    @cached_property
+    def pace(self) -> float:
+        """The seconds that the search reckons for one of its epochs."""
+        return _coarse(self.epoch_seconds, SHORTEST_EPOCH)
+
+    @cached_property
+    def cost(self) -> float:
+        """The seconds that the search reckons it to have taken so far."""
+        return _coarse(self.start_seconds, SHORTEST_START) + self.epoch * self.pace
+
+
+def _coarse(seconds: float, least: float) -> float:
+    """To the nearest power of two, so that a machine's jitter seldom changes a decision."""
+    return 2.0 ** round(math.log2(max(seconds, least)))

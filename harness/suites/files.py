@@ -62,6 +62,7 @@ class SuiteFile(Group):
     format: Literal[1] = 1
     description: str | None = None
     trials: PositiveInt | None = None
+    compute_budget: Annotated[str, BeforeValidator(str)] | None = None
     seeds: PositiveInt = SEEDS
     top: PositiveInt = FINALISTS
     space: str | None = None

@@ -22,8 +22,15 @@ from harness.workspace.records import Metrics, Run, Setup
 
 log = logging.getLogger(__name__)
 
-# MLflow has no status for "pruned"; the outcome tag tells it from an interruption.
-STATUS = {"running": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED", "failed": "FAILED"}
+# MLflow has no status for "pruned" or "paused"; the outcome tag tells them from an interruption.
+STATUS = {
+    "running": "RUNNING",
+    "complete": "FINISHED",
+    "pruned": "KILLED",
+    "paused": "KILLED",
+    "interrupted": "KILLED",
+    "failed": "FAILED",
+}
 KEY, CURVE_LENGTH, PARENT = "harness.key", "harness.epochs_logged", "mlflow.parentRunId"
 TESTED = "evaluation_rules"
 WINNER = "winner"  # a sweep's folder of artifacts, and the tag with the key of the run in it

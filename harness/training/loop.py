@@ -26,8 +26,11 @@ class Training:
     """Trains a model through its stages. When it is done, the model holds the weights of its best check."""
 
     def __init__(
-        self, model: Model, validation: Holdout, rules: Rules, seed: int, stages: Sequence[Stage] = ()
-    ) -> None:
+        self, model: Model, validation: Holdout, rules: Rules, seed: int, stages: Sequence[Stage] = (),
+        spaced_checks: bool = False,
+    ) -> None:  # fmt: skip
+        """With ``spaced_checks``, the last stage skips some of its turns to validate."""
+        self.spaced_checks = spaced_checks
         self.model = model
         self.validation = validation
         self.rules = rules
@@ -62,10 +65,16 @@ class Training:
 
         stop = progress.stop(stage, self.rules)
         if isinstance(stage.stop, OnValidation):
-            due = stop is not None or progress.epoch % stage.stop.check_every == 0
+            every, turns = stage.stop.check_every, 1
+            last_check = max(
+                (one.number for one in self._stage_curve() if one.validation_seconds is not None), default=0
+            )
+            if self.spaced_checks and final_stage:
+                turns = progress.turns_to_next_check(last_check // every, self.rules)
+            due = stop is not None or progress.epoch >= last_check + turns * every
         else:
-            due = stop is not None and final_stage
-        validation, validation_seconds = self._check() if due else (None, None)
+            due, turns = stop is not None and final_stage, 1
+        validation, validation_seconds = self._check(turns) if due else (None, None)
         if due:  # an epoch without a check must not end the stage, or its work would go unjudged
             stop = progress.stop(stage, self.rules)
         if stop and due and validation is None and not self._best:
@@ -86,7 +95,11 @@ class Training:
         self.curve.append(epoch)
         return epoch
 
-    def _check(self) -> tuple[Metrics | None, float]:
+    def _stage_curve(self) -> list[Epoch]:
+        """The present stage's epochs, before the one that is under way."""
+        return self.curve[len(self.curve) - (self.progress.epoch - 1) :]
+
+    def _check(self, turns: int) -> tuple[Metrics | None, float]:
         """Validate. A check at which the scores have collapsed has no metrics, and counts as no improvement."""
         started = time.perf_counter()
         rule = self._runner.stage.stop
@@ -98,13 +111,13 @@ class Training:
         seconds = time.perf_counter() - started
         self.progress.seconds += seconds
         if metrics is None:
-            self.progress.misses += 1
+            self.progress.misses += turns
         elif isinstance(rule, OnValidation):
-            self._judge(metrics[self.rules.metric])
+            self._judge(metrics[self.rules.metric], turns)
         return metrics, seconds
 
-    def _judge(self, score: float) -> None:
-        if self.progress.record_check(score):
+    def _judge(self, score: float, turns: int = 1) -> None:
+        if self.progress.record_check(score, turns):
             self._best.clear()  # first, so that two copies are never held
             self._best.update((name, value.to("cpu", copy=True)) for name, value in self.model.state_dict().items())
 

@@ -26,7 +26,8 @@ def trained_model(run: Run, config: Settings, weights: Path, data: SearchData, d
 def start_training(run: Run, data: SearchData, device: torch.device) -> Training:
     rules = run.setup.rules
     validation = validation_holdout(data, rules.hide_seen, device)
-    return Training(untrained_model(run, run.config, data, device), validation, rules, run.seed)
+    model = untrained_model(run, run.config, data, device)
+    return Training(model, validation, rules, run.seed, spaced_checks=run.spaced_checks)
 
 
 def failure_cause(error: Exception) -> str:

@@ -15,11 +15,24 @@ class Progress:
     best_score: float | None = None
     misses: int = 0
 
-    def record_check(self, score: float) -> bool:
-        """Count a check, and say whether it is the best so far. Equalling the best is a miss."""
+    def record_check(self, score: float, turns: int = 1) -> bool:
+        """Count a check, and say whether it is the best so far. Equalling the best is a miss.
+
+        A check that stands for several ``turns``, since those before it were skipped, counts as that many misses.
+        """
         improved = self.best_score is None or score > self.best_score
-        self.best_score, self.misses = (score, 0) if improved else (self.best_score, self.misses + 1)
+        self.best_score, self.misses = (score, 0) if improved else (self.best_score, self.misses + turns)
         return improved
+
+    def turns_to_next_check(self, last_turn: int, rules: Rules) -> int:
+        """With spaced checks: how many turns to validate pass between the check at ``last_turn`` and the next.
+
+        A curve that has lately reached a new best is still rising, so its peak lies ahead and most checks would be
+        wasted. With a patience of 20, it is checked at turns 1 to 6, 8, 10, 13, 17, 22, 27, and so on. Once it has
+        stopped rising, the checks are twice as frequent.
+        """
+        rising = self.misses < rules.patience / 2
+        return max(1, min(last_turn // 3, rules.patience // (4 if rising else 8)))
 
     def stop(self, stage: Stage, rules: Rules) -> Stop | None:
         if isinstance(stage.stop, After) and self.epoch >= stage.stop.epochs:

@@ -14,7 +14,7 @@ Protocol = Literal["eval4direc", "standard"]
 Precision = Literal["float32", "tf32", "bf16"]
 Metrics = dict[str, float]
 Settings = dict[str, JsonValue]
-State = Literal["running", "interrupted", "complete", "pruned", "failed"]
+State = Literal["running", "interrupted", "paused", "complete", "pruned", "failed"]
 Leak = Literal["future", "twins"]
 Stop = Literal["patience", "schedule", "max-epochs", "time-limit"]
 
@@ -111,6 +111,7 @@ class Run(Record):
     setup: Setup
     config: Settings  # what trains, and what early stopping validates
     variants: list[Settings] = Field(default_factory=list)  # scoring settings to choose among after training
+    spaced_checks: bool = False  # whether it skips checks, as the trials of a sweep that pauses do
     seed: int
     trial: int | None = None
     state: State = "running"
@@ -121,6 +122,7 @@ class Run(Record):
     test: Metrics | None = None
     evaluation: int = EVALUATION_RULES
     requested: bool = False  # a trial that the user asked for, with --try
+    stands_in: bool = False  # it led when the sweep's time ran out, and so can win without being complete
     inherited_from: str | None = None  # SWEEP:TRIAL, if it is a copy of another sweep's trial
     change: str | None = None  # in a study: how it departs from the tuned run
     peak_bytes: int | None = None  # of its GPU or, on a CPU, of a worker that ran nothing before it
@@ -128,6 +130,11 @@ class Run(Record):
     @property
     def finished(self) -> bool:
         return self.state in ("complete", "pruned", "failed")
+
+    @property
+    def judged(self) -> bool:
+        """Whether the search has had its answer from this trial, at least for now."""
+        return self.finished or self.state == "paused"
 
     @property
     def best(self) -> Epoch | None:
@@ -221,9 +228,10 @@ class SweepSpec(Space):
 class SearchOptions(Part):
     """What a sweep was last asked for, and may change from one command to the next."""
 
-    trials: int
+    trials: int | None  # None leaves it to the compute budget
     sampler: str
     sampler_seed: int
+    compute_budget: str | None = None
 
 
 class Sweep(Record):
@@ -290,8 +298,9 @@ class LedgerEntry(Record):
 
 
 def ranked(trials: Sequence[Run]) -> list[Run]:
-    """The complete trials, best first. Equal scores keep the order of the trials."""
-    return sorted((trial for trial in trials if trial.state == "complete"), key=lambda trial: -(trial.score or 0))
+    """The trials that can win, best first. Equal scores keep the order of the trials."""
+    eligible = (trial for trial in trials if trial.state == "complete" or trial.stands_in)
+    return sorted(eligible, key=lambda trial: -(trial.score or 0))
 
 
 def deciding_metric(setups: Sequence[Setup]) -> str:

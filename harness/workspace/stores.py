@@ -33,6 +33,11 @@ class Store:
         system, base = self._opened
         return bool(system.get_file_info(f"{base}/{name}").is_file)
 
+    def size(self, name: str) -> int:
+        """In bytes. It is 0 for a file that is not there."""
+        system, base = self._opened
+        return int(system.get_file_info(f"{base}/{name}").size or 0)
+
     @contextmanager
     def reading(self, name: str) -> Iterator[Path]:
         system, base = self._opened

@@ -300,3 +300,16 @@ def test_a_setting_without_effect_is_said_to_have_none(job, tmp_path):
 def test_bad_input_is_refused_before_any_run(job, arguments, message):
     assert message in call(*arguments.split(), cwd=job.folder, status=2).stderr
     assert len(Workspace(job.folder).looks()) == job.looks
+
+
+def test_a_suite_can_give_its_models_equal_time(tmp_path, ray_session):
+    models = ["bpr-mf", "multivae"]
+    content = {"datasets": "demo", "scenario": "cf", "trials": 1, "seeds": 2, "max_epochs": 12, "models": models}
+    (tmp_path / "suite.yaml").write_text(json.dumps(content))
+    done = call_json("benchmark", "suite.yaml", "--compute-budget", "2s", cwd=tmp_path)
+    assert [cell["trials"] for cell in done["cells"]] == [None, None]
+    (split,) = done["report"]["splits"]
+    assert [result["model"] for result in split["results"]] == models
+    assert all(result["seconds"] >= 2 for result in split["results"])
+    assert "Best validation score against time" in (tmp_path / "runs/report/report.html").read_text()
+    assert call_json("benchmark", "suite.yaml", "--compute-budget", "2s", cwd=tmp_path) == done

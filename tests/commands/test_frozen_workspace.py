@@ -13,7 +13,10 @@ from harness.workspace.records import EVALUATION_RULES
 from tests.helpers import ROOT, call, call_json, mlflow_runs
 
 ONE_WORKER = ["--threads", 1, "--concurrency", 1]
-DIFFREC = "--model diffrec --dataset demo --space space.yaml --set steps=3 --set batch_size=100 --grace 2 --patience 3"
+DIFFREC = (
+    "--model diffrec --dataset demo --space space.yaml --set steps=3 --set batch_size=100 --pruner asha --grace 2 "
+    "--patience 3"
+)
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ from tests.helpers import (
 )
 
 SMALL = ["--set", "hidden=16", "--set", "steps=3", "--set", "denoiser_width=32"]
-TUNE = ["--model", "dimm", "--dataset", "demo", "--max-epochs", 7, "--grace", 5, *SMALL]
+TUNE = ["--model", "dimm", "--dataset", "demo", "--max-epochs", 7, "--pruner", "asha", "--grace", 5, *SMALL]
 
 
 @pytest.fixture(scope="module")

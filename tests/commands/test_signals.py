@@ -105,3 +105,26 @@ def test_a_killed_worker_s_trial_goes_on_from_its_checkpoint(tmp_path):
     (after,) = runs(tmp_path).values()
     assert (after.state, after.curve[0]) == ("complete", before.curve[0])
     assert numbers(after) == numbers(replay(tmp_path, "diffrec", trial="0"))
+
+
+def test_kill_9_among_paused_trials_loses_nothing(tmp_path):
+    (tmp_path / "space.yaml").write_text("axes: {lr: {low: 1e-3, high: 1e-2}, hidden: 16, steps: 2}")
+    sweep = ["--model", "diffrec", "--dataset", "demo", "--space", "space.yaml", "--max-epochs", EPOCHS, "--trials", 8]
+    sweep += ["--threads", 1, "--concurrency", 1]
+
+    def several_paused():
+        found = runs(tmp_path)
+        return sum(run.state == "paused" for run in found.values()) >= 2 and found
+
+    with in_background("tune", *sweep, cwd=tmp_path) as process, caught(process, several_paused) as before:
+        kill_tree(process)
+    result = run_json("tune", *sweep, cwd=tmp_path)
+    after = runs(tmp_path)
+    assert result["stop_reason"] == "trials"
+    assert {run.state for run in after.values()} <= {"complete", "pruned"}
+    paused = {place: run for place, run in before.items() if run.state == "paused"}
+    for place, run in paused.items():
+        assert after[place].curve[: run.epochs] == run.curve  # with the times at which its epochs ended
+    resumed = next(after[place] for place in paused if after[place].state == "complete")
+    assert numbers(replay(tmp_path, "diffrec", trial=str(resumed.trial))) == numbers(resumed)
+    assert list(tmp_path.rglob("*.pt")) == []

@@ -9,13 +9,15 @@ import pytest
 from harness.requests import SAMPLERS
 from harness.search.decisions import decide
 from harness.search.own_sampler import OwnSamplerProposer
+from harness.search.pausing import Allowance
 from harness.search.proposals import Proposer
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
-from harness.workspace.records import Range, Space
+from harness.workspace.records import Range, Rules, Space
 from recommenders.errors import InputError
 
 EVERY_SAMPLER = pytest.mark.parametrize("sampler", SAMPLERS)
+ANY = Allowance(Rules())
 
 
 def space(axes, reference=None, **more):
@@ -55,7 +57,7 @@ def test_conditions_constraints_and_a_reference_on_the_grid_leave_each_training_
     assert proposer.space.size == 7
 
 
-@pytest.mark.parametrize(("sampler", "trials"), [("tpe", 40), ("gp", 12)])
+@pytest.mark.parametrize(("sampler", "trials"), [("forecast", 40), ("tpe", 40), ("gp", 12)])
 def test_a_model_of_the_scores_closes_in_on_an_ordered_axis_and_a_log_range(sampler, trials):
     def distance(config):
         return abs(math.log10(config["lr"]) + 5) / 6 + abs(math.log2(config["width"]) - 30) / 40
@@ -121,8 +123,31 @@ def test_the_seed_and_the_trials_so_far_decide_the_search():
     unbroken, broken = completed(Proposer(grid, "tpe", 3), lambda config: config["a"], 9), []
     for budget in (3, 6, 9):
         broken = completed(Proposer(grid, "tpe", 3), lambda config: config["a"], budget, broken)
-    assert broken == unbroken
-    assert unbroken != completed(Proposer(grid, "tpe", 4), lambda config: config["a"], 9)
+    assert [trial.config for trial in broken] == [trial.config for trial in unbroken]
+    assert [trial.config for trial in unbroken] != search(Proposer(grid, "tpe", 4), lambda config: config["a"], 9)
+
+
+def proposed_after(trial_at):
+    """The median proposal on a line, after thirty trials along it."""
+    trials = [trial_at(step / 29) for step in range(30)]
+    line = space({"a": Range(low=0, high=1)})
+    return statistics.median(Proposer(line, "forecast", seed).propose(trials)["a"] for seed in range(9))
+
+
+def test_the_forecast_sampler_follows_a_curve_that_is_behind_but_rising():
+    def trial_at(a):
+        checks = [(1, 0.1), (5, 0.5), (10, 0.5)] if a < 0.5 else [(1, 0.1), (5, 0.2), (10, 0.45)]
+        return Trial({"a": a}, "paused", checks, checks[-1][1])
+
+    assert proposed_after(trial_at) > 0.5
+
+
+@pytest.mark.parametrize("quick", [0, 1])
+def test_the_forecast_sampler_prefers_the_quicker_of_equal_configs(quick):
+    def trial_at(a):
+        return Trial({"a": a}, "complete", [(1, 0.5)], 0.5, epoch_seconds=2 ** (8 * abs(a - quick)))
+
+    assert abs(proposed_after(trial_at) - quick) < 0.3
 
 
 @pytest.mark.parametrize(
@@ -136,7 +161,7 @@ def test_pruners_wait_for_the_grace_period(pruner, grace, lengths):
     for curve in curves:
         checks = list(enumerate(curve, 1))
         so_far = (Trial({}, "running", checks[:epoch]) for epoch in range(1, 9))
-        end = next((trial.epoch for trial in so_far if decide(trial, trials, pruner, grace) == "prune"), None)
+        end = next((trial.epoch for trial in so_far if decide(trial, trials, pruner, grace, ANY) == "prune"), None)
         trials.append(Trial({}, "pruned" if end else "complete", checks[:end]))
     assert [trial.epoch for trial in trials] == lengths
 

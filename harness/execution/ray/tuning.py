@@ -135,7 +135,10 @@ class QueueSearcher(Searcher):
 
 
 class QueueScheduler(FIFOScheduler):
-    """Stops a job when its run has ended. After a check, a sweep's queue asks search.decisions.decide."""
+    """Stops a job when its run has ended. After a check, a sweep's queue asks search.decisions.decide.
+
+    A paused run's job ends too, and a new one takes it up. Tune's own PAUSE would not outlast this process.
+    """
 
     def __init__(self, loop: TuneLoop) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -164,6 +167,8 @@ class QueueScheduler(FIFOScheduler):
                 queue.receive(entry, event)
                 if entry.run.state == "running" and event.ends_with_check:
                     queue.decide(entry)
+                    if entry.pausing:  # an actor takes its calls in order, so this arrives before Tune's next step
+                        trial.temporary_state.ray_actor.request_pause.remote()  # type: ignore[union-attr]
                 return self.CONTINUE if entry.run.state == "running" else self.STOP
         return self.CONTINUE  # the Recorder ends the worker of a job that is no longer wanted
 

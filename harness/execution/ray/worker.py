@@ -28,11 +28,16 @@ class Worker(tune.Trainable):
         self.jobs_taken += 1
         self.job, self.inputs = Job.model_validate_json(new_config["job"]), new_config["inputs"]
         self.runner: JobRunner | None = None
+        self.pausing = False
         if self.device.type == "cuda" and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             torch.cuda.synchronize()  # raises if the last job broke CUDA for this process, which Tune then replaces
             torch.cuda.empty_cache()  # for the trials that share this GPU
             torch.cuda.reset_peak_memory_stats()
         return True
+
+    def request_pause(self) -> None:
+        """Have the next step write a checkpoint instead of training."""
+        self.pausing = True
 
     def step(self) -> dict[str, Any]:
         try:
@@ -48,7 +53,7 @@ class Worker(tune.Trainable):
             data, own_code = ray.get(self.inputs)
             plugins.adopt(own_code)
             self.runner = JobRunner(self.job, data, self.device)
-        event = self.runner.step()
+        event = self.runner.pause() if self.pausing else self.runner.step()
         if event.environment:
             context = ray.get_runtime_context()
             event.environment |= {"host": socket.gethostname(), "node": context.get_node_id()[:8]}
