@@ -1,97 +1,81 @@
-"""Replays recorded curves through the real sampler and pruner: python benchmarks/search.py FILE [GRACE ...]
+"""Compares the default search with stock Optuna on the recorded tables: python benchmarks/search.py [TABLE ...]
 
-FILE comes from curves.py. With grace periods, it compares those under TPE and ASHA; without, the ways to search.
-No search gets the authors' settings as its first trial. Trials run one at a time.
+The unit of time is what 30 unpruned TPE trials take on a table, and quality is a share of the table's best score. Both
+are means over 20 seeds. No search gets the authors' settings as its first trial.
 """
 
-import json
 import math
-import statistics
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+from statistics import fmean, stdev
 
-from curves import GRIDS, read_curves
+import optuna
+from optuna.pruners import HyperbandPruner, MedianPruner, NopPruner
+from optuna.samplers import RandomSampler, TPESampler
+from replays import History, harness_search, optuna_search
+from tables import TABLES, Table
 
-from harness.requests import SEARCH_DEFAULTS
-from harness.search.decisions import decide
-from harness.search.proposals import Proposer
-from harness.search.search_space import SearchSpace
-from harness.search.trials import Trial
-from harness.workspace.records import Space
+from harness.requests import Search
 
-SEEDS = 20
-TRIALS = SEARCH_DEFAULTS["trials"]
-ALLOWED = 0.1  # of the exhaustive search's epochs; a search is followed no further than this, or its trials
-NEAR = 0.99  # of the grid's best score
-SEARCHES = {
-    "default (TPE, ASHA)": {},
-    "TPE, unpruned": {"pruner": "none"},
-    "random, unpruned": {"sampler": "random", "pruner": "none"},
-    "random, ASHA": {"sampler": "random"},
+SEEDS, TRIALS = range(20), 30
+MOMENTS = {"1/6": 1 / 6, "1/3": 1 / 3, "2/3": 2 / 3, "1": 1}
+RIVALS = {
+    "Random": (RandomSampler, lambda table: NopPruner()),
+    "TPE": (TPESampler, lambda table: NopPruner()),
+    "TPE, median": (TPESampler, lambda table: MedianPruner()),
+    "TPE, Hyperband": (TPESampler, lambda table: HyperbandPruner(max_resource=table.max_epochs)),
 }
 
 
-def key(point: dict) -> str:
-    return json.dumps(point, sort_keys=True)
-
-
-def replay(space: Space, curves: dict[str, list[float]], options: dict) -> Iterator[tuple[int, float]]:
-    """After each trial: the epochs spent, and the best score of a trial that was not pruned."""
-    proposer = Proposer(SearchSpace(space), options["sampler"], options["sampler_seed"])
-    trials: list[Trial] = []
-    spent, best = 0, 0.0
-    while (config := proposer.propose(trials)) is not None:
-        curve = curves[key(config)]
-        checks = list(enumerate(curve, 1))
-        for epoch in range(1, len(curve)):
-            if decide(Trial(config, "running", checks[:epoch]), trials, options["pruner"], options["grace"]) == "prune":
-                trials.append(Trial(config, "pruned", checks[:epoch], max(curve[:epoch])))
-                break
-        else:
-            trials.append(Trial(config, "complete", checks, max(curve)))
-            best = max(best, max(curve))
-        spent += trials[-1].epoch
-        yield spent, best
-
-
-def summarise(space: Space, curves: dict[str, list[float]], options: dict) -> str:
-    total, top = sum(map(len, curves.values())), max(map(max, curves.values()))
-    costs, reached, ends = [], [], []
-    for seed in range(SEEDS):
-        steps = []
-        for spent, best in replay(space, curves, SEARCH_DEFAULTS | options | {"sampler_seed": seed}):
-            steps.append((spent / total, best / top))
-            if len(steps) >= TRIALS and spent > ALLOWED * total:
-                break
-        in_time = [(share, quality) for share, quality in steps if share <= ALLOWED]
-        costs.append(next((share for share, quality in in_time if quality >= NEAR), math.inf))
-        reached.append(in_time[-1][1])
-        ends.append(steps[TRIALS - 1])
-    shares, qualities = zip(*ends, strict=True)
-    cells = [
-        f"{median:.1%}" if math.isfinite(median := statistics.median(costs)) else f"over {ALLOWED:.0%}",
-        f"{sum(map(math.isfinite, costs))} of {SEEDS}",
-        f"{statistics.fmean(reached):.2%} (worst {min(reached):.2%})",
-        f"{statistics.fmean(shares):.1%}",
-        f"{statistics.fmean(qualities):.2%}",
-        f"{sum(quality >= NEAR for quality in qualities)} of {SEEDS}",
-    ]
-    return " | ".join(cells)
-
-
-def main(path: Path, graces: list[int]) -> None:
-    records = read_curves(path)
-    grid, curves = GRIDS[records[0]["model"]], {key(record["point"]): record["curve"] for record in records}
-    space, tops = Space(axes=grid, reference={}, reference_trial=False), [max(curve) for curve in curves.values()]
-    near, epochs = sum(score >= NEAR * max(tops) for score in tops), sum(map(len, curves.values()))
-    print(f"{len(curves)} configs, {epochs:,} epochs, best {max(tops):.2%}, {near} within 1% of it")
-    print(
-        f"search | median epochs to 1% | a tenth: seeds there | score | {TRIALS} trials: epochs | score | seeds there"
+def rival(name: str, table: Table, **limit: float) -> list[History]:
+    (sampler, pruner), curves = RIVALS[name], table.curves()
+    studies = (
+        # Hyperband draws its brackets from the study's name.
+        optuna.create_study(
+            direction="maximize", sampler=sampler(seed=seed), pruner=pruner(table), study_name=str(seed)
+        )
+        for seed in SEEDS
     )
-    for name, options in ({f"grace {grace}": {"grace": grace} for grace in graces} or SEARCHES).items():
-        print(f"{name} | {summarise(space, curves, options)}", flush=True)
+    return [optuna_search(table, curves, study, seed, **limit) for seed, study in zip(SEEDS, studies, strict=True)]
+
+
+def time_to_reach(histories: list[History], quality: float) -> float:
+    """The first moment at which the mean over the seeds is this good."""
+    moments = sorted(at for history in histories for at, _ in history.leaders)
+    return next((at for at in moments if fmean(one.quality(at) for one in histories) >= quality - 1e-9), math.inf)
+
+
+def compare(table: Table) -> None:
+    curves = table.curves()
+    if len(curves) != len(table.points):
+        raise SystemExit(f"{table.name} is not whole. Run benchmarks/curves.py first.")
+    best, yardstick = max(max(curve.scores) for curve in curves), rival("TPE", table, trials=TRIALS)
+    unit, target = fmean(one.seconds for one in yardstick), fmean(one.quality(math.inf) for one in yardstick)
+    print(
+        f"\n{table.name}: {len(curves)} configs. {TRIALS} TPE trials take {unit:.0f} s and reach {target / best:.2%}."
+    )
+
+    default = [harness_search(table, curves, Search(sampler_seed=seed)) for seed in SEEDS]
+    seconds, quality = fmean(one.seconds for one in default), fmean(one.quality(math.inf) for one in default)
+    checking = fmean(one.check_seconds / one.seconds for one in default)
+    print(f"The default sweep takes {seconds / unit:.2f} of that and reaches {quality / best:.2%}.", end=" ")
+    print(f"Checks are {checking:.0%} of its time.")
+
+    searches = {name: rival(name, table, seconds=unit) for name in RIVALS}
+    earlier = (Search(trials=len(curves), sampler="tpe", sampler_seed=seed, pruner="asha") for seed in SEEDS)
+    searches["`--sampler tpe --pruner asha`"] = [harness_search(table, curves, search, unit) for search in earlier]
+    searches["Default"] = [
+        harness_search(table, curves, Search(trials=len(curves), sampler_seed=seed), unit) for seed in SEEDS
+    ]
+    print(
+        "search", *(f"quality at {moment} (standard error)" for moment in MOMENTS), "time to TPE's quality", sep=" | "
+    )
+    for name, histories in searches.items():
+        qualities = ([100 * one.quality(share * unit) / best for one in histories] for share in MOMENTS.values())
+        cells = [f"{fmean(values):.2f} ({stdev(values) / math.sqrt(len(values)):.2f})" for values in qualities]
+        needed = time_to_reach(histories, target) / unit
+        print(name, *cells, f"{needed:.2f}" if needed <= 1 else "over 1", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), list(map(int, sys.argv[2:])))
+    for name in sys.argv[1:] or TABLES:
+        compare(TABLES[name])
