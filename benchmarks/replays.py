@@ -15,7 +15,7 @@ from harness.search.pausing import Allowance, next_to_resume
 from harness.search.proposals import Proposer
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
-from harness.training.stopping import Progress
+from harness.training.stopping import Progress, turns_to_next_check
 from harness.workspace.records import Space
 
 START_SECONDS = 0.25  # what the harness takes to start a trial, and again to take up a paused one
@@ -71,7 +71,7 @@ def harness_search(table: Table, curves: list[Curve], search: Search, seconds: f
         allowance = Allowance(rules, len(trials) < min(options["trials"], len(curves)))
         history.seconds += START_SECONDS
         while trial.state == "running":
-            turns = progress.turns_to_next_check(trial.epoch, rules) if options["pruner"] == "pause" else 1
+            turns = turns_to_next_check(trial.epoch, rules) if options["pruner"] == "pause" else 1
             epoch = min(trial.epoch + turns, rules.max_epochs)
             history.seconds += (epoch - trial.epoch) * curve.epoch_seconds
             score = history.check(curve, epoch)

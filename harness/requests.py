@@ -138,7 +138,7 @@ class Machine:
 SEARCH_DEFAULTS: dict[str, Any] = {
     "trials": 30, "sampler": "forecast", "sampler_seed": 0, "pruner": "pause", "paused_gb": 10,
 }  # fmt: skip
-GRACE = {"pause": 10, "asha": 20, "median": 20, "none": 0}  # a trial that is only paused can be judged sooner
+GRACE = 20  # epochs; BM3's best configs score at chance for a dozen, and nothing in such a curve foretells its rise
 
 
 def _search_flag(name: str, text: str, **options: Any) -> Any:
@@ -161,9 +161,7 @@ class Search:
     sampler: Annotated[str | None, _search_flag("sampler", ", ".join(SAMPLERS))] = None
     sampler_seed: Annotated[int | None, _search_flag("sampler_seed", "Another seed, another search.", min=0)] = None
     pruner: Annotated[str | None, _search_flag("pruner", ", ".join(PRUNERS))] = None
-    grace: Annotated[
-        int | None, _search(min=1, help="Epochs before any pruning.", show_default="10 for pause, else 20")
-    ] = None
+    grace: Annotated[int | None, _search(min=1, help="Epochs before any pruning.", show_default=str(GRACE))] = None
     paused_gb: Annotated[float | None, _search_flag("paused_gb", "Disk for paused trials' checkpoints.", min=0)] = None
 
     def completed(self, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -174,7 +172,7 @@ class Search:
             options["trials"] = None
         options["sampler"] = match_name(options["sampler"], SAMPLERS, "sampler")
         options["pruner"] = match_name(options["pruner"], PRUNERS, "pruner")
-        options["grace"] = GRACE[options["pruner"]] and (self.grace or GRACE[options["pruner"]])
+        options["grace"] = 0 if options["pruner"] == "none" else self.grace or GRACE
         return options
 
 

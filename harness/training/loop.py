@@ -15,7 +15,7 @@ from harness.evaluation.ranking import CollapsedError
 from harness.training.epochs import StageRunner
 from harness.training.models import Model, evaluate_model
 from harness.training.seeds import stream
-from harness.training.stopping import Progress
+from harness.training.stopping import Progress, turns_to_next_check
 from harness.workspace.files import replacing
 from harness.workspace.migrations import CHECKPOINTS, SHARED_STAGES, Format
 from harness.workspace.records import Epoch, Metrics, Rules
@@ -70,7 +70,7 @@ class Training:
                 (one.number for one in self._stage_curve() if one.validation_seconds is not None), default=0
             )
             if self.spaced_checks and final_stage:
-                turns = progress.turns_to_next_check(last_check // every, self.rules)
+                turns = turns_to_next_check(last_check // every, self.rules)
             due = stop is not None or progress.epoch >= last_check + turns * every
         else:
             due, turns = stop is not None and final_stage, 1

@@ -24,16 +24,6 @@ class Progress:
         self.best_score, self.misses = (score, 0) if improved else (self.best_score, self.misses + turns)
         return improved
 
-    def turns_to_next_check(self, last_turn: int, rules: Rules) -> int:
-        """With spaced checks: how many turns to validate pass between the check at ``last_turn`` and the next.
-
-        A curve that has lately reached a new best is still rising, so its peak lies ahead and most checks would be
-        wasted. With a patience of 20, it is checked at turns 1 to 6, 8, 10, 13, 17, 22, 27, and so on. Once it has
-        stopped rising, the checks are twice as frequent.
-        """
-        rising = self.misses < rules.patience / 2
-        return max(1, min(last_turn // 3, rules.patience // (4 if rising else 8)))
-
     def stop(self, stage: Stage, rules: Rules) -> Stop | None:
         if isinstance(stage.stop, After) and self.epoch >= stage.stop.epochs:
             return "schedule"
@@ -47,3 +37,12 @@ class Progress:
 
     def next_stage(self) -> "Progress":
         return Progress(self.total_epochs, self.seconds, self.stage + 1)
+
+
+def turns_to_next_check(last_turn: int, rules: Rules) -> int:
+    """With spaced checks: how many turns to validate pass between the check at ``last_turn`` and the next.
+
+    An older curve changes less from one turn to the next, so most checks of it would be wasted. With a patience of 20,
+    it is checked at turns 1 to 6, 8, 10, 13, 16, 19, and so on. Wider gaps miss the peaks of some models.
+    """
+    return max(1, min(last_turn // 3, rules.patience // 6))

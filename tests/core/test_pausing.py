@@ -106,6 +106,18 @@ def test_a_slow_starter_wins(workspace, pruner, winner):
     assert ranked(queue.runs)[0].config["hidden"] == winner
 
 
+@pytest.mark.parametrize(("grace", "winner"), [(None, 8), (10, 2)])
+def test_the_default_grace_outlasts_a_dozen_epochs_at_chance(workspace, grace, winner):
+    def curve(width, number):
+        if width == 8:
+            return 0.03 if number <= 12 else min(0.6, 0.1 * (number - 12))
+        return 0.5 - width / 1000 - 0.5**number
+
+    queue = pausing(workspace, range(2, 9), grace=grace)
+    work(queue, curve)
+    assert ranked(queue.runs)[0].config["hidden"] == winner
+
+
 def test_no_trial_eats_the_budget_and_the_reference_is_still_finished(workspace):
     queue = pausing(workspace, range(2, 10), reference=True)
     reference = queue.spec.reference["hidden"]
@@ -196,10 +208,10 @@ def checked_epochs(curve, every=1, **rules):
     return [one.number for one in training.curve if one.validation], int(model.epoch)
 
 
-def test_checks_are_sparse_while_a_curve_rises_and_patience_still_counts_epochs():
+def test_checks_are_sparse_once_a_curve_is_older_and_patience_still_counts_epochs():
     checked, kept = checked_epochs([min(0.1 * (number // 3), 0.9) for number in range(1, 99)])
-    assert checked == [1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 27, 32, 37, 39, 41, 43, 45, 47]
-    assert kept == 27
+    assert checked == [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 19, 22, 25, 28, 31, 34, 37, 40, 43, 46, 49]
+    assert kept == 28
 
 
 def test_spaced_checks_keep_to_a_model_s_own_interval_and_end_with_a_check():
