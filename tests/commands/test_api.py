@@ -1,5 +1,6 @@
 """harness.api, from a process that has a Ray session of its own."""
 
+import importlib
 import os
 import runpy
 import signal
@@ -24,11 +25,16 @@ def project(tmp_path, monkeypatch):
 
 
 def test_the_example_script_runs_and_leaves_the_caller_s_ray_alone(ray_session, project, monkeypatch, capsys):
-    kept, before = ray.put("mine"), (dict(os.environ), signal.getsignal(signal.SIGINT))
+    # The API imports these on first use, and each sets variables of its own when it is first imported.
+    for module in ("harness.tracking", "sklearn"):
+        importlib.import_module(module)
+    kept, variables, on_interrupt = ray.put("mine"), dict(os.environ), signal.getsignal(signal.SIGINT)
     monkeypatch.setattr(sys, "argv", ["own_csv.py", "ratings.csv", "2", "3"])
     runpy.run_path("own_csv.py", run_name="__main__")
     printed = capsys.readouterr().out
-    assert (ray.get(kept), (dict(os.environ), signal.getsignal(signal.SIGINT))) == ("mine", before)
+    assert ray.get(kept) == "mine"
+    assert dict(os.environ) == variables
+    assert signal.getsignal(signal.SIGINT) == on_interrupt
 
     for result in api.final():
         assert f"{result.model}: test NDCG@20 {result.test['ndcg@20'].mean():.2%}" in printed

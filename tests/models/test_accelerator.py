@@ -10,6 +10,7 @@ from harness.contract.trainings import start
 from harness.training.epochs import Updater
 from harness.training.precision import forward_in
 from harness.workspace.records import Rules
+from recommenders.base import Recommender
 from recommenders.layers import hardware
 from recommenders.registry import MODELS, model_class
 from recommenders.stages import Step
@@ -67,7 +68,7 @@ def passes(name, settings):
 def test_no_step_waits_for_the_device(name, settings, monkeypatch):
     monkeypatch.setattr(hardware, "HOSTS", ())
     for part, data in passes(name, settings):
-        updater = Updater(part.objectives[0], Rules())
+        updater = Updater(part.objectives[0], Recommender.optimiser, Rules())
         with Waits() as planning:
             batches = part.batches(data, 16)
             updater.loss(next(batches))

@@ -211,7 +211,7 @@ def test_diffcdrs_denoiser_sees_paired_steps_and_a_tenth_of_rows_without_their_c
 
 def test_each_of_diffcdrs_updates_changes_its_own_part_alone():
     model = build("diffcdr")
-    updaters = [Updater(objective, Rules()) for objective in objectives(model)]
+    updaters = [Updater(objective, type(model).optimiser, Rules()) for objective in objectives(model)]
     for updater, part in 2 * list(zip(updaters, ["denoiser", "alignment"], strict=True)):
         before = {key: value.clone() for key, value in model.state_dict().items()}
         updater.update(whole_batch(model))
