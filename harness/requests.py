@@ -138,7 +138,7 @@ class Machine:
 SEARCH_DEFAULTS: dict[str, Any] = {
     "trials": 30, "sampler": "forecast", "sampler_seed": 0, "pruner": "pause", "paused_gb": 10,
 }  # fmt: skip
-GRACE = 20  # epochs; BM3's best configs score at chance for a dozen, and nothing in such a curve foretells its rise
+GRACE = 20  # epochs; a good config can score at chance for a dozen, and nothing in such a curve foretells its rise
 
 
 def _search_flag(name: str, text: str, **options: Any) -> Any:

@@ -8,6 +8,7 @@ import pytest
 from harness.contract import Contract
 from harness.contract.trainings import followed_by, leaves_alone
 from harness.evaluation.holdouts import training_data, validation_holdout
+from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, space_file
 from recommenders.registry import MODELS, model_class
 from recommenders.stages import SCORING
@@ -22,12 +23,15 @@ class TestBuiltIn(Contract):
         data = training_data(demo(kind.scenarios[0]).visible, CPU)
         for dataset in ["unknown", *space_file(name).presets]:
             space = built_in_space(name, dataset, {})
+            points = SearchSpace(space)
             for values in itertools.product(*space.axes.values()):
                 point = dict(zip(space.axes, values, strict=True))
-                config = kind.config_class.model_validate(space.reference | point)
-                kind.check(config, data)
-                assert config.model_dump(include=set(point)) == point
-            assert space.reference == configure(name, dataset).model_dump()
+                if points.contains(space.reference | point):
+                    config = kind.config_class.model_validate(space.reference | point)
+                    kind.check(config, data)
+                    assert config.model_dump(include=set(point)) == point
+            assert points.grid
+            assert space.reference == configure(name, dataset, space_file(name).watch).model_dump()
 
     def test_the_harness_does_not_know_the_model(self, name):
         mention = re.compile(rf"""["']{name}["']|\b{model_class(name).__name__}\b""")
