@@ -64,7 +64,7 @@ class Cluster(ExitStack):
             started = False
             while (workflow := next(upcoming, None) if len(waiting) < self.resources.slots else None) or waiting:
                 if workflow is None:
-                    if isinstance(ended := loop.ended.get(), BaseException):
+                    if isinstance(ended := loop.next_ended(), BaseException):
                         raise ended
                     workflow = waiting.pop(ended)
                 try:

@@ -7,8 +7,8 @@ Tune's own snapshots are never read: they lag behind the records.
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from queue import SimpleQueue
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import ray
@@ -56,6 +56,16 @@ class TuneLoop:
             except Exception as error:
                 self.closing = True
                 self.ended.put(error)
+
+    def next_ended(self) -> RunQueue | BaseException:
+        """Wait for a queue to be handed back, or for an error.
+
+        The system may give a signal to any thread, and Python then acts on it only when the main thread wakes. So a
+        single long wait could miss Ctrl-C.
+        """
+        while True:
+            with suppress(Empty):
+                return self.ended.get(timeout=0.2)
 
     def job(self, trial: Trial) -> tuple[RunQueue, Entry] | None:
         return None if self.closing else self.jobs.get(trial.trial_id)
