@@ -92,11 +92,12 @@ class TunedModel:
         typed = {name: config[name] for name in settings}
         if all(kind.affects.get(name) == SCORING for name in settings):
             return Change(before, typed)
-        kind.config_class.from_stored(self.trial.config, before, typed)  # what early stopping will watch
+        watched = seed_run(self.sweep, self.trial, 1).config
+        kind.config_class.from_stored(watched, before, typed)  # refuses a config that early stopping could not validate
         return Change({} if config == self.config else before | typed)
 
     def new_run(self, change: Change, seed: int) -> Run:
-        run = seed_run(self.trial, seed)
+        run = seed_run(self.sweep, self.trial, seed)
         run.change, run.config = change.name or None, run.config | change.training
         chosen = {
             name: value for variant in run.variants for name, value in variant.items() if name not in change.training

@@ -40,12 +40,16 @@ def seeds_of(model: str, count: int) -> list[int]:
     return [1] if model_class(model).deterministic else list(range(1, count + 1))
 
 
-def seed_run(trial: Run, seed: int, unlimited: bool = False) -> Run:
-    """``trial`` again under another seed. It keeps the scoring settings that the sweep chose."""
-    setup, variants = trial.setup.model_copy(), [trial.chosen.settings] if trial.chosen else []
+def seed_run(sweep: SweepFolder, trial: Run, seed: int, unlimited: bool = False) -> Run:
+    """``trial`` again under another seed. Early stopping watches the scoring settings that the sweep chose.
+
+    If the trial has stored seeds that watched other settings, the new one does too, since their results are averaged.
+    """
+    setup, first = trial.setup.model_copy(), sweep.seed(trial.trial or 0, 1).load()
+    config, variants = (first.config, first.variants) if first else (trial.scored_config, [])
     if unlimited:
         setup.rules = setup.rules.model_copy(update={"max_epochs": UNLIMITED_EPOCHS, "time_limit": None})
-    return Run(setup=setup, config=trial.config, variants=variants, seed=seed, trial=trial.trial)
+    return Run(setup=setup, config=config, variants=variants, seed=seed, trial=trial.trial)
 
 
 class FinalQueue(RunQueue):
@@ -62,7 +66,8 @@ class FinalQueue(RunQueue):
                 wanted = request.until_converged and not (limited and limited.converged)
                 unlimited = wanted or bool(freed and freed.state == "complete")
                 folder = self.sweep.seed(number, seed, unlimited)
-                self.want(folder, seed_run(trial, seed, unlimited), lambda: data, not folder.per_query.exists())
+                fresh = seed_run(self.sweep, trial, seed, unlimited)
+                self.want(folder, fresh, lambda: data, not folder.per_query.exists())
 
     def complete(self, trial: int) -> list[Entry]:
         return [one for one in self.entries.values() if one.run.trial == trial and one.run.state == "complete"]

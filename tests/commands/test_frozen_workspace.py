@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from harness import api
+from harness.experiments.finals import seed_run
 from harness.workspace.layout import Workspace
 from harness.workspace.records import EVALUATION_RULES
 from tests.helpers import ROOT, call, call_json, mlflow_runs
@@ -88,6 +89,17 @@ def test_a_final_scores_it_again_from_its_weights_and_no_report_mixes_the_rules(
     for model, result in results(report).items():  # these two models have next to no ties
         assert result["test"]["ndcg@20"]["values"] == pytest.approx(old[model]["test"]["ndcg@20"]["values"], abs=1e-3)
         assert result["looks"] == old[model]["looks"] + len(result["seeds"])
+
+
+def test_a_further_seed_of_its_final_watches_what_the_stored_seeds_watched(folder):
+    sweep = sweep_of(folder, "diffrec")
+    trial, stored = sweep.trial(5).load(), sweep.seed(5, 1).load()
+    stored.config["inference_steps"] = 3  # as if this seed had watched another choice than the trial's best
+    sweep.seed(5, 1).save(stored)
+    added = seed_run(sweep, trial, 3)
+    assert trial.scored_config["inference_steps"] == 1
+    assert added.config["inference_steps"] == 3
+    assert added.variants == [{"inference_steps": 1}]
 
 
 def test_an_old_winner_whose_scores_had_collapsed_gives_way(folder, ray_session):

@@ -49,12 +49,18 @@ def test_a_trial_s_score_is_the_best_of_its_allowed_variants(job):
         assert trial.scored[0].validation == trial.best.validation
 
 
+def test_a_final_stops_early_on_the_settings_that_it_is_tested_with(job):
+    best = job.tuned["best"]
+    assert best["watched"]["inference_steps"] == 5
+    assert job.final["config"] == best["config"]
+    assert job.final["watched"] == {}
+    assert [run.config for run in runs(job.folder, "finals").values()] == 2 * [best["config"]]
+
+
 def test_every_trial_and_the_final_replay_exactly(job):
-    assert job.final["watched"]["inference_steps"] == 5
     for trial in job.trials:
         alone = replay(job.folder, "ddrm", trial=str(trial.trial))
         assert (numbers(alone), alone.scored_config) == (numbers(trial), trial.scored_config)
-    assert (job.final["config"], job.final["watched"]) == (job.tuned["best"]["config"], job.tuned["best"]["watched"])
     alone = replay(job.folder, "ddrm", 2, config_file=Workspace(job.folder).sweeps()[0].final_config, test=True)
     for part, figures in {"validation": alone.validation, "test": alone.test}.items():
         assert figures == {name: spread["values"][1] for name, spread in job.final[part].items()}
