@@ -13,7 +13,9 @@ from harness.requests import SEEDS, DataDir, Machine
 from recommenders.errors import InputError
 from recommenders.names import match_name
 
-STUDY_HELP = "efficiency, schedule, steps, noise, missing, noisy, long-tail, beyond-accuracy, or all."
+STUDY_HELP = (
+    "setting, history-length, efficiency, schedule, steps, noise, missing, noisy, long-tail, beyond-accuracy, or all."
+)
 
 
 def analyze(
@@ -21,8 +23,10 @@ def analyze(
     only: opt.SweepFlags,
     machine: Machine,
     seeds: Annotated[int, Option(min=1, help="Seeds for each point.")] = SEEDS,
-    metric: Annotated[str, Option(help="The test metric to show.")] = "recall@20",
-    values: Annotated[list[str] | None, Option(help="Schedules, steps, noises or percentages, with commas.")] = None,
+    metric: Annotated[str, Option(help="The metric to show.")] = "recall@20",
+    values: Annotated[list[str] | None, Option(help="The values to try, or the bounds of groups, with commas.")] = None,
+    setting: Annotated[str | None, Option(help="The setting that the study `setting` varies.")] = None,
+    on_test: Annotated[bool, Option("--on-test", help="Read that study on test, and not on validation.")] = False,
     data_dir: DataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
@@ -38,6 +42,8 @@ def analyze(
     from harness.workspace.layout import Workspace
 
     names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in opt.listed(studies)))
+    if "all" in names:
+        names = [name for name in STUDIES if name != "setting" or setting]
     home, found, failures = Workspace(workspace, data_dir), [], []
     models = tuned_models(home, usable_sweeps(home, only.sweeps(home)), seeds)
     chosen = [tuned.trial.setup.model for tuned in models]
@@ -45,10 +51,10 @@ def analyze(
         raise InputError(f"{absent[0]} has not been tuned on {models[0].trial.setup.label}. Run harness.tune first.")
     try:
         with Cluster(machine) as cluster:
-            request = StudyRequest(models, metric_name(metric), cluster.resources.hardware, opt.listed(values))
-            for outcome in run_studies(
-                home, list(STUDIES) if "all" in names else names, request, cluster, announcing(cluster.resources.slots)
-            ):
+            request = StudyRequest(
+                models, metric_name(metric), cluster.resources.hardware, opt.listed(values), setting, on_test
+            )
+            for outcome in run_studies(home, names, request, cluster, announcing(cluster.resources.slots)):
                 print_tables(study_tables(outcome.analysis), stderr=as_json)
                 say(
                     f"The figure is {outcome.files[f'{outcome.analysis.study}.png']}, beside its PDF and tables.\n",

@@ -23,7 +23,6 @@ import pandas as pd
 import pyarrow as pa
 
 from harness.console.progress import announcing
-from harness.datasets.dataset import Rows
 from harness.datasets.loading import open_dataset
 from harness.experiments import lookup, recommend
 from harness.experiments.resolving import resolve_sweep
@@ -41,8 +40,10 @@ from harness.requests import (
 )
 from harness.requests import DataRequest as Data
 from harness.training.devices import choose_device, using_threads
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records import Run
+from harness.workspace.rows import rows_of
 from recommenders import plugins
 from recommenders.errors import InputError
 
@@ -88,6 +89,7 @@ class Swept:
 @dataclass(frozen=True, eq=False)
 class FinalResult:
     model: str
+    name: str  # of its row
     dataset: str
     sweep: str
     config: dict[str, Any]
@@ -107,13 +109,22 @@ class Winner:
         self.seed: int = opened.run.seed
 
     def recommend(
-        self, users: Iterable[str | int] | str | int | None = None, k: int = 20, *, as_tested: bool = False
+        self,
+        users: Iterable[str | int] | str | int | None = None,
+        k: int = 20,
+        *,
+        as_tested: bool = False,
+        history: Iterable[str | int] | None = None,
     ) -> pd.DataFrame:
         """The ``k`` best items of each of ``users`` (by default all), as the columns user, rank, item and score.
 
-        ``as_tested`` forgets the test rows, and so gives the lists that the final scored.
+        ``as_tested`` forgets the test rows, and so gives the lists that the final scored. ``history`` stands for a
+        new user, and has the ids of their items, oldest first.
         """
-        frame: pd.DataFrame = pa.Table.from_batches(self._lists(users, k, as_tested), recommend.SCHEMA).to_pandas()
+        if history is not None and (users is not None or as_tested or isinstance(history, str)):
+            raise InputError("history is a list of a new user's items, and goes with neither users nor as_tested.")
+        lists = self._lists(users, k, as_tested) if history is None else [self._opened.list_after(history, k)]
+        frame: pd.DataFrame = pa.Table.from_batches(lists, self._opened.schema(as_tested)).to_pandas()
         return frame
 
     def batches(
@@ -132,13 +143,9 @@ def prepare(data: Data | Place, *, workspace: Place = ".") -> Prepared:
     """Read, filter and split ``data``."""
     dataset = open_dataset(_data_request(data), _open(workspace).prepared).dataset
 
-    def frame(rows: Rows) -> pd.DataFrame:
-        ids = {"user": dataset.ids.users.take(rows.users), "item": dataset.ids.items.take(rows.items)}
-        found: pd.DataFrame = pa.table(ids | ({} if rows.times is None else {"time": rows.times})).to_pandas()
-        return found
-
-    info, parts = dataset.info, (dataset.visible.train, dataset.visible.validation, dataset.test)
-    return Prepared(info.name, info.scenario, info.protocol, info.fingerprint, *map(frame, parts))
+    info, tables = dataset.info, dataset.tables()
+    frames = (tables[part].to_pandas() for part in ("train", "validation", "test"))
+    return Prepared(info.name, info.scenario, info.protocol, info.fingerprint, *frames)
 
 
 def train(
@@ -186,6 +193,8 @@ def tune(
     data: Data | Place = "",
     *,
     sweep: str | None = None,
+    name: str | None = None,
+    parent: str | None = None,
     trials: int | None = None,
     settings: Mapping[str, object] | None = None,
     preset: str | None = None,
@@ -207,6 +216,7 @@ def tune(
     """Search the model's settings on validation. Calling it again continues the sweep, after an interruption too.
 
     - ``sweep``: instead of a model and data, the name of a stored sweep, which goes on under its stored settings.
+    - ``name``: its row's in a report. ``parent`` names a row whose winning config it takes over, in place of a search.
     - ``trials``: the sweep's total, counting those that it has. ``time_budget``, such as "2h", pauses it sooner.
     - ``compute_budget``: the trials' total time. Without ``trials``, it alone ends the sweep.
     - ``space``: "paper", "wide" or a YAML file of your own. Whatever ``settings`` fixes is not searched.
@@ -224,7 +234,7 @@ def tune(
         pruner=pruner, grace=grace, compute_budget=compute_budget, paused_gb=paused_gb,
     )  # fmt: skip
     request = SweepRequest(model and _name(model), _data_request(data), rules, settings or {}, preset, search, sweep)
-    request = replace(request, tries=tuple(tries), own_sampler=own_sampler)
+    request = replace(request, tries=tuple(tries), own_sampler=own_sampler, name=name, parent=parent)
     with Cluster(machine or Machine()) as cluster:
         resolved = resolve_sweep(home, request, trains_here=not cluster.shared)
         (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])
@@ -240,6 +250,7 @@ def final(
     scenario: str | None = None,
     protocol: str | None = None,
     sweep: str | None = None,
+    name: str | None = None,
     seeds: int = SEEDS,
     top: int = FINALISTS,
     until_converged: bool = False,
@@ -247,7 +258,7 @@ def final(
     machine: Machine | None = None,
     workspace: Place = ".",
 ) -> list[FinalResult]:
-    """Train each sweep's ``top`` configs on ``seeds`` fresh seeds, and test the best. The first five arguments select.
+    """Train each sweep's ``top`` configs on ``seeds`` fresh seeds, and test the best. The first six arguments select.
 
     ``until_converged`` trains the seeds that a limit cut short again, without limits. ``upload_data`` sends the dataset
     to a tracking server too. RuntimeError says which final has no result, once the others are done and stored.
@@ -257,10 +268,10 @@ def final(
 
     request = FinalRequest(seeds=seeds, top=top, until_converged=until_converged, upload_data=upload_data)
     home = _open(workspace)
-    sweeps = lookup.usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep))
+    sweeps = lookup.usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep, name))
     with Cluster(machine or Machine()) as cluster:
         outcomes = list(run_finals(home, sweeps, request, cluster, announcing(cluster.resources.slots)))
-    results = []
+    results, rows = [], rows_of(home.row_folders())
     for one in sorted(outcomes, key=lambda one: one.sweep.path):
         if (found := one.final) is None:
             raise RuntimeError(f"The final of {one.sweep.path.name} failed: {one.failure}.")
@@ -268,7 +279,7 @@ def final(
             pd.DataFrame({name: stats.values for name, stats in part.items()}, pd.Index(found.seeds, name="seed"))
             for part in (found.validation, found.test)
         )
-        names = (found.setup.model, found.setup.data.name, one.sweep.path.name)
+        names = (found.setup.model, rows[one.sweep].name, found.setup.data.name, one.sweep.path.name)
         results.append(FinalResult(*names, found.config, found.converged, found.failed_seeds, validation, test))
     return results
 
@@ -280,19 +291,21 @@ def load(
     scenario: str | None = None,
     protocol: str | None = None,
     sweep: str | None = None,
+    name: str | None = None,
+    seed: int | None = None,
     mlflow_run: str | None = None,
     device: str = "auto",
     workspace: Place = ".",
 ) -> Winner:
-    """A final's winner at its best seed on validation, ready to recommend.
+    """A final's winner at ``seed``, or else at its best seed on validation, ready to recommend.
 
-    The first five arguments select it in the workspace. ``mlflow_run`` instead names its sweep's run in MLflow.
+    The first six arguments select it in the workspace. ``mlflow_run`` instead names its sweep's run in MLflow.
     """
-    home, place, selection = _open(workspace), choose_device(device), (model, dataset, scenario, protocol, sweep)
+    home, place, selection = _open(workspace), choose_device(device), (model, dataset, scenario, protocol, sweep, name)
     if mlflow_run is None:
-        return Winner(recommend.workspace_winner(home, _selected(home, *selection), place))
-    if any(selection):
-        raise InputError("mlflow_run names the winner, so give no model, dataset or sweep with it.")
+        return Winner(recommend.workspace_winner(home, _selected(home, *selection), place, seed))
+    if seed or any(selection):
+        raise InputError("mlflow_run names the winner, so give no model, dataset, sweep or seed with it.")
     return Winner(recommend.tracked_winner(home, mlflow_run, place))
 
 
@@ -303,7 +316,7 @@ def _open(workspace: Place) -> Workspace:
 
 def _selected(home: Workspace, model: str | None, *others: Place | None) -> list[SweepFolder]:
     selection = (model and _name(model), *map(_text, others))
-    return lookup.matching_sweeps(home, *([one] if one else [] for one in selection))
+    return lookup.only_sweeps(lookup.matching_folders(home, *([one] if one else [] for one in selection)))
 
 
 def _name(model: object) -> str:

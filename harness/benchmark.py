@@ -1,5 +1,6 @@
 """python -m harness.benchmark"""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,13 +42,15 @@ def benchmark(
         overrides |= {"compute_budget": compute_budget, "trials": trials}
     test = opt.star_test(stars)
 
-    from harness.console.progress import announcing
+    from harness.console.progress import watching_suite
     from harness.console.reports import files_json, print_files, print_report
     from harness.execution.ray.cluster import Cluster
+    from harness.experiments.later_metrics import add_metrics
     from harness.reporting.documents import write_report
-    from harness.reporting.report import gather
+    from harness.reporting.gathering import gather
     from harness.suites.files import narrowed, read_suite
     from harness.suites.running import check_suite, run_suite
+    from harness.workspace.folders import OutsideFolder, RowFolder
     from harness.workspace.layout import Workspace
 
     home, suite, status = Workspace(workspace, data_dir), read_suite(name, data_dir, overrides), 0
@@ -60,7 +63,8 @@ def benchmark(
         say(f"{suite.finals.seeds} seeds for each cell; {cluster.resources}.", stderr=as_json)
         try:
             if not dry_run:
-                run_suite(home, outcomes, suite.finals, cluster, announcing(cluster.resources.slots))
+                with watching_suite(cluster.resources.slots, partial(_cells_ended, outcomes)) as observe:
+                    run_suite(home, Path(name).name, suite, outcomes, cluster, observe)
         except KeyboardInterrupt:
             say("Interrupted. The same command goes on from here.", stderr=True)
             status = INTERRUPTED
@@ -69,7 +73,11 @@ def benchmark(
     notes = [f"{outcome.cell} {outcome.state}: {outcome.reason}" for outcome in outcomes if outcome.reason]
     sweeps = [outcome.sweep for outcome in outcomes if outcome.sweep and outcome.sweep.final_record.exists()]
     if sweeps and not status:
-        report = gather(home, sweeps, test, notes=notes)
+        splits = {sweep.record.setup.split for sweep in sweeps}
+        outside = (one for one in home.row_folders() if isinstance(one, OutsideFolder) and not one.dropped)
+        shown: list[RowFolder] = [*sweeps, *(one for one in outside if one.record.setup.split in splits)]
+        add_metrics(home, gather(home, shown).results, suite.style.metrics)
+        report = gather(home, shown, test, suite.style, notes)
         files = write_report(report, home)
         print_report(report, stderr=as_json)
         print_files(files, stderr=as_json)
@@ -79,15 +87,21 @@ def benchmark(
     raise Exit(status or FAILED * any(outcome.state == "failed" for outcome in outcomes))
 
 
+def _cells_ended(outcomes: "list[CellOutcome]") -> tuple[int, int]:
+    states = [outcome.state for outcome in outcomes if outcome.state != "skipped"]
+    return len(states) - states.count("waiting"), len(states)
+
+
 def _print_cells(outcomes: "list[CellOutcome]", stderr: bool) -> None:
     runnable: dict[str, list[str]] = {}
     skipped: dict[str, list[str]] = {}
     for outcome in outcomes:
-        if outcome.resolved is None:
+        if outcome.setup is None:
             skipped.setdefault(outcome.reason or "", []).append(str(outcome.cell))
         else:
-            setup = outcome.resolved.record.spec.setup
-            runnable.setdefault(setup.label, []).append(f"{setup.model} ({outcome.resolved.budget})")
+            cell, resolved = outcome.cell, outcome.resolved
+            budget = resolved.budget if resolved else f"as {cell.parent and cell.parent.name}"
+            runnable.setdefault(outcome.setup.label, []).append(f"{cell.name} ({budget})")
     if runnable:
         console(stderr).print(
             table(None, ["data", "models (trials)"], ([data, ", ".join(models)] for data, models in runnable.items()))
@@ -100,8 +114,9 @@ def _cell_json(outcome: "CellOutcome") -> dict[str, object]:
     request, resolved = outcome.cell.request, outcome.resolved
     return {
         "model": request.model,
+        "name": outcome.cell.name,
         "dataset": outcome.cell.dataset,
-        "scenario": resolved.record.spec.setup.data.scenario if resolved else request.data.scenario,
+        "scenario": outcome.setup.data.scenario if outcome.setup else request.data.scenario,
         "state": outcome.state,
         "reason": outcome.reason,
         "trials": resolved and resolved.trials,

@@ -10,7 +10,7 @@ from harness.requests import DataDir
 SHOWN = {
     "models": ["name", "scenarios", "axes", "description"],
     "datasets": ["name", "scenarios", "protocol", "files", "description"],
-    "sweeps": ["name", "dataset", "trials", "metric", "best", "final_seeds", "test_looks"],
+    "sweeps": ["name", "row", "dataset", "trials", "metric", "best", "final_seeds", "test_looks"],
 }
 
 

@@ -1,5 +1,6 @@
 """python -m harness.final"""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +12,9 @@ from harness.console.running import FAILED, INTERRUPTED, run
 from harness.requests import DataDir, FinalRequest, Machine
 
 if TYPE_CHECKING:
-    from harness.workspace.layout import SweepFolder
+    from harness.workspace.folders import RowFolder, SweepFolder
     from harness.workspace.records import Final
+    from harness.workspace.rows import Row
 
 
 def final(
@@ -26,6 +28,7 @@ def final(
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
     from harness.experiments.lookup import usable_sweeps
     from harness.workspace.layout import Workspace
+    from harness.workspace.rows import rows_of
 
     home = Workspace(workspace, data_dir)
     sweeps = usable_sweeps(home, only.sweeps(home))
@@ -47,22 +50,23 @@ def final(
             status = status or FAILED
 
     results = [(one.sweep, one.final) for one in sorted(outcomes, key=lambda one: one.sweep.path) if one.final]
-    _print_results(results, stderr=as_json)
+    rows = rows_of(home.row_folders())
+    _print_results(results, rows, stderr=as_json)
     if as_json:
-        print_json({"results": [_result_json(sweep, result) for sweep, result in results]})
+        print_json({"results": [_result_json(sweep, result, rows[sweep]) for sweep, result in results]})
     elif results:
         say(f"Next: {home.command('report')}")
     raise typer.Exit(status)
 
 
-def _result_json(sweep: "SweepFolder", result: "Final") -> dict[str, object]:
+def _result_json(sweep: "SweepFolder", result: "Final", row: "Row") -> dict[str, object]:
     setup = result.setup
-    names = {"model": setup.model, "dataset": setup.data.name, "sweep": sweep.path.name}
+    names = {"model": setup.model, "name": row.name, "dataset": setup.data.name, "sweep": sweep.path.name}
     context = {"data": setup.data.model_dump(), "rules": setup.rules.model_dump()}
     return names | context | result.model_dump(exclude={"format", "setup", "at", "diffusion", "candidates"})
 
 
-def _print_results(results: list[tuple["SweepFolder", "Final"]], stderr: bool) -> None:
+def _print_results(results: list[tuple["SweepFolder", "Final"]], rows: "Mapping[RowFolder, Row]", stderr: bool) -> None:
     """One table for each split and hiding rule, since figures from different ones cannot be compared."""
     from harness.metric_names import MEASURES, VISITS
     from harness.reporting.tables import mean_and_deviation
@@ -72,7 +76,7 @@ def _print_results(results: list[tuple["SweepFolder", "Final"]], stderr: bool) -
     for sweep, result in results:
         setup = result.setup
         title = f"{setup.label}, data {setup.data.fingerprint}"
-        name = setup.model + ("" if result.converged else " (not converged)")
+        name = rows[sweep].title + ("" if result.converged else " (not converged)")
         seeds = (
             f"{len(result.seeds)} of {len(result.seeds + result.failed_seeds)}"
             if result.failed_seeds
@@ -90,10 +94,10 @@ def _print_results(results: list[tuple["SweepFolder", "Final"]], stderr: bool) -
                 groups[title].append(
                     [f"  {kind}s", "", *(mean_and_deviation(result.test[f"{kind}/{key}"]) for key in shown), ""]
                 )
-    for title, rows in groups.items():
+    for title, lines in groups.items():
         say(f"\nTest results on {title}", stderr)
         console(stderr).print(
-            table(None, ["model", "seeds", *shown, "sweep"], rows, "Percent, mean ± standard deviation.")
+            table(None, ["row", "seeds", *shown, "sweep"], lines, "Percent, mean ± standard deviation.")
         )
     for sweep, result in results:
         metric = result.setup.rules.metric

@@ -1,7 +1,9 @@
 """python -m harness.prepare"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
@@ -24,6 +26,7 @@ FINDINGS = {
 
 def prepare(
     request: DataRequest,
+    export: Annotated[Path | None, Option(help="Write the split into this folder as CSV, for another tool.")] = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
@@ -32,7 +35,12 @@ def prepare(
     from harness.datasets.summary import summarise
     from harness.workspace.layout import Workspace
 
-    opened = open_dataset(request, Workspace(workspace).prepared)
+    home = Workspace(workspace)
+    opened = open_dataset(request, home.prepared)
+    if export:
+        from harness.reporting.exports import write_split
+
+        say(f"Wrote {', '.join(map(str, write_split(opened.dataset, home, export)))}.", stderr=True)
     data, summary = opened.dataset, summarise(opened.dataset)
     sizes = {"train": len(data.visible.train), "validation": len(data.visible.validation), "test": len(data.test)}
     published = opened.card.published.get(data.info.protocol)

@@ -19,6 +19,10 @@ def recommend(
     user: Annotated[
         list[str] | None, Option(help="An id as in your data. Repeat it for more.", show_default="all")
     ] = None,
+    history: Annotated[
+        list[str] | None, Option(metavar="ITEM,...", help="Recommend to a new user with these items, oldest first.")
+    ] = None,
+    seed: Annotated[int | None, Option(min=1, help="One of the final's seeds.", show_default="its best")] = None,
     output: Annotated[
         Path | None, Option(help="A .csv or .parquet file.", show_default="CSV on standard output")
     ] = None,
@@ -35,11 +39,13 @@ def recommend(
         raise InputError(f"--output takes a .csv or .parquet file, not {output}.")
     if as_json and not output:
         raise InputError("--json describes the file that --output names, so give that too.")
-    if mlflow_run and only != opt.SweepFlags():
-        raise InputError("--mlflow-run names the winner, so give no model, dataset or sweep with it.")
+    if mlflow_run and (seed or only != opt.SweepFlags()):
+        raise InputError("--mlflow-run names the winner, so give no model, dataset, sweep or seed with it.")
+    if history and (user or as_tested):
+        raise InputError("--history is for a new user, so give neither --user nor --as-tested with it.")
 
     from harness.datasets.protection import protect_inputs
-    from harness.experiments.recommend import SCHEMA, tracked_winner, workspace_winner
+    from harness.experiments.recommend import tracked_winner, workspace_winner
     from harness.reporting.exports import write_csv, write_lists
     from harness.training.devices import choose_device, using_threads
     from harness.workspace.layout import Workspace
@@ -47,11 +53,14 @@ def recommend(
     home, place = Workspace(workspace, data_dir), choose_device(device)
     with using_threads(threads):
         winner = (
-            tracked_winner(home, mlflow_run, place) if mlflow_run else workspace_winner(home, only.sweeps(home), place)
+            tracked_winner(home, mlflow_run, place)
+            if mlflow_run
+            else workspace_winner(home, only.sweeps(home), place, seed)
         )
         protect_inputs(home, [output] if output else [], winner.dataset.provenance.files)
-        lists = winner.lists(user, k, as_tested)
-        rows = write_lists(lists, SCHEMA, output) if output else write_csv(lists, SCHEMA, sys.stdout)
+        lists = iter([winner.list_after(opt.listed(history), k)]) if history else winner.lists(user, k, as_tested)
+        schema = winner.schema(as_tested)
+        rows = write_lists(lists, schema, output) if output else write_csv(lists, schema, sys.stdout)
     best, setup = winner.run, winner.run.setup
     say(f"{rows:,} rows by {setup.model} on {setup.data.label}, trial {best.trial}, seed {best.seed}.", stderr=True)
     if as_json:

@@ -1,5 +1,7 @@
 """python -m harness.report"""
 
+import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -7,39 +9,55 @@ from typer import Option
 
 from harness.console import options as opt
 from harness.console.output import print_json
+from harness.console.report_flags import ReportFlags
 from harness.console.running import run
-from harness.metric_names import metric_name
+from harness.requests import DataDir
+from recommenders.errors import InputError
 from recommenders.names import match_name
 
-FORMATS = {"markdown": "report.md", "csv": "table.csv", "latex": "table.tex", "html": "report.html"}
+FORMATS = {
+    "markdown": "report.md", "csv": "table.csv", "latex": "table.tex", "appendix": "appendix.tex",
+    "html": "report.html",
+}  # fmt: skip
 
 
 def report(
     only: opt.SweepFlags,
-    metric: Annotated[list[str] | None, Option(help="The tables' columns. Repeat it for more.")] = None,
-    stars: opt.Stars = "both",
+    flags: ReportFlags,
     shown: Annotated[str, Option("--format", help=f"What to print: terminal, {', '.join(FORMATS)}.")] = "terminal",
     output: Annotated[Path | None, Option(help="The folder for the files.", show_default="runs/report")] = None,
+    archive: Annotated[Path | None, Option(help="Report from this file of harness.archive. It runs no code.")] = None,
+    data_dir: DataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
-    """Compare the finals: tables, significance tests and budgets, as Markdown, CSV, LaTeX and one HTML page."""
-    shown, metrics = match_name(shown, ["terminal", *FORMATS], "format"), list(map(metric_name, opt.listed(metric)))
+    """Compare the finals: tables, tests, budgets and an appendix, as Markdown, CSV, LaTeX and one HTML page."""
+    shown = match_name(shown, ["terminal", *FORMATS], "format")
+    if sum(argument.partition("=")[0] == "--workspace" for argument in sys.argv) > 1:
+        raise InputError("A report is of one workspace. `python -m harness.sweeps merge OTHER` brings another into it.")
 
     from harness.console.reports import files_json, print_files, print_report
+    from harness.experiments.archives import opened_archive
     from harness.reporting.documents import write_report
-    from harness.reporting.report import gather
+    from harness.reporting.gathering import gather
     from harness.workspace.layout import Workspace
 
-    home = Workspace(workspace)
-    found = gather(home, only.sweeps(home), opt.star_test(stars), metrics)
-    files = write_report(found, home, output)
-    if as_json:
-        print_json(files_json(found, files))
-    elif shown == "terminal":
-        print_report(found)
-    else:
-        print(files[FORMATS[shown]].read_text("utf-8-sig"), end="")
+    home = Workspace(workspace, data_dir)
+    with ExitStack() as stack:
+        if archive is None:
+            found = flags.report(home, only.folders(home))
+        else:
+            unpacked, contents = stack.enter_context(opened_archive(archive))
+            chosen = [folder for folder in only.folders(unpacked) if folder.path.name in contents.folders]
+            style = flags.over(contents.style, gather(unpacked, chosen).rows)
+            found = flags.checked(gather(unpacked, chosen, flags.test(contents.stars), style))
+        files = write_report(found, home, output)
+        if as_json:
+            print_json(files_json(found, files))
+        elif shown == "terminal":
+            print_report(found)
+        else:
+            print(files[FORMATS[shown]].read_text("utf-8-sig"), end="")
     print_files(files, stderr=as_json or shown != "terminal")
 
 

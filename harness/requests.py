@@ -189,6 +189,8 @@ class SweepRequest:
     sweep: str | None = None
     tries: Sequence[Mapping[str, object]] = ()  # values of the axes, to train before the sampler's
     own_sampler: Any = None  # an Optuna sampler, in place of the one that ``search`` names
+    name: str | None = None  # of its row in a report; "" takes an earlier name away
+    parent: str | None = None  # a row or a sweep, whose winning config it takes over in place of a search
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """python -m harness.tune"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,10 @@ def tune(
     sweep: Annotated[str | None, Option(help="Go on with this stored sweep, under its stored settings.")] = None,
     fixed: opt.Set = None,
     preset: opt.Preset = None,
+    name: Annotated[str | None, Option(help="The name of its row in a report.", show_default="the model's")] = None,
+    parent: Annotated[
+        str | None, Option("--from", metavar="ROW", help="Take over this row's winning config, and search nothing.")
+    ] = None,
     tried: Annotated[
         list[str] | None, Option("--try", metavar="KEY=VALUE,...", help="Train this config next. Repeat it for more.")
     ] = None,
@@ -36,6 +41,7 @@ def tune(
     """Search a model's settings on validation data. Running it again continues the sweep."""
     tries = tuple(opt.settings(text.split(","), "--try") for text in tried or [])
     request = SweepRequest(model and model_name(model), data, rules, opt.settings(fixed), preset, search, sweep, tries)
+    request = replace(request, name=name, parent=parent)
 
     from harness.console import sweeps
     from harness.console.progress import watching

@@ -113,6 +113,6 @@ class Queries:
 class Ranking:
     """What a metric is given, and a model never."""
 
-    items: Tensor  # (queries, 20), best first; -1 where fewer items can be shown
-    hits: Tensor  # (queries, 20): whether the item at that rank is relevant
+    items: Tensor  # (queries, cutoff), best first; -1 where fewer items can be shown
+    hits: Tensor  # (queries, cutoff): whether the item at that rank is relevant
     relevant_counts: Tensor  # (queries,)

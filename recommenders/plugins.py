@@ -25,6 +25,7 @@ Plugins = Mapping[tuple[Kind, str], Plugin]
 
 _read: dict[tuple[Kind, str], Plugin] = {}
 _loaded: dict[tuple[Kind, str], Any] = {}
+_earlier_digests: dict[str, str] = {}  # by the hash of the program without its docstrings
 
 
 def own_name(kind: Kind, typed: str) -> str | None:
@@ -68,7 +69,17 @@ def load(kind: Kind, name: str, home: Path | None = None) -> Any:
 def digests(values: Iterable[object]) -> dict[str, str]:
     """The hash of the source behind each of the values that is a loaded plugin's name, keyed as ``KIND NAME``."""
     names = {value for value in values if isinstance(value, str)}
-    return {f"{kind} {name}": plugin.snapshot.digest for (kind, name), plugin in sorted(_read.items()) if name in names}
+    return {
+        f"{kind} {name}": _earlier_digests.get(plugin.snapshot.program, plugin.snapshot.digest)
+        for (kind, name), plugin in sorted(_read.items())
+        if name in names
+    }
+
+
+def recognise(earlier: Mapping[str, str]) -> None:
+    """From now on, source whose ``Snapshot.program`` is a key of ``earlier`` has that key's value as its hash."""
+    _earlier_digests.clear()
+    _earlier_digests.update(earlier)
 
 
 def in_use() -> Plugins:
@@ -84,6 +95,7 @@ def forget() -> None:
     """Read the source again when it is next needed."""
     _read.clear()
     _loaded.clear()
+    _earlier_digests.clear()
 
 
 def _plugin(reference: str, home: Path | None) -> Plugin:

@@ -101,6 +101,13 @@ def model_titles(names: Collection[str]) -> dict[str, str]:
     }
 
 
+def built_in_ancestor(name: str) -> str | None:
+    """The model itself if it is built in, or else the nearest built-in model that it subclasses."""
+    built_in = {place: known for known, place in MODELS.items()}
+    places = (f"{kind.__module__}:{kind.__name__}" for kind in model_class(name).__mro__)
+    return next((built_in[place] for place in places if place in built_in), None)
+
+
 def model_class(typed: str) -> "type[Recommender[Any]]":
     from recommenders.base import Recommender
 

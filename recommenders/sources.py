@@ -59,6 +59,21 @@ class Snapshot:
         programs = sorted(ast.unparse(ast.parse(source.text)) for source in self.sources.values())
         return hashlib.sha256(repr(programs).encode()).hexdigest()[:12]
 
+    @cached_property
+    def program(self) -> str:
+        """Like ``digest``, but docstrings do not count either."""
+        trees = (_WithoutDocstrings().visit(ast.parse(source.text)) for source in self.sources.values())
+        return hashlib.sha256(repr(sorted(map(ast.unparse, trees))).encode()).hexdigest()[:12]
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The text of each module, by its path from the folder that it is imported from."""
+        paths = {
+            name: source.path.parts[-1 - name.count(".") - source.is_package(name) :]
+            for name, source in self.sources.items()
+        }
+        return {"/".join(parts): self.sources[name].text for name, parts in paths.items()}
+
     def imported(self) -> ModuleType:
         if any(_FINDER.sources.get(name) != source for name, source in self.sources.items()):
             for name in self.sources:  # they were imported before an edit, or are another folder's of the same name
@@ -67,6 +82,16 @@ class Snapshot:
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
         return importlib.import_module(self.module)
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    """Removes each statement that is nothing but a string, and each ``pass``, whose place a docstring can take."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str) else node
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        return None
 
 
 class _Finder(importlib.abc.MetaPathFinder):

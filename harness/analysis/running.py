@@ -9,15 +9,16 @@ from harness.analysis.study_runs import run_changes
 from harness.analysis.tuned_model import Change, TunedModel, tuned_trial
 from harness.execution.queue import Observer
 from harness.execution.ray.cluster import Cluster
-from harness.experiments.lookup import by_model, sweep_dataset
+from harness.experiments.lookup import by_row, sweep_dataset
 from harness.reporting.documents import write_study
 from harness.reporting.tables import number
 from harness.tracking.mirror import MlflowMirror
 from harness.workspace.analyses import Analysis, Series
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records import SeedStats
 from recommenders.errors import InputError
-from recommenders.registry import model_class, model_titles
+from recommenders.registry import model_class
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,9 @@ class StudyOutcome:
 
 
 def tuned_models(workspace: Workspace, sweeps: Sequence[SweepFolder], seeds: int) -> list[TunedModel]:
-    chosen = [tuned_trial(group) for group in by_model(sweeps)]
-    titles = model_titles([trial.setup.model for _, trial in chosen])
-    dataset = sweep_dataset(workspace, chosen[0][0])
-    return [TunedModel(sweep, trial, titles[trial.setup.model], dataset, seeds) for sweep, trial in chosen]
+    chosen = {row.title: tuned_trial(group) for row, group in by_row(workspace, sweeps).items()}
+    dataset = sweep_dataset(workspace, sweeps[0])
+    return [TunedModel(sweep, trial, title, dataset, seeds) for title, (sweep, trial) in chosen.items()]
 
 
 def run_studies(
@@ -45,10 +45,14 @@ def run_studies(
     for tuned in request.models:
         if request.metric not in tuned.trial.validation:
             raise InputError(
-                f"{tuned.title} has no {request.metric}. One of your own is computed where it is tuned for."
+                f"{tuned.title} has no {request.metric}. A study takes the cut-offs 5, 10 and 20, or the metric that "
+                "was tuned for."
             )
         tuned.sweep.require_free()
-    plans = {name: list(STUDIES[name](request)) for name in names}
+    if request.setting and "setting" not in names:
+        raise InputError("--setting goes with the study `setting`.")
+    # Each setting's study is kept apart from the others'.
+    plans = {f"{name}-{request.setting}" if name == "setting" else name: list(STUDIES[name](request)) for name in names}
     everything = [plan for study in plans.values() for plan in study]
     together, alone = [], []
     for tuned in request.models:
@@ -63,7 +67,8 @@ def run_studies(
 
 def _changes(plans: Sequence[PanelPlan], tuned: TunedModel) -> list[Change]:
     curves = [curve for plan in plans for curve in plan.curves if curve.tuned is tuned]
-    return list({point.change.name: point.change for curve in curves for point in curve.points if point}.values())
+    changes = (point.change for curve in curves for point in curve.points if point)
+    return list({change.name: change for change in sorted(changes, key=lambda one: not one.untested)}.values())
 
 
 def _conclude(
@@ -94,7 +99,11 @@ def _conclude(
 def _series(curve: Curve) -> Series:
     tuned, note = curve.tuned, curve.note
     values = [point and _seed_stats(tuned, point) for point in curve.points]
-    results = [[run.test for run in tuned.runs(point.change)] for point in curve.points if point]
+    results = [
+        [run.validation if point.change.untested else run.test for run in tuned.runs(point.change)]
+        for point in curve.points
+        if point
+    ]
     if curve.setting and len(results) > 1 and results[0] and all(result == results[0] for result in results):
         score = next(value.mean for value in values if value)
         values, note = [None] * len(values), f"scores {number(score)} whatever {curve.setting} is: it has no effect"

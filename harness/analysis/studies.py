@@ -1,23 +1,29 @@
 """The studies: which runs each needs, and which figure it reads from them. docs/evaluation.md describes them."""
 
+import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
 from harness.analysis.tuned_model import Change, TunedModel
-from harness.evaluation.lists import Lists
+from harness.datasets.readers.values import NUMBER
+from harness.evaluation.lists import Lists, history_lengths, stored_lists
+from harness.metric_names import DEPTH
 from harness.reporting.tables import metric_title
+from harness.search.space_files import UNSET
 from harness.workspace.analyses import Panel
-from harness.workspace.layout import RunFolder
+from harness.workspace.folders import RunFolder
 from harness.workspace.records import Run, Settings
 from recommenders.diffusion.config import ForwardConfig
 from recommenders.diffusion.noise import NOISES
 from recommenders.diffusion.schedules import SHAPES
 from recommenders.errors import InputError
+from recommenders.names import match_name
 from recommenders.registry import model_class
 
 STEPS = (2, 5, 10, 20, 50, 100)
@@ -56,6 +62,8 @@ class StudyRequest:
     metric: str
     hardware: str
     values: Sequence[str] = field(default_factory=list)
+    setting: str | None = None  # the one that the study `setting` varies
+    on_test: bool = False  # whether that study reads its figures on test
 
     def score(self, run: Run, folder: RunFolder) -> float | None:
         return (run.test or {}).get(self.metric)
@@ -101,6 +109,28 @@ def choices(setting: str, title: str, default: Sequence[str], request: StudyRequ
     yield plan
     if setting == "schedule":
         yield signal_left(plan)
+
+
+def any_setting(request: StudyRequest) -> Iterator[PanelPlan]:
+    """It is read on validation by default, because such a plot is soon used to choose a value."""
+    if not request.setting:
+        raise InputError("Say which setting, as in `harness.analyze setting --setting lr --values 1e-4,1e-3`.")
+    name = match_name(
+        request.setting, dict.fromkeys(name for tuned in request.models for name in tuned.config), "setting"
+    )
+    axes = [tuned.sweep.record.spec.axes.get(name) for tuned in request.models]
+    searched = [str(value) for axis in axes if isinstance(axis, list) for value in axis]
+    if not (values := list(dict.fromkeys(request.values or searched))):
+        raise InputError(f"No sweep searched a list of values for {name}, so give --values.")
+    numeric = all(re.fullmatch(NUMBER, value) for value in values)
+    values = sorted(values, key=float) if numeric else values
+    settings: list[Settings | None] = [{name: None if value.casefold() in UNSET else value} for value in values]
+    measure: Measure = request.score if request.on_test else lambda run, _: run.validation.get(request.metric)
+    curves = [_curve(tuned, name, settings, measure, untested=not request.on_test) for tuned in request.models]
+    _require_taken(curves, values)
+    panel = request.panel(f"Effect of {name}", "lines" if numeric else "points", name, values)
+    panel.y_label = panel.y_label if request.on_test else panel.y_label.replace("Test", "Validation", 1)
+    yield PanelPlan(panel, curves)
 
 
 def signal_left(plan: PanelPlan) -> PanelPlan:
@@ -184,6 +214,31 @@ def beyond_accuracy(request: StudyRequest) -> Iterator[PanelPlan]:
     )
 
 
+def history_length(request: StudyRequest) -> Iterator[PanelPlan]:
+    """The values are the longest history of each group but the last. By default they make five groups of like size."""
+    lengths = history_lengths(request.models[0].dataset)
+    fifths = np.quantile(lengths, [0.2, 0.4, 0.6, 0.8], method="inverted_cdf").astype(int).tolist()
+    bounds = [
+        bound
+        for bound in request.whole_numbers(sorted(set(fifths)), 0, 10**9)
+        if lengths.min() <= bound < lengths.max()
+    ]
+    spans = [(below + 1, most) for below, most in pairwise([int(lengths.min()) - 1, *bounds, int(lengths.max())])]
+    groups = [(lengths >= least) & (lengths <= most) for least, most in spans]
+    points = [
+        f"{least if least == most else f'{least} to {most}'} ({group.sum():,})"
+        for (least, most), group in zip(spans, groups, strict=True)
+    ]
+
+    def means(_: Lists, folder: RunFolder) -> list[float | None]:
+        values = folder.queries()[request.metric].to_numpy()
+        return [float(values[group].mean()) if group.any() else None for group in groups]
+
+    yield _from_lists(
+        request, request.panel("Accuracy by history length", "lines", "events in the history (queries)", points), means
+    )
+
+
 def _from_lists(
     request: StudyRequest, panel: Panel, figures: Callable[[Lists, RunFolder], list[float | None]]
 ) -> PanelPlan:
@@ -191,8 +246,7 @@ def _from_lists(
 
     @cache
     def of(folder: RunFolder) -> list[float | None]:
-        top = folder.queries()["top"].combine_chunks()
-        return figures(Lists(request.models[0].dataset, np.reshape(top.flatten(), (len(top), -1))), folder)
+        return figures(Lists(request.models[0].dataset, stored_lists(folder.queries())[:, :DEPTH]), folder)
 
     def figure(position: int, run: Run, folder: RunFolder) -> float | None:
         return of(folder)[position]
@@ -208,6 +262,7 @@ def _curve(
     measure: Measure,
     detail: str = "",
     start: Change | None = None,
+    untested: bool = False,
 ) -> Curve:
     if setting not in tuned.config:
         return Curve(tuned, [None] * len(settings), note=f"has no setting {setting}")
@@ -215,7 +270,8 @@ def _curve(
     note = None
     for values in settings:
         try:
-            points.append(None if values is None else Reading(tuned.with_settings(values, start), measure))
+            change = None if values is None else replace(tuned.with_settings(values, start), untested=untested)
+            points.append(Reading(change, measure) if change else None)
         except InputError as error:
             points.append(None)
             note = note or f"refuses {setting}={(values or {})[setting]}. {str(error).rstrip('.')}"
@@ -238,5 +294,7 @@ STUDIES: dict[str, Callable[[StudyRequest], Iterator[PanelPlan]]] = {
     "noisy": partial(damage, "noisy"),
     "long-tail": long_tail,
     "beyond-accuracy": beyond_accuracy,
+    "history-length": history_length,
+    "setting": any_setting,
 }
 WITHOUT_VALUES = ("efficiency", "long-tail", "beyond-accuracy")

@@ -22,7 +22,7 @@ def run_changes(
     workspace: Workspace, tuned: TunedModel, wanted: Sequence[tuple[Change, int]], cluster: Cluster, observe: Observer
 ) -> Workflow[list[str]]:
     """Run each ``wanted`` change under its seed, and return a sentence for each that fails."""
-    lacking = [(change, seed) for change, seed in wanted if not (change.timed_on or tuned.is_tested(change, seed))]
+    lacking = [(change, seed) for change, seed in wanted if not (change.timed_on or tuned.has_result(change, seed))]
     with working_on(workspace, tuned.sweep, cluster, observe) as (destination, mirror):
         queue = RunQueue(destination, share_stages=not any(change.timed_on for change, _ in wanted))
         trainings = {tuned.folder(change.trained, seed): (change.trained, seed) for change, seed in wanted}
@@ -37,7 +37,7 @@ def run_changes(
             if not cause and (change, seed) in lacking:
                 try:
                     with cluster.spare_device() as device:
-                        _test(workspace, tuned, change, trained, device)
+                        _score(workspace, tuned, change, trained, device)
                 except DivergedError as error:
                     cause = failure_cause(error)
             if cause:
@@ -50,11 +50,12 @@ def run_changes(
     return failures
 
 
-def _test(workspace: Workspace, tuned: TunedModel, change: Change, trained: Entry, device: torch.device) -> None:
+def _score(workspace: Workspace, tuned: TunedModel, change: Change, trained: Entry, device: torch.device) -> None:
     seed, rules = trained.run.seed, trained.run.setup.rules
     dataset = tuned.data(change, seed)
     if not change.scoring:
-        evaluate_on_test(workspace, trained.folder, trained.run, dataset, device)
+        if not change.untested:
+            evaluate_on_test(workspace, trained.folder, trained.run, dataset, device)
         return
     run = tuned.new_run(change, seed)
     model = trained_model(run, run.config | run.variants[0], trained.folder.weights, dataset.visible, device)
@@ -62,4 +63,7 @@ def _test(workspace: Workspace, tuned: TunedModel, change: Change, trained: Entr
     run.scored = [timed_validation(model, run.variants[0], validation, seed, rules.metric)]
     run.curve = [epoch.model_copy(update={"shared": True}) for epoch in trained.run.curve]
     run.state, run.environment = "complete", trained.run.environment | describe_device(device)
-    evaluate_on_test(workspace, tuned.folder(change, seed), run, dataset, device, model)
+    if change.untested:
+        tuned.folder(change, seed).save(run)
+    else:
+        evaluate_on_test(workspace, tuned.folder(change, seed), run, dataset, device, model)

@@ -10,8 +10,9 @@ from pydantic import JsonValue
 from harness.datasets.dataset import Dataset, SearchData
 from harness.datasets.perturbation import add_rows, remove_rows
 from harness.experiments.finals import seed_run, seeds_of
-from harness.workspace.layout import RunFolder, SweepFolder, best_final
+from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.records import EVALUATION_RULES, Run, Settings, deciding_metric, ranked
+from harness.workspace.rows import best_final
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.registry import model_class
@@ -29,6 +30,7 @@ class Change:
     scoring: Settings = field(default_factory=dict)  # applied to the weights that the rest of the change trains
     damage: tuple[Literal["missing", "noisy"], float] | None = None
     timed_on: str | None = None  # a few epochs on this hardware, and no test
+    untested: bool = False  # its figure is read on validation
 
     @property
     def name(self) -> str:
@@ -79,11 +81,12 @@ class TunedModel:
     def search_data(self, change: Change, seed: int) -> SearchData:
         return self.data(change, seed).visible
 
-    def is_tested(self, change: Change, seed: int) -> bool:
+    def has_result(self, change: Change, seed: int) -> bool:
         """A final's own seeds need their lists too, which some studies read."""
         folder = self.folder(change, seed)
-        run = folder.load()
-        return bool(run and run.test and run.evaluation == EVALUATION_RULES and (change.name or folder.has_test()))
+        if (run := folder.load()) is None or run.evaluation != EVALUATION_RULES:
+            return False
+        return run.state == "complete" if change.untested else bool(run.test and (change.name or folder.has_test()))
 
     def with_settings(self, settings: Settings, start: Change | None = None) -> Change:
         """The change that lays ``settings`` over ``start``, and retrains only if one of them needs it."""
@@ -112,11 +115,13 @@ class TunedModel:
     def runs(self, change: Change) -> list[Run]:
         """Those that have a result."""
         runs = (self.folder(change, seed).load() for seed in self.seeds(change))
-        return [run for run in runs if run and run.state == "complete" and (run.test or change.timed_on)]
+        return [
+            run for run in runs if run and run.state == "complete" and (run.test or change.timed_on or change.untested)
+        ]
 
 
 def tuned_trial(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Run]:
-    """Of one model's sweeps: the winner of their finals or, before any final, their best trial."""
+    """Of one row's sweeps: the winner of their finals or, before any final, their best trial."""
     if chosen := best_final(sweeps):
         sweep, best = chosen
         if trial := sweep.trial(best.trial).load():

@@ -1,6 +1,6 @@
 """The flags that several commands share, besides the requests of harness/requests.py. It imports nothing slow."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -12,6 +12,7 @@ from recommenders.names import match_name
 if TYPE_CHECKING:
     from harness.reporting.comparisons import Test
     from harness.workspace import layout
+    from harness.workspace.folders import RowFolder, SweepFolder
 
 MODEL = Option(help="A name that `python -m harness.catalog` lists, or your own as FILE.py:CLASS.")
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model setting. Repeat it for more.")]
@@ -29,11 +30,23 @@ class SweepFlags:
     scenario: Only = None
     protocol: Only = None
     sweep: Only = None
+    name: Annotated[
+        list[str] | None, Option(help="Only this row. Repeat it for more.", rich_help_panel="Selection")
+    ] = None
 
-    def sweeps(self, workspace: "layout.Workspace") -> "list[layout.SweepFolder]":
-        from harness.experiments.lookup import matching_sweeps
+    def folders(self, workspace: "layout.Workspace") -> "list[RowFolder]":
+        """The sweeps and the outside lists."""
+        from harness.experiments.lookup import matching_folders
 
-        return matching_sweeps(workspace, *map(listed, asdict(self).values()))
+        models, datasets, scenarios, protocols, sweeps = map(
+            listed, (self.model, self.dataset, self.scenario, self.protocol, self.sweep)
+        )
+        return matching_folders(workspace, models, datasets, scenarios, protocols, sweeps, self.name or [])
+
+    def sweeps(self, workspace: "layout.Workspace") -> "list[SweepFolder]":
+        from harness.experiments.lookup import only_sweeps
+
+        return only_sweeps(self.folders(workspace))
 
 
 def listed(given: list[str] | None) -> list[str]:

@@ -1,19 +1,19 @@
 """The table of runs: live in a terminal, and a line for each event elsewhere."""
 
 import math
-import statistics
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.live import Live
-from rich.table import Table
 
-from harness.console.output import console, percent, say, table
+from harness.console.output import FittedTable, console, percent, say, table
 from harness.durations import duration
 from harness.execution.queue import Observer, RunQueue
+from harness.experiments.status import seconds_left
 from harness.reporting.tables import setting
+from harness.workspace.folders import SweepFolder
 from harness.workspace.records import Run
 
 LIVE_ROWS = 12
@@ -27,37 +27,19 @@ def state_label(run: Run) -> str:
     return f"{label}, inherited" if run.inherited_from else label
 
 
-def runs_table(runs: Sequence[Run], axes: Sequence[str], caption: str = "") -> Table:
+def runs_table(runs: Sequence[Run], axes: Sequence[str], caption: str = "") -> FittedTable:
     metric = f"{runs[0].setup.rules.metric} %" if runs else "score"
     rows = (
-        [run.trial, *(setting({**run.scored_config, "seed": run.seed}[axis]) for axis in axes), state_label(run),
-         run.epochs, percent(run.score), duration(run.seconds)]
+        [run.trial, state_label(run), run.epochs, percent(run.score), duration(run.seconds),
+         *(setting({**run.scored_config, "seed": run.seed}[axis]) for axis in axes)]
         for run in runs
     )  # fmt: skip
-    return table(None, ["trial", *axes, "state", "epochs", metric, "time"], rows, caption)
+    return table(None, ["trial", "state", "epochs", metric, "time", *axes], rows, caption)
 
 
-def seconds_left(runs: Sequence[Run], total: int, slots: int) -> float | None:
-    """From the mean length of the finished runs. A run that has outlasted it is projected from its stopping rules."""
-    lengths = [run.seconds for run in runs if run.state in ("complete", "pruned", "paused") and not run.inherited_from]
-    lengths = lengths or [_projected_seconds(run) for run in runs if run.curve and not run.inherited_from]
-    if not lengths:
-        return None
-    typical = statistics.fmean(lengths)
-    unfinished = [run for run in runs if not run.judged]
-    left = [(typical if run.seconds <= typical else _projected_seconds(run)) - run.seconds for run in unfinished]
-    left += [typical] * (total - len(runs))
-    return max([sum(left) / slots, *left])
-
-
-def _task(run: Run) -> str:
-    return f"{run.setup.model} on {run.setup.data.name}"
-
-
-def _projected_seconds(run: Run) -> float:
-    rules = run.setup.rules
-    epochs = min(rules.max_epochs, (run.best.number if run.best else run.epochs) + rules.patience)
-    return max(run.seconds, min(run.seconds / run.epochs * epochs, rules.time_limit or float("inf")))
+def _task(queue: RunQueue) -> str:
+    record = queue.sweep.record
+    return f"{record.name or record.setup.model} on {record.setup.data.name}"
 
 
 def outlook(queue: RunQueue, slots: int) -> str:
@@ -79,7 +61,7 @@ def announcing(slots: int) -> Observer:
             name = f"trial {run.trial}" + f" seed {run.seed}" * bool(run.seed) + f", {run.change}" * bool(run.change)
             result = run.cause or f"best {run.setup.rules.metric} {percent(run.score) or '-'}%"
             state = f"{state_label(run)}, epoch {run.epochs}, {result}"
-            say(f"{_task(run)}, {name}: {state} ({outlook(queue, slots)})", stderr=True)
+            say(f"{_task(queue)}, {name}: {state} ({outlook(queue, slots)})", stderr=True)
 
     return observe
 
@@ -92,7 +74,47 @@ def watching(slots: int) -> Iterator[Observer]:
         shown = sorted(queue.runs, key=lambda run: (run.state != "running", -(run.score or 0)))[:LIVE_ROWS]
         shown.sort(key=lambda run: (run.trial, run.seed))
         axes = ["seed"] if run.seed else list(queue.sweep.record.spec.axes)
-        live.update(runs_table(shown, axes, f"{_task(run)}: {outlook(queue, slots)}"), refresh=True)
+        live.update(runs_table(shown, axes, f"{_task(queue)}: {outlook(queue, slots)}"), refresh=True)
 
-    with Live(console=console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
+    with _live() as live:
         yield show if sys.stderr.isatty() else announcing(slots)
+
+
+@contextmanager
+def watching_suite(slots: int, cells_ended: Callable[[], tuple[int, int]]) -> Iterator[Observer]:
+    """Like ``watching``, with a line for each cell under way. ``cells_ended`` gives that number, and the total."""
+    queues: dict[SweepFolder, RunQueue] = {}
+    started, last_count, announce = time.monotonic(), 0, announcing(slots)
+    trained: set[SweepFolder] = set()
+
+    def overall() -> str:
+        """Each cell that is left is taken to need as long as those that this command has trained."""
+        ended, total = cells_ended()
+        timed = min(ended, sum(sweep.final_record.exists() for sweep in trained))
+        left = f", about {duration((time.monotonic() - started) / timed * (total - ended))} left" if timed else ""
+        return f"The suite: {ended} of {total} cells done{left}"
+
+    def observe(queue: RunQueue, run: Run) -> None:
+        nonlocal last_count
+        queues[queue.sweep] = queue
+        trained.add(queue.sweep)
+        if not sys.stderr.isatty():
+            if last_count != (last_count := cells_ended()[0]):
+                say(f"{overall()}.", stderr=True)
+            announce(queue, run)
+            return
+        for sweep in [sweep for sweep, one in queues.items() if one is not queue and not (one.running or one.waiting)]:
+            del queues[sweep]
+        rows = (
+            [_task(one), "final" if one.keep_weights else "search", outlook(one, slots),
+             percent(max((run.score for run in one.runs if run.score is not None), default=None))]
+            for one in queues.values()
+        )  # fmt: skip
+        live.update(table(None, ["cell", "step", "runs", "best %"], rows, overall()), refresh=True)
+
+    with _live() as live:
+        yield observe
+
+
+def _live() -> Live:
+    return Live(console=console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)

@@ -22,14 +22,24 @@ class _Messages(logging.Handler):
         print(prefix + record.getMessage(), file=sys.stderr)  # looked up now, since a live table redirects it
 
 
-def run(command: Callable[..., None]) -> None:
+def run(*commands: Callable[..., None], about: str | None = None) -> None:
+    """Several ``commands`` become subcommands, under their names."""
     log = logging.getLogger("harness")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command(context_settings={"help_option_names": ["-h", "--help"]})(_with_groups_spread(command))
+    settings = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        help=about,
+        context_settings=settings,
+        no_args_is_help=True,
+    )
+    for command in commands:
+        name = command.__name__.rstrip("_").replace("_", "-")
+        app.command(name, context_settings=settings)(_with_groups_spread(command))
     try:
         app()
     except InputError as error:

@@ -9,9 +9,9 @@ from harness.console.progress import runs_table, state_label
 from harness.execution.resources import Resources
 from harness.experiments.resolving import ResolvedSweep
 from harness.reporting.sweep_diagnostics import edges, front, inert_axes, tradeoffs
-from harness.reporting.tables import setting
+from harness.reporting.tables import axis_values, setting
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Axis, Range, Run
+from harness.workspace.records import Run
 
 if TYPE_CHECKING:  # a dry run need not wait for MLflow
     from harness.experiments.sweep import SweepResult
@@ -32,7 +32,12 @@ def print_plan(resolved: ResolvedSweep, resources: Resources) -> None:
     spec, size = resolved.record.spec, resolved.space.size
     say(f"{spec.setup.model} on {spec.setup.data.label}")
     rows = (
-        [name, _values(axis), spec.conditions.get(name, ""), "after training" if name in spec.scoring else "by trials"]
+        [
+            name,
+            axis_values(axis),
+            spec.conditions.get(name, ""),
+            "after training" if name in spec.scoring else "by trials",
+        ]
         for name, axis in spec.axes.items()
     )
     console().print(table(None, ["axis", "values", "only when", "chosen"], rows))
@@ -94,6 +99,8 @@ def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> N
     if found := edges(spec, config):
         named = ", ".join(f"{axis}={config[axis]} ({end})" for axis, end in found.items())
         say(f"Warning: the best config is at or past the edge of its grid in {named}. --space widens it.", stderr=True)
+    if result.link:
+        say(f"Compare the trials in MLflow: {result.link}", stderr)
     say(f"Next: {workspace.command('final', '--seeds', '5')}", stderr)
 
 
@@ -126,10 +133,3 @@ def _trial_json(trial: Run) -> dict[str, object]:
         "cause": trial.cause,
         "inherited_from": trial.inherited_from,
     }
-
-
-def _values(axis: Axis) -> str:
-    if isinstance(axis, Range):
-        kind = ", ".join(["log" if axis.log else "linear", *(["whole numbers"] if axis.integer else [])])
-        return f"{axis.low:g} to {axis.high:g} ({kind})"
-    return ", ".join(map(str, axis))

@@ -100,6 +100,20 @@ class Dataset:
     ids: Ids
     provenance: Provenance
 
+    def tables(self) -> dict[str, pa.Table]:
+        """The rows of each part under their original ids, with the columns user, item and, if they have one, time."""
+        data, ids = self.visible, self.ids
+        parts = {"train": data.train, "validation": data.validation, "test": self.test}
+        parts |= {} if data.source is None else {"source": data.source}
+        return {
+            part: pa.table(
+                {"user": ids.users.take(rows.users)}
+                | {"item": (ids.source_items if part == "source" else ids.items).take(rows.items)}
+                | ({} if rows.times is None else {"time": rows.times})
+            )
+            for part, rows in parts.items()
+        }
+
 
 def fingerprint(visible: SearchData, test: Rows) -> str:
     """A hash of everything that a model or the evaluator can see."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from scipy.spatial.distance import jensenshannon
@@ -13,6 +14,19 @@ from harness.evaluation.holdouts import final_holdout
 
 GROUPS = 5
 HEAD_SHARE, TAIL_SHARE = 0.2, 0.2  # of the training rows, for calibration
+
+
+def stored_lists(queries: pa.Table) -> Integers:
+    """From a run's per-query results, in the shape (queries, 20 or more)."""
+    return np.asarray(queries["top"].combine_chunks().flatten(), dtype=np.int64).reshape(len(queries), -1)
+
+
+def history_lengths(dataset: Dataset) -> Integers:
+    """How many events each test query holds. In cross-domain data, they are the user's source rows."""
+    data, queries = dataset.visible, final_holdout(dataset, False, torch.device("cpu")).queries
+    if data.source is not None:
+        return np.bincount(data.source.users, minlength=data.user_count)[queries.users.numpy()]
+    return queries.histories.lengths.numpy()
 
 
 def equal_groups(counts: Integers) -> Integers:

@@ -1,6 +1,7 @@
 """Ranks the whole catalogue for held-out queries."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,8 +9,8 @@ import torch
 from torch import Tensor
 
 from harness.evaluation.holdouts import Holdout
-from harness.evaluation.metrics import own_metric, per_query_metrics
-from harness.metric_names import CUTOFFS, VISITS
+from harness.evaluation.metrics import depth_needed, per_query_metric
+from harness.metric_names import METRICS, VISITS
 from recommenders.inputs import Histories, Queries, Ranking
 from recommenders.layers.top import top_items
 from recommenders.stages import Scorer
@@ -31,7 +32,7 @@ class CollapsedError(DivergedError):
 @dataclass(frozen=True)
 class Evaluation:
     users: Tensor
-    top: Tensor  # (queries, 20), best first; -1 where fewer items can be shown
+    top: Tensor  # (queries, 20 or more), best first; -1 where fewer items can be shown
     per_query: dict[str, Tensor]
     revisits: Tensor | None
     all_scores_equal: bool  # for every query, before anything was hidden
@@ -76,20 +77,37 @@ def rank(score: Scorer, queries: Queries, hidden: Histories | None, item_count: 
 
 
 @torch.no_grad()
-def evaluate(score: Scorer, holdout: Holdout, batch_size: int | None = None, metric: str | None = None) -> Evaluation:
-    """Every built-in metric, and ``metric`` if that is a user's own."""
-    width, hidden, shape = holdout.item_count, holdout.hidden, (len(holdout.queries), max(CUTOFFS))
+def top_lists(score: Scorer, holdout: Holdout, depth: int, batch_size: int | None = None) -> tuple[Tensor, bool]:
+    """The ``depth`` best items of every query, and whether all scores were equal."""
+    width, hidden = holdout.item_count, holdout.hidden
     # Made first, since small results kept between the batches' scores would fragment the heap by gigabytes.
-    tops, hits = holdout.queries.users.new_empty(shape), holdout.queries.users.new_empty(shape, dtype=torch.bool)
-    all_equal = True
+    tops, all_equal = holdout.queries.users.new_empty(len(holdout.queries), depth), True
     for rows, queries in holdout.batches(batch_size or queries_per_batch(width)):
-        top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, max(CUTOFFS))
+        top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, depth)
         tops[rows], all_equal = top, all_equal and equal
-        hits[rows] = holdout.relevant[rows].dense(width, torch.bool).gather(1, top.clamp(min=0)) & (top >= 0)
-    ranking = Ranking(tops, hits, holdout.relevant.lengths)
-    per_query = per_query_metrics(ranking.hits, ranking.relevant_counts)
-    if metric and metric not in per_query:
-        per_query[metric] = own_metric(metric, ranking)
+    return tops, all_equal
+
+
+@torch.no_grad()
+def evaluate_lists(tops: Tensor, holdout: Holdout, metrics: Iterable[str], all_equal: bool = False) -> Evaluation:
+    """The ``metrics`` of one list for each query, whoever made the lists."""
+    ranking = Ranking(tops, listed_among(tops, holdout.relevant, holdout.item_count), holdout.relevant.lengths)
+    per_query = {name: per_query_metric(name, ranking).cpu() for name in metrics}
     revisits = None if holdout.revisits is None else holdout.revisits.cpu()
-    on_cpu = {name: values.cpu() for name, values in per_query.items()}
-    return Evaluation(holdout.queries.users.cpu(), ranking.items.cpu(), on_cpu, revisits, all_equal)
+    return Evaluation(holdout.queries.users.cpu(), tops.cpu(), per_query, revisits, all_equal)
+
+
+def evaluate(score: Scorer, holdout: Holdout, batch_size: int | None = None, metric: str | None = None) -> Evaluation:
+    """The metrics that are always computed, and ``metric``."""
+    metrics = dict.fromkeys([*METRICS, *([metric] if metric else [])])
+    tops, all_equal = top_lists(score, holdout, depth_needed(metrics), batch_size)
+    return evaluate_lists(tops, holdout, metrics, all_equal)
+
+
+def listed_among(tops: Tensor, items: Histories, item_count: int) -> Tensor:
+    """For each place of each list, whether it holds one of that row's ``items``."""
+    found = torch.empty_like(tops, dtype=torch.bool)
+    for start in range(0, len(tops), queries_per_batch(item_count)):
+        rows = slice(start, start + queries_per_batch(item_count))
+        found[rows] = items[rows].dense(item_count, torch.bool).gather(1, tops[rows].clamp(min=0)) & (tops[rows] >= 0)
+    return found

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from harness.datasets.dataset import SearchData
 from harness.execution.jobs import Job, JobEvent
 from harness.workspace.files import StorageError, replacing
-from harness.workspace.layout import CHECKPOINT, RESUME, WEIGHTS, RunFolder, SweepFolder
+from harness.workspace.folders import CHECKPOINT, RESUME, WEIGHTS, RunFolder, SweepFolder
 from harness.workspace.records import EVALUATION_RULES, SAVE_SECONDS, Run
 from harness.workspace.stores import Store
 from recommenders.errors import InputError

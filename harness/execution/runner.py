@@ -15,7 +15,7 @@ from harness.training.models import save_weights
 from harness.training.rescoring import score_variants
 from harness.training.runs import failure_cause, start_training
 from harness.training.sharing import stage_key
-from harness.workspace.layout import CHECKPOINT, WEIGHTS
+from harness.workspace.folders import CHECKPOINT, WEIGHTS
 from harness.workspace.stores import Store
 
 

@@ -18,7 +18,8 @@ from harness.experiments.working import working_on
 from harness.requests import FinalRequest
 from harness.tracking.mirror import MlflowMirror
 from harness.training.runs import failure_cause, trained_model
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records import EVALUATION_RULES, Final, Finalist, Metrics, Run, SeedStats, ranked
 from recommenders.registry import model_class
 

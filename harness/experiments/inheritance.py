@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from harness.search.search_space import SearchSpace
+from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import setup_identity
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.layout import Workspace
 from harness.workspace.records import EVALUATION_RULES, Run, new_key
 from recommenders.registry import model_class
 

@@ -1,13 +1,16 @@
 """What can be run, and what has been."""
 
 import inspect
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.datasets.cards import Card, catalogue
 from harness.datasets.sources import Source, local_files
 from harness.search.spaces import space_file
+from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import ranked
+from harness.workspace.records import Setup, ranked
+from harness.workspace.rows import fixed_settings, looks_of, rows_of
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.registry import ALIASES, MODELS, model_class
@@ -54,21 +57,43 @@ def _availability(card: Card, data_dir: Path | None) -> str:
     return "in the data folder" if local else "downloaded on first use" if card.downloads else "manual download"
 
 
-def sweeps(workspace: Workspace) -> list[Entry]:
+def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
+    """And the outside lists, which have no trials."""
     entries: list[Entry] = []
-    looks = workspace.looks()
-    for sweep in workspace.sweeps():
-        setup, trials, final = sweep.record.spec.setup, sweep.trials(), sweep.final()
-        entries.append(
-            {
-                "name": sweep.path.name,
-                "model": setup.model,
-                "dataset": setup.data.label,
+    rows, ledger = rows_of(workspace.row_folders()), workspace.looks()
+    for folder, row in rows.items():
+        setup, dropped = folder.record.setup, folder.dropped
+        if isinstance(folder, SweepFolder):
+            trials, final = folder.trials(), folder.final()
+            facts: Entry = {
                 "trials": sum(trial.judged for trial in trials),
                 "metric": setup.rules.metric,
                 "best": next((trial.score for trial in ranked(trials)), None),
                 "final_seeds": len(final.seeds) if final else 0,
-                "test_looks": sum(sweep.shares_test_with(look) for look in looks),
+                "axes": list(folder.record.spec.axes),
+                "fixed": fixed_settings(folder, rows),
+                "differs": _differences(folder, workspace.sweeps()),
             }
-        )
+        else:
+            facts = dict.fromkeys(["trials", "metric", "best"]) | {"final_seeds": len(folder.record.seeds)}
+            facts |= {"axes": [], "fixed": {}, "differs": {}}
+        if with_dropped or not dropped:
+            names = {"name": folder.path.name, "row": row.name, "model": setup.model, "dataset": setup.data.label}
+            looks = len(looks_of([folder], rows, ledger))
+            entries.append(names | facts | {"test_looks": looks, "dropped": dropped and dropped.reason})
     return entries
+
+
+def _differences(sweep: SweepFolder, others: Sequence[SweepFolder]) -> dict[str, object]:
+    """Those of its rules, and hashes of its data and source, that another sweep of the model there does not share."""
+
+    def facts(setup: Setup) -> dict[str, object]:
+        source = setup.code.get(f"model {setup.model}", setup.model_version)
+        return setup.rules.model_dump() | {"data": setup.data.fingerprint, "source": source}
+
+    own = sweep.record.setup
+    setups = [other.record.setup for other in others]
+    siblings = [
+        facts(one) for one in setups if (one.model, one.task, one.data.name) == (own.model, own.task, own.data.name)
+    ]
+    return {name: value for name, value in facts(own).items() if any(other[name] != value for other in siblings)}

@@ -1,7 +1,7 @@
 """Checks a request against the model and the data before anything trains, and works out what it means."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,13 +12,23 @@ from harness.declarations import about
 from harness.durations import seconds
 from harness.evaluation.holdouts import training_data
 from harness.evaluation.metrics import check_metric
-from harness.experiments.lookup import changed_code, matching_sweeps, sweep_dataset
+from harness.experiments.lookup import (
+    changed_code,
+    folder_named,
+    matching_folders,
+    only_sweeps,
+    sweep_dataset,
+    winning_final,
+)
 from harness.reporting.published import has_published_counts
 from harness.requests import SAMPLERS, DataRequest, Search, SweepRequest, given
 from harness.search.search_space import SearchSpace
-from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space
+from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space, space_file
+from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Rules, SearchOptions, Settings, Setup, Sweep, SweepSpec
+from harness.workspace.records import Final, Parent, Rules, SearchOptions, Settings, Setup, Space, Sweep, SweepSpec
+from harness.workspace.rows import checked_name
+from harness.workspace.sources import recognise_sources
 from recommenders import plugins
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
@@ -85,6 +95,7 @@ def resolve_run(
             )
     config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
     rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.scenario != "poi"})
+    recognise_sources(workspace)
     code = plugins.digests([name, rules.metric, *dict(config).values()])
     setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules, code=code)
     return ResolvedRun(setup, config, dataset, data, opened.folder.name)
@@ -97,7 +108,12 @@ def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool
         from harness.search.own_sampler import require_sampler  # only now, so that a single training needs no Optuna
 
         require_sampler(request.own_sampler)
-    record, dataset = _stored(workspace, request) if request.sweep else _described(workspace, request, trains_here)
+    name = request.name and checked_name(request.name)
+    if request.sweep:
+        record, dataset = _stored(workspace, request)
+    else:
+        record, dataset = (_derived if request.parent else _described)(workspace, request, trains_here)
+    record.name = name
     assert record.options is not None
     space = SearchSpace(record.spec)
     if record.options.sampler == "grid":
@@ -139,9 +155,11 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
     choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
     code = run.setup.code | plugins.digests([*space.reference.values(), *choices])
     pruner, grace = options["pruner"], options["grace"]
+    pinned = set(map(kind.config_class.setting_name, fixed)) & {*space_file(model).axes, *(own.axes if own else ())}
     record = Sweep(
         spec=SweepSpec(**dict(space), setup=run.setup.model_copy(update={"code": code}), pruner=pruner, grace=grace),
         options=_search_options(request, options),
+        fixed=_fixed_by_user(space, configure(model, dataset.name), pinned),
         prepared=run.prepared,
         data_flags=request.data.flags(dataset),
         as_published=has_published_counts(run.dataset),
@@ -149,15 +167,69 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
     return record, run.dataset
 
 
+def _fixed_by_user(space: Space, defaults: ModelConfig, pinned: Collection[str]) -> Settings:
+    """The settings that have one value in every trial, if that is not their default or they are ``pinned`` axes."""
+    values = {name: value for name, value in space.reference.items() if name not in space.axes}
+    values |= {name: axis[0] for name, axis in space.axes.items() if isinstance(axis, list) and len(axis) == 1}
+    usual = defaults.model_dump(mode="json")
+    return {name: value for name, value in values.items() if value != usual[name] or name in pinned}
+
+
+def _derived(workspace: Workspace, request: SweepRequest, trains_here: bool) -> tuple[Sweep, Dataset]:
+    """A sweep of one trial: the winner of another row, with the request's settings laid over its config."""
+    if not request.name:
+        raise InputError("A row that takes over another's config needs a name of its own. Give --name.")
+    if stray := [*given(request.search), *["try"] * bool(request.tries), *["preset"] * bool(request.preset)]:
+        raise InputError(
+            f"--from takes over a config and searches nothing, so it takes no --{stray[0].replace('_', '-')}."
+        )
+    sweep, final = _parent(workspace, request)
+    data = request.data if request.data.dataset else DataRequest.from_flags(sweep.record.data_flags, workspace.data_dir)
+    data = replace(data, scenario=final.setup.data.scenario, protocol=final.setup.data.protocol)
+    model = model_name(request.model or final.setup.model)
+    config_class = model_class(model).config_class
+    inherited = {name: value for name, value in final.config.items() if name in config_class.model_fields}
+    rules = request.rules.over(final.setup.rules)
+    run = resolve_run(workspace, model, data, rules, config_class.earlier_values, inherited, request.settings)
+    if run.setup.split != final.setup.split:
+        raise InputError(
+            f"{sweep.path.name} was tuned on another split than {run.setup.label}, which this would run on."
+        )
+    run.require_fit(trains_here)
+    config = run.config.model_dump(mode="json")
+    record = Sweep(
+        spec=SweepSpec(axes={}, reference=config, setup=run.setup, pruner="none", grace=0),
+        options=_search_options(request, Search(trials=1).completed({})),
+        fixed=(sweep.record.fixed or {})
+        | {name: config[name] for name in map(config_class.setting_name, request.settings)},
+        parent=Parent(key=sweep.record.key, trial=final.trial),
+        prepared=run.prepared,
+        data_flags=data.flags(run.setup.data),
+        as_published=has_published_counts(run.dataset),
+    )
+    return record, run.dataset
+
+
+def _parent(workspace: Workspace, request: SweepRequest) -> tuple[SweepFolder, Final]:
+    typed, data = request.parent or "", request.data
+    with about(f"--from {typed}"):
+        if sweeps := [sweep for sweep in workspace.sweeps() if sweep.path.name == typed]:
+            return winning_final(workspace, sweeps)
+        datasets, scenarios, protocols = ([one] if one else [] for one in (data.dataset, data.scenario, data.protocol))
+        return winning_final(
+            workspace, only_sweeps(matching_folders(workspace, (), datasets, scenarios, protocols, (), [typed]))
+        )
+
+
 def _stored(workspace: Workspace, request: SweepRequest) -> tuple[Sweep, Dataset]:
     fixed_for_good = given(request) | given(request.data) | given(request.rules) | given(request.search)
-    allowed = {"sweep", "data", "data_dir", "rules", "search", "tries", "own_sampler", *Search.MAY_CHANGE}
+    allowed = {"sweep", "data", "data_dir", "rules", "search", "tries", "own_sampler", "name", *Search.MAY_CHANGE}
     if stray := fixed_for_good.keys() - allowed:
-        flag = min(stray).replace("settings", "set").replace("_", "-")
+        flag = min(stray).replace("settings", "set").replace("parent", "from").replace("_", "-")
         raise InputError(f"--sweep goes on under the sweep's stored settings, so it takes no --{flag}.")
-    (sweep,) = matching_sweeps(workspace, sweeps=[request.sweep or ""])
-    if changed := changed_code(sweep.record.spec.setup, workspace.root):
-        raise InputError(f"{sweep.path.name} cannot go on, because {', '.join(changed)} has changed since.")
+    (sweep,) = only_sweeps([folder_named(request.sweep or "", workspace.sweeps())])
+    if changed := changed_code(workspace, sweep.record.setup):
+        raise InputError(f"{sweep.path.name} cannot go on, because {changed}".rstrip())
     # Release f9e358a stored no budget, so such a sweep is finished with the trials that it has begun.
     stored = dict(sweep.record.options or {"trials": len(sweep.trials()) or 1})
     if stored.get("sampler", "tpe") not in SAMPLERS:

@@ -20,7 +20,8 @@ from harness.requests import DataRequest, RuleRequest
 from harness.search.spaces import named_preset
 from harness.training.runs import failure_cause
 from harness.workspace.files import StorageError
-from harness.workspace.layout import UNTRACKED, RunFolder, Workspace
+from harness.workspace.folders import UNTRACKED, RunFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records import SAVE_SECONDS, Run
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name

@@ -1,7 +1,7 @@
 """A sweep: trials over a model's space, judged on validation alone."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.execution.queue import Observer, Workflow
@@ -15,8 +15,9 @@ from harness.experiments.working import working_on
 from harness.reporting.figures import draw_sweep
 from harness.tracking.mirror import MlflowMirror
 from harness.training.environment import versions
+from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import differences
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.layout import Workspace
 from harness.workspace.records import Run, Sweep, ranked
 from recommenders.registry import model_class
 
@@ -29,6 +30,7 @@ class SweepResult:
     trials: list[Run]
     stop_reason: StopReason
     importances: dict[str, float] = field(default_factory=dict)  # each searched axis's share
+    link: str | None = None  # to its trials in MLflow
 
     @property
     def best(self) -> Run | None:
@@ -44,6 +46,8 @@ def run_sweep(
     """
     sweep = open_sweep(workspace, resolved.record)
     with working_on(workspace, sweep, cluster, observe) as (destination, mirror):
+        if resolved.record.name and sweep.record.name not in (None, "", resolved.record.name):
+            log.warning("This sweep was the row %s, and is now the row %s.", sweep.record.name, resolved.record.name)
         sweep.update(resolved.record)
         mirror.copy_sweep("running", {}, versions(), [])
         data = sweep_dataset(workspace, sweep).visible
@@ -58,20 +62,23 @@ def run_sweep(
         importances = queue.proposer.importances([queue.trial(run) for run in queue.runs])
         result = SweepResult(sweep, queue.runs, queue.stop_reason(), importances)
         _publish(result, queue, mirror)
-    return result
+    return replace(result, link=mirror.link)
 
 
 def open_sweep(workspace: Workspace, record: Sweep) -> SweepFolder:
     """Find or create the sweep with this record's identity. Of a new one, say how it differs from similar ones."""
     setup, (sweep, created) = record.spec.setup, workspace.open_sweep(record)
     verb = "Starting" if created else "Continuing"
-    log.info("%s the sweep %s: %s on %s.", verb, sweep.path.name, setup.model, setup.data.label)
+    log.info("%s the sweep %s: %s on %s.", verb, sweep.path.name, record.name or setup.model, setup.data.label)
     for other in workspace.sweeps() if created else []:
         earlier = other.record.spec
-        if other != sweep and (earlier.setup.model, earlier.setup.data.name) == (setup.model, setup.data.name):
+        alike = (earlier.setup.model, earlier.setup.data.name) == (setup.model, setup.data.name)
+        if other != sweep and alike and not (record.name and other.record.name != record.name):
             differing = ", ".join(differences(record.spec, earlier, model_class(setup.model).config_class))
             going_on = workspace.command("tune", "--sweep", other.path.name)
             log.info("It is not %s, which differs in %s. To go on with that: %s", other.path.name, differing, going_on)
+            if earlier.setup.code != setup.code:
+                log.info("To see the edit: %s", workspace.command("sweeps", "diff", other.path.name))
     return sweep
 
 

@@ -1,15 +1,27 @@
 """The only way to the test rows. Every evaluation on them goes into the ledger first."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 import torch
+from torch import Tensor
 
 from harness.datasets.dataset import Dataset, SearchData
 from harness.evaluation.holdouts import final_holdout, validation_holdout
+from harness.evaluation.lists import stored_lists
+from harness.evaluation.metrics import depth_needed
+from harness.evaluation.ranking import Evaluation, evaluate_lists, top_lists
+from harness.metric_names import METRICS
 from harness.training.models import Model, evaluate_model
 from harness.training.rescoring import timed_validation
 from harness.training.runs import trained_model
-from harness.workspace.layout import RunFolder, Workspace
+from harness.training.seeds import stream
+from harness.workspace.folders import RunFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records import EVALUATION_RULES, Run
+from recommenders import plugins
+
+CPU = torch.device("cpu")
 
 
 def validate_again(run: Run, model: Model, data: SearchData) -> None:
@@ -36,6 +48,47 @@ def evaluate_on_test(
     rules = run.setup.rules
     workspace.add_to_ledger(run, folder)
     evaluation = evaluate_model(model, final_holdout(dataset, rules.hide_seen, device), run.seed, metric=rules.metric)
+    _store(evaluation, folder, run, dataset)
+
+
+def evaluate_outside_lists(workspace: Workspace, folder: RunFolder, run: Run, dataset: Dataset, tops: Tensor) -> None:
+    """Like ``evaluate_on_test``, for another tool's list for each test query."""
+    workspace.add_to_ledger(run, folder)
+    _store(evaluate_lists(tops, final_holdout(dataset, False, CPU), METRICS), folder, run, dataset)
+
+
+def add_test_metrics(
+    workspace: Workspace, folder: RunFolder, dataset: Dataset, metrics: Sequence[str], device: torch.device
+) -> None:
+    """Add ``metrics`` to the per-query results of a run that has been tested.
+
+    They come from its stored lists. If those are too short, its weights rank again, which is another look.
+    """
+    table, run, depth = folder.queries(), folder.load(), depth_needed(metrics)
+    assert run is not None
+    tops = torch.tensor(stored_lists(table), dtype=torch.long)
+    if tops.shape[1] < depth:
+        model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device).eval()
+        workspace.add_to_ledger(run, folder)
+        with stream(device, run.seed, "score"), torch.no_grad():
+            tops, _ = top_lists(model.scorer(), final_holdout(dataset, run.setup.rules.hide_seen, device), depth)
+    for name, values in evaluate_lists(tops.cpu(), final_holdout(dataset, False, CPU), metrics).per_query.items():
+        table = table.drop_columns([name] if name in table.column_names else [])
+        table = table.append_column(_metric_field(name), [values.numpy()])
+    folder.save_queries(table)
+
+
+def has_metric(folder: RunFolder, metric: str) -> bool:
+    """Whether the run's per-query results hold ``metric``, and from its present source if it is a user's own."""
+    schema = folder.queries().schema
+    return metric in schema.names and (schema.field(metric).metadata or {}) == (_metric_field(metric).metadata or {})
+
+
+def _metric_field(name: str) -> pa.Field:
+    return pa.field(name, pa.float64(), metadata=plugins.digests([name]))
+
+
+def _store(evaluation: Evaluation, folder: RunFolder, run: Run, dataset: Dataset) -> None:
     columns = {"user": dataset.ids.users.take(evaluation.users.numpy())}
     columns |= {name: values.numpy() for name, values in evaluation.per_query.items()}
     columns["top"] = pa.FixedSizeListArray.from_arrays(evaluation.top.int().flatten().numpy(), evaluation.top.shape[1])

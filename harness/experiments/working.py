@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from harness.execution.queue import Destination, Observer
 from harness.execution.ray.cluster import Cluster
 from harness.tracking.mirror import MlflowMirror
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
+from harness.workspace.sources import keep_sources
 
 
 @contextmanager
@@ -15,4 +17,5 @@ def working_on(
 ) -> Iterator[tuple[Destination, MlflowMirror]]:
     """Lock the sweep. Yields the destination for its queues, which tell ``observe`` of each change, and its mirror."""
     with sweep.locked(), MlflowMirror(workspace, sweep.record.spec.setup, sweep) as mirror:
+        keep_sources(workspace, sweep.record.setup)
         yield Destination(sweep, sweep.store(cluster.machine.storage), mirror.copy_run, observe), mirror

@@ -32,16 +32,14 @@ def ranking_chart(report: Report, split: Split) -> Figure:
     plot = figure.subplots()
     for style, (label, diffusion) in enumerate({"diffusion": True, "baseline": False}.items()):
         rows = {
-            row: column.spreads[result]
-            for row, result in enumerate(column.ranked)
-            if result.final.diffusion == diffusion
+            row: column.spreads[result] for row, result in enumerate(column.ranked) if result.diffusion == diffusion
         }
         if rows:
             means, deviations = _scaled(list(rows.values()), 100)
             plot.errorbar(
                 means, list(rows), xerr=deviations, fmt=MARKERS[style], color=COLOURS[style], capsize=3, label=label
             )
-    plot.set_yticks(range(len(column.ranked)), [_plain(report.title(result)) for result in column.ranked])
+    plot.set_yticks(range(len(column.ranked)), [_plain(report.title(result.row)) for result in column.ranked])
     plot.set(ylim=(len(column.ranked) - 0.5, -0.5), title=_plain(split.label))
     plot.set_xlabel(_plain(f"test {metric_title(column.metric)} (%), with one standard deviation over seeds"))
     plot.grid(alpha=0.3)
@@ -53,10 +51,10 @@ def search_chart(report: Report, split: Split) -> Figure:
     """Each model's best score against the time of its search. A line ends where that search ended."""
     metric, figure = split.headline.metric, Figure(figsize=(6.4, 3.8), layout="constrained")
     plot, lines = figure.subplots(), {}
-    for style, result in enumerate(split.results):
+    for style, result in enumerate(split.tuned):
         if rises := result.effort.progress(metric):
             seconds, scores = zip(*rises, (result.effort.seconds, rises[-1][1]), strict=True)
-            (lines[_plain(report.title(result))],) = plot.plot(
+            (lines[_plain(report.title(result.row))],) = plot.plot(
                 seconds, 100 * np.array(scores), drawstyle="steps-post", color=COLOURS[style % len(COLOURS)],
                 marker=MARKERS[style % len(MARKERS)], markevery=[-1],
             )  # fmt: skip

@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.reporting.results import Result
 from harness.reporting.significance import LEVEL, ROUNDING, Difference, holm, paired_test, users_and_seeds_test
+from harness.workspace.records import OUTSIDE
 
 Test = Literal["both", "users", "seeds"]
 
@@ -19,6 +20,7 @@ class Comparison:
     first: Result
     other: Result
     difference: float  # the first's mean less the other's
+    relative: float | None  # that, as a share of the other's mean; None if the other scores 0
     interval: tuple[float, float] | None  # not corrected
     detectable: float | None  # the gap that this test would have found four times in five
     p: dict[Test, float | None]  # of every test, after Holm's correction
@@ -43,15 +45,22 @@ class Comparison:
         return self.significant and not self.obstacles
 
 
+@dataclass(frozen=True)
+class Improvement:
+    over_best: Comparison
+    starred: bool  # whether the reference beats every rival
+
+
 class Column:
     """The models on one split, under one metric. Its family of tests is the best against each of the others."""
 
     def __init__(self, results: Sequence[Result], metric: str, test: Test, complete: bool = True) -> None:
         """``test`` decides. A column that is not ``complete`` lacks a rival's figures, and so has no star."""
-        self.metric, self.test, self.complete = metric, test, complete
         self.spreads = {result: result.spread(metric) for result in results if result.has(metric)}
+        self.metric, self.test, self.complete = metric, test, complete and len(self.spreads) == len(results)
         self.ranked = sorted(self.spreads, key=lambda result: -self.spreads[result].mean)
         self.comparisons = self._compare(*self.ranked) if self.ranked else []
+        self._families = dict.fromkeys(self.ranked[:1], self.comparisons)
 
     def place(self, result: Result) -> int:
         """From 1. Equal means share a place."""
@@ -62,6 +71,23 @@ class Column:
         beats_all = bool(self.comparisons) and all(comparison.decided for comparison in self.comparisons)
         return self.complete and result is self.ranked[0] and beats_all
 
+    def against(self, reference: Result) -> list[Comparison]:
+        """Another family of tests: ``reference`` against each of the others, best first."""
+        if reference not in self._families:
+            others = [result for result in self.ranked if result is not reference]
+            self._families[reference] = self._compare(reference, *others) if reference in self.spreads else []
+        return self._families[reference]
+
+    def rivals(self, reference: Result) -> list[Comparison]:
+        """Those of its tests that are against other models. Its own ablations count only if there is nothing else."""
+        family = self.against(reference)
+        return [one for one in family if one.other.model != reference.model or one.other.model == OUTSIDE] or family
+
+    def improvement(self, reference: Result) -> Improvement | None:
+        if not (rivals := self.rivals(reference)):
+            return None
+        return Improvement(rivals[0], self.complete and all(one.decided and one.difference > 0 for one in rivals))
+
     def _compare(self, first: Result, *others: Result) -> list[Comparison]:
         found = {name: [test(first, other, self.metric) for other in others] for name, test in TESTS.items()}
         corrected = {name: holm([one.p if one else None for one in tests]) for name, tests in found.items()}
@@ -70,6 +96,7 @@ class Column:
                 first,
                 other,
                 self.spreads[first].mean - self.spreads[other].mean,
+                self.spreads[first].mean / self.spreads[other].mean - 1 if self.spreads[other].mean > 0 else None,
                 deciding.interval if deciding else None,
                 deciding.detectable(len(others)) if deciding else None,
                 {name: values[position] for name, values in corrected.items()},

@@ -7,12 +7,13 @@ from pathlib import Path
 from harness.datasets.protection import protect_inputs
 from harness.metric_names import VISITS
 from harness.reporting import formats, layout
+from harness.reporting.appendix import appendix_tables
 from harness.reporting.charts import rendered, study_chart
 from harness.reporting.comparisons import Column
 from harness.reporting.page import html_page
 from harness.reporting.report import Report, Split
-from harness.reporting.results import Result
-from harness.reporting.summary import notes, sentences, verdict
+from harness.reporting.results import Result, TunedResult
+from harness.reporting.summary import notes, reference_verdict, sentences, verdict
 from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.layout import ANALYSIS_RECORD, Workspace
@@ -20,18 +21,27 @@ from harness.workspace.layout import ANALYSIS_RECORD, Workspace
 CSV_ENCODING = "utf-8-sig"  # without the mark, Excel misreads every character outside ASCII
 
 
-def write_report(report: Report, workspace: Workspace, folder: Path | None = None) -> dict[str, Path]:
-    """Write the files into ``folder``, by default the workspace's own. Returns the path of each by its name."""
-    tables = list(layout.result_tables(report))
-    details = [*layout.test_tables(report), layout.budget_table(report), layout.config_table(report)]
-    contents = {
+def report_files(report: Report) -> dict[str, bytes]:
+    tables, details, appendix = (
+        list(layout.result_tables(report)),
+        layout.detail_tables(report),
+        list(appendix_tables(report)),
+    )
+    return {
         "report.html": html_page(report).encode(),
-        "report.md": formats.markdown([*tables, *details], sentences(report)).encode(),
+        "report.md": formats.markdown([*tables, *details, *appendix], sentences(report)).encode(),
         "table.tex": formats.latex(tables).encode(),
         "details.tex": formats.latex(details).encode(),
+        "appendix.tex": formats.latex(appendix).encode(),
+        "preview.tex": formats.latex_document(["table", "details", "appendix"]).encode(),
         "table.csv": formats.csv_tables(tables).encode(CSV_ENCODING),
         "cells.csv": formats.csv_rows(_result_rows(report)).encode(CSV_ENCODING),
     }
+
+
+def write_report(report: Report, workspace: Workspace, folder: Path | None = None) -> dict[str, Path]:
+    """Write the files into ``folder``, by default the workspace's own. Returns the path of each by its name."""
+    contents = report_files(report)
     protect_inputs(workspace, [folder / name for name in contents] if folder else [])
     return _write(contents, folder or workspace.report)
 
@@ -51,6 +61,7 @@ def report_json(report: Report) -> dict[str, object]:
             "data": split.setup.data.model_dump(),
             "hide_seen": split.setup.rules.hide_seen,
             "verdict": verdict(report, split),
+            "reference": _reference(report, split),
             "results": [
                 _facts(report, result)
                 | {
@@ -69,7 +80,8 @@ def report_json(report: Report) -> dict[str, object]:
 def _result_rows(report: Report) -> Iterator[list[object]]:
     """A row for each figure of the tables, under a header."""
     rows = [
-        split.setup.data.model_dump(include={"name", "scenario", "protocol", "fingerprint"})
+        {"dataset": split.setup.data.name}
+        | split.setup.data.model_dump(include={"scenario", "protocol", "fingerprint"})
         | {"hide_seen": split.setup.rules.hide_seen, "model": result.model, "metric": column.metric}
         | _figures(report, split, column, result)
         | _facts(report, result)
@@ -77,7 +89,7 @@ def _result_rows(report: Report) -> Iterator[list[object]]:
         for result in split.results
         for column in _columns(report, split, result)
     ]
-    yield ["dataset", *list(rows[0])[1:]]
+    yield list(rows[0])
     for row in rows:
         yield [json.dumps(value) if isinstance(value, dict | list | tuple) else value for value in row.values()]
 
@@ -90,14 +102,46 @@ def _columns(report: Report, split: Split, result: Result) -> list[Column]:
     return [split.column(metric) for metric in metrics if result.has(metric)]
 
 
+def _reference(report: Report, split: Split) -> dict[str, object] | None:
+    if (reference := report.reference(split)) is None:
+        return None
+    metrics = {}
+    for column in _columns(report, split, reference):
+        if found := column.improvement(reference):
+            against = [
+                {"name": one.other.row.name, "lead": one.difference, "improvement": one.relative}
+                | {"interval": one.interval, "p": one.p[one.test]}
+                for one in column.against(reference)
+            ]
+            metrics[column.metric] = {
+                "best_rival": found.over_best.other.row.name,
+                "improvement": found.over_best.relative,
+                "star": report.stars is not None and found.starred,
+                "against": against,
+            }
+    return {"name": reference.row.name, "verdict": reference_verdict(report, split), "test": metrics}
+
+
 def _facts(report: Report, result: Result) -> dict[str, object]:
-    final = result.final
-    seeds = {"seeds": result.seeds, "seeds_wanted": report.seeds_wanted(result), "converged": final.converged}
-    source = {"sweep": result.sweep.path.name, "trial": final.trial, "config": final.config, "command": result.command}
-    source |= final.setup.rules.model_dump(include={"precision", "compile"})
-    source |= {"evaluation": final.evaluation, "settle": [command for _, command in result.handicaps]}
-    effort = {name: value for name, value in vars(result.effort).items() if name != "runs"}
-    return {"model": result.model, "diffusion": final.diffusion, **seeds, **effort, **source}
+    seeds = {"seeds": result.seeds, "seeds_wanted": report.seeds_wanted(result), "converged": result.converged}
+    names = {"name": result.row.name, "title": report.title(result.row), "outside": not isinstance(result, TunedResult)}
+    effort: dict[str, object] = dict.fromkeys(["sweeps", "trials", "pruned", "failed", "seconds"])
+    source: dict[str, object] = dict.fromkeys(["sweep", "trial", "config", "command", "precision", "compile"])
+    variation: dict[str, object] = dict.fromkeys(["fixed", "from"])
+    if isinstance(result, TunedResult):
+        final = result.final
+        effort = {name: getattr(result.effort, name) for name in effort} | {"sweeps": len(result.effort.sweeps)}
+        source = {
+            "sweep": result.folder.path.name,
+            "trial": final.trial,
+            "config": final.config,
+            "command": result.command,
+        }
+        source |= final.setup.rules.model_dump(include={"precision", "compile"})
+        variation = {"fixed": result.fixed, "from": result.parent and result.parent.name}
+    source |= {"evaluation": result.evaluation, "settle": [command for _, command in result.handicaps]}
+    effort["looks"] = result.looks
+    return {"model": result.model, "diffusion": result.diffusion, **seeds, **effort, **source, **names, **variation}
 
 
 def _figures(report: Report, split: Split, column: Column, result: Result) -> dict[str, object]:
@@ -111,7 +155,9 @@ def _figures(report: Report, split: Split, column: Column, result: Result) -> di
         "p": behind and behind.p["both"],
         "p_users": behind and behind.p["users"],
         "p_seeds": behind and behind.p["seeds"],
-        "published": split.published.get(result.model, {}).get(column.metric),
+        "published": (split.published.get(result.model, {}) if result.row.name == result.model else {}).get(
+            column.metric
+        ),
     }
 
 

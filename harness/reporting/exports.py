@@ -1,4 +1,4 @@
-"""Writes top-K lists as they come, to CSV or Parquet."""
+"""Writes tables for other tools: top-K lists as they come, and the rows of a split."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,8 +7,11 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness.datasets.dataset import Dataset
+from harness.datasets.protection import protect_inputs
 from harness.reporting.formats import csv_rows
 from harness.workspace.files import replacing
+from harness.workspace.layout import Workspace
 
 
 def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO) -> int:
@@ -20,6 +23,15 @@ def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO
             file.write(csv_rows(zip(*columns, strict=True)))
         count += len(batch)
     return count
+
+
+def write_split(dataset: Dataset, workspace: Workspace, folder: Path) -> list[Path]:
+    """A CSV file for each part, in which each user's rows are oldest first."""
+    files = {folder / f"{part}.csv": table for part, table in dataset.tables().items()}
+    protect_inputs(workspace, files, flag="--export")
+    for path, table in files.items():
+        write_lists(table.to_batches(), table.schema, path)
+    return list(files)
 
 
 def write_lists(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> int:

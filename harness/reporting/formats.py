@@ -3,17 +3,27 @@
 import csv
 import io
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.reporting.tables import BASELINE, NOT_CONVERGED, STAR, Entry, Table
+from harness.reporting.tables import BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STAR, Entry, Table
 
+# pdfLaTeX has no Greek in text, and ablations are often named after a weight such as λ, which Unicode spells "lamda".
+GREEK = {
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+}
 LATEX_TEXT = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
     | {"±": r"$\pm$", BASELINE: r"\dag{}", NOT_CONVERGED: r"\ddag{}", "\n": " ", "\r": " "}
+    | {letter: f"$\\{name.capitalize() if letter.isupper() else name}$" for letter, name in GREEK.items()}
+    | {OUTSIDE_MARK: r"\S{}"}
 )
-LATEX_MARKS = {STAR: "*", BASELINE: r"\dagger", NOT_CONVERGED: r"\ddagger"}
+LATEX_MARKS = {STAR: "*", BASELINE: r"\dagger", NOT_CONVERGED: r"\ddagger", OUTSIDE_MARK: r"\S"}
+FLOATS_IN_A_ROW = 12  # LaTeX can hold back only so many tables before it must place them
 # A spreadsheet would run these as formulas. A negative number is harmless.
 FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e-?\d+)?$)\s*[=+\-@]|[\t\r]")
 
@@ -22,7 +32,11 @@ def markdown(tables: Iterable[Table], paragraphs: Iterable[str] = ()) -> str:
     blocks = [_markdown_text(paragraph) for paragraph in paragraphs]
     for table in tables:
         aligned = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
-        rows = [map(_markdown_text, table.flat_header), aligned, *(map(_markdown_entry, row) for row in table.rows)]
+        rows = [
+            map(_markdown_text, table.flat_header),
+            aligned,
+            *(map(_markdown_entry, row) for row in table.flat_rows),
+        ]
         lines = (f"| {' | '.join(row)} |" for row in rows)
         blocks += [f"### {_markdown_text(table.title)}", "\n".join(lines), _markdown_text(table.caption)]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -52,23 +66,38 @@ def csv_rows(rows: Iterable[Iterable[object]]) -> str:
 def csv_tables(tables: Iterable[Table]) -> str:
     """One below the other, each with its title in the corner."""
     return "\n".join(
-        csv_rows([[table.title, *table.flat_header[1:]], *(map(str, row) for row in table.rows), [table.caption]])
+        csv_rows([[table.title, *table.flat_header[1:]], *(map(str, row) for row in table.flat_rows), [table.caption]])
         for table in tables
     )
 
 
 def latex(tables: Iterable[Table]) -> str:
-    blocks = ("\n".join(_latex_lines(table)) for table in tables)
-    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}.", *blocks]) + "\n"
+    """A table's label is made of its words, as in tab:results-cf-standard. The second with those words ends in -2."""
+    blocks, uses = [r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}."], Counter[str]()
+    for count, table in enumerate(tables, 1):
+        words = "-".join(re.findall("[a-z0-9]+", (table.label or table.title).lower()))
+        uses[words] += 1
+        blocks.append("\n".join(_latex_lines(table, f"tab:{words}" + f"-{uses[words]}" * (uses[words] > 1))))
+        blocks += [r"\clearpage"] * (count % FLOATS_IN_A_ROW == 0)
+    return "\n\n".join(blocks) + "\n"
 
 
-def _latex_lines(table: Table) -> Iterator[str]:
+def latex_document(files: Iterable[str]) -> str:
+    """A whole document that holds these files."""
+    preamble = [r"\documentclass{article}", r"\usepackage[T1]{fontenc}", r"\usepackage{booktabs,graphicx}"]
+    preamble.append(r"\usepackage[margin=2cm]{geometry}")
+    body = [rf"\input{{{name}}}\clearpage" for name in files]
+    return "\n".join([*preamble, r"\begin{document}", *body, r"\end{document}", ""])
+
+
+def _latex_lines(table: Table, label: str) -> Iterator[str]:
     def row(cells: Sequence[str]) -> str:
         return " & ".join(cells) + r" \\"
 
     yield r"\begin{table*}[tbp]"
     yield r"\centering"
     yield rf"\caption{{{_latex_text(f'{table.title}. {table.caption}'.strip())}}}"
+    yield rf"\label{{{label}}}"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{{'l' * table.text_columns}{'c' * (len(table.header) - table.text_columns)}}}"
     yield r"\toprule"
@@ -78,7 +107,12 @@ def _latex_lines(table: Table) -> Iterator[str]:
         yield "".join(rf"\cmidrule(lr){{{first}-{first + table.span - 1}}}" for first in firsts)
     yield row([_latex_text(name) for name in table.header])
     yield r"\midrule"
-    yield from (row([_latex_entry(entry) for entry in entries]) for entries in table.rows)
+    for position, entries in enumerate(table.rows):
+        if position and position in table.sections:
+            yield r"\midrule"
+        if heading := table.sections.get(position):
+            yield row([rf"\multicolumn{{{len(entries)}}}{{l}}{{\textit{{{_latex_text(heading)}}}}}"])
+        yield row([_latex_entry(entry) for entry in entries])
     yield r"\bottomrule"
     yield r"\end{tabular}}"
     yield r"\end{table*}"
@@ -89,7 +123,7 @@ def _latex_text(text: str) -> str:
 
 
 def _latex_entry(entry: Entry) -> str:
-    text = _latex_text(entry.text)
+    text = re.sub(r"(?<!\S)-(?=\d)", "$-$", _latex_text(entry.text))  # a minus, and not a hyphen
     text = rf"\textbf{{{text}}}" if entry.bold else rf"\underline{{{text}}}" if entry.underlined else text
     marks = f"$^{{{''.join(LATEX_MARKS[mark] for mark in entry.marks)}}}$" if entry.marks else ""
     return text + marks + (f" ({_latex_text(entry.note)})" if entry.note else "")

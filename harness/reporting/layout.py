@@ -6,25 +6,28 @@ from itertools import groupby
 from harness.durations import duration
 from harness.metric_names import VISITS
 from harness.reporting.comparisons import TEST_NAMES
-from harness.reporting.report import Report, Split, model_order
-from harness.reporting.results import Result
+from harness.reporting.report import Report, Split
+from harness.reporting.results import OutsideResult, Result, TunedResult
 from harness.reporting.significance import LEVEL
 from harness.reporting.summary import p_value
 from harness.reporting.tables import (
     BASELINE,
     NOT_CONVERGED,
+    OUTSIDE_MARK,
     STAR,
     Entry,
     Table,
+    assignments,
     entries,
     mean_and_deviation,
     metric_title,
     number,
+    relative_gain,
     seed_note,
-    setting,
 )
 from harness.workspace.analyses import Analysis, Panel
 from harness.workspace.records import EVALUATION_RULES, SeedStats
+from harness.workspace.rows import Row
 
 MOST_COLUMNS = 12  # of figures, as in Table 4
 SCENARIO_TITLES = {
@@ -47,47 +50,77 @@ def result_tables(report: Report, most_columns: int = MOST_COLUMNS) -> Iterator[
         metrics = report.metrics(splits[0])
         title, count = f"{SCENARIO_TITLES[scenario]}, {protocol} protocol", max(1, most_columns // len(metrics))
         for start in range(0, len(splits), count):
-            shown = splits[start : start + count]
-            yield _result_table(report, shown, metrics, title)
+            shown, label = splits[start : start + count], f"results {scenario} {protocol}"
+            yield _result_table(report, shown, metrics, title, label)
             for kind in VISITS if scenario == "poi" else ():
-                yield _result_table(
-                    report, shown, [f"{kind}/{name}" for name in metrics], f"{title}: {kind.replace('-', ' ')}s"
-                )
+                apart, words = [f"{kind}/{name}" for name in metrics], f"{kind.replace('-', ' ')}s"
+                yield _result_table(report, shown, apart, f"{title}: {words}", f"{label} {words}")
 
 
-def _result_table(report: Report, splits: Sequence[Split], metrics: Sequence[str], title: str) -> Table:
-    results = sorted((result for split in splits for result in split.results), key=model_order)
-    rows, published = [], False
-    for model, first in {result.model: result for result in results}.items():
-        name = Entry(report.title(first), "" if first.final.diffusion else BASELINE)
-        rows.append([name, *(_entry(report, split, model, metric) for split in splits for metric in metrics)])
-        theirs = [split.published.get(model, {}).get(metric) for split in splits for metric in metrics]
-        if any(theirs):
-            rows.append(entries(["(published)", *("" if value is None else number(value) for value in theirs)]))
+def _result_table(report: Report, splits: Sequence[Split], metrics: Sequence[str], title: str, label: str) -> Table:
+    results = sorted((result for split in splits for result in split.results), key=report.position)
+    columns = [(split, metric) for split in splits for metric in metrics]
+    lines: list[list[Entry]] = []
+    sections: dict[int, str] = {}
+    published = False
+    for row, result in {result.row: result for result in results}.items():
+        if (heading := report.group(row)) and heading not in sections.values():
+            sections[len(lines)] = heading
+        mark = OUTSIDE_MARK if isinstance(result, OutsideResult) else "" if result.diffusion else BASELINE
+        lines.append(
+            [Entry(report.title(row), mark), *(_entry(report, split, row, metric) for split, metric in columns)]
+        )
+        theirs = [split.published.get(row.name, {}).get(metric) for split, metric in columns]
+        if any(theirs) and row.name == row.model:
+            lines.append(entries(["(published)", *("" if value is None else number(value) for value in theirs)]))
             published = True
-    header = ["Model", *map(metric_title, list(metrics) * len(splits))]
-    return Table(title, header, rows, _caption(report, results, published), [split.name for split in splits])
+    references = [reference for split in splits if (reference := report.reference(split))]
+    if references:
+        sections[len(lines)] = ""
+        lines.append([Entry("Improv."), *(_improvement(report, split, metric) for split, metric in columns)])
+    header = ["Model", *(metric_title(metric) for _, metric in columns)]
+    caption = _caption(report, results, published, references[0].row if references else None)
+    return Table(title, header, lines, caption, [split.name for split in splits], label=label, sections=sections)
 
 
-def _entry(report: Report, split: Split, model: str, metric: str) -> Entry:
+def _entry(report: Report, split: Split, row: Row, metric: str) -> Entry:
     column = split.column(metric)
-    result = next((result for result in column.spreads if result.model == model), None)
+    result = next((result for result in column.spreads if result.row == row), None)
     if result is None:
         return Entry("n/a")
     starred = report.stars is not None and column.starred(result)
     place = column.place(result) if column.comparisons else None
     return Entry(
-        mean_and_deviation(column.spreads[result]),
-        marks=STAR * starred + NOT_CONVERGED * (not result.final.converged),
-        note=seed_note(len(result.seeds), report.seeds_wanted(result)),
+        mean_and_deviation(column.spreads[result], digits=report.style.digits),
+        marks=STAR * starred + NOT_CONVERGED * (result.converged is False),
+        note=_seed_note(report, result),
         bold=place == 1,
         underlined=place == 2,
-        link=result.sweep.path.name,
+        link=result.folder.path.name,
     )
 
 
-def _caption(report: Report, results: Sequence[Result], published: bool) -> str:
-    seeds = max(map(report.seeds_wanted, results))
+def _seed_note(report: Report, result: Result) -> str:
+    count, wanted = len(result.seeds), report.seeds_wanted(result)
+    unusual = isinstance(result, OutsideResult) and not result.deterministic and count != _most_seeds(report)
+    return seed_note(count, wanted) or f"{count} seed{'s' * (count > 1)}" * unusual
+
+
+def _most_seeds(report: Report) -> int:
+    """Of the rows that were tuned here, if there are any with several."""
+    tuned = [result.seeds_tried for split in report.splits for result in split.tuned if result.seeds_tried > 1]
+    return max(tuned or (result.seeds_tried for result in report.results))
+
+
+def _improvement(report: Report, split: Split, metric: str) -> Entry:
+    reference = report.reference(split)
+    if (found := split.column(metric).improvement(reference) if reference else None) is None:
+        return Entry("n/a")
+    return Entry(relative_gain(found.over_best.relative), STAR * (report.stars is not None and found.starred))
+
+
+def _caption(report: Report, results: Sequence[Result], published: bool, reference: Row | None) -> str:
+    seeds = _most_seeds(report) if max(map(report.seeds_wanted, results)) > 1 else 1
     parts = [
         f"Test results in percent: mean ± standard deviation over {seeds} seeds."
         if seeds > 1
@@ -96,12 +129,17 @@ def _caption(report: Report, results: Sequence[Result], published: bool) -> str:
     if seeds > 1 and any(result.deterministic for result in results):
         parts.append("A deterministic model ran once.")
     parts.append(f"The best is bold and the second underlined. {BASELINE} No diffusion.")
+    if any(isinstance(result, OutsideResult) for result in results):
+        parts.append(f"{OUTSIDE_MARK} Lists from another tool, whose tuning effort is unknown.")
     if report.stars:
         parts.append(
             f"{STAR} Better than every other model in its column, by {TESTS[report.stars]} "
             f"(two-sided, p < {LEVEL} after Holm's correction)."
         )
-    if not all(result.final.converged for result in results):
+    if reference:
+        starred = " It has a star if it is better than all of them." if report.stars else ""
+        parts.append(f"Improv.: the relative gain of {report.title(reference)} over the best of its rivals.{starred}")
+    if any(result.converged is False for result in results):
         parts.append(f"{NOT_CONVERGED} Not converged: a limit ended training before early stopping did.")
     if report.evaluation < EVALUATION_RULES:
         parts.append(f"Scored under version {report.evaluation} of the evaluation rules.")
@@ -110,65 +148,78 @@ def _caption(report: Report, results: Sequence[Result], published: bool) -> str:
     return " ".join(parts)
 
 
+def detail_tables(report: Report) -> list[Table]:
+    return [*test_tables(report), *budget_tables(report), *config_tables(report)]
+
+
 def test_tables(report: Report) -> Iterator[Table]:
+    """The reference, or else the best row, against each of the others."""
     for split in report.splits:
         column = split.headline
+        first = report.reference(split) or column.ranked[0]
         rows = [
             entries(
                 [
-                    report.title(comparison.other),
-                    number(comparison.difference),
-                    " to ".join(map(number, comparison.interval)) if comparison.interval else "n/a",
-                    "n/a" if comparison.detectable is None else number(comparison.detectable),
+                    report.title(comparison.other.row),
+                    report.number(comparison.difference),
+                    " to ".join(map(report.number, comparison.interval)) if comparison.interval else "n/a",
+                    "n/a" if comparison.detectable is None else report.number(comparison.detectable),
                     *map(p_value, comparison.p.values()),
                 ]
             )
-            for comparison in column.comparisons
+            for comparison in column.against(first)
         ]
         if rows:
-            best = report.title(column.ranked[0])
             yield Table(
-                f"{best} against the others on {split.label}, in {metric_title(column.metric)}",
+                f"{report.title(first.row)} against the others on {split.label}, in {metric_title(column.metric)}",
                 ["Against", "Lead (points)", "95% interval", "Could show", "p", "p, users only", "p, seeds only"],
                 rows,
                 f"The p-values are Holm-corrected. The intervals are over {TEST_NAMES[split.test]}, and are not. Could "
                 "show: the lead that the test would find four times in five. A smaller one may well go unnoticed.",
+                label=f"tests {split.label}",
             )
 
 
-def budget_table(report: Report) -> Table:
-    rows = []
+def budget_tables(report: Report) -> Iterator[Table]:
     for split in report.splits:
+        rows, remarks = [], []
         for result in split.results:
-            effort, count = result.effort, len(result.seeds)
-            search = [effort.sweeps, effort.trials, effort.pruned, effort.failed, duration(effort.seconds)]
-            seeds = seed_note(count, report.seeds_wanted(result)) or count
-            rows.append(entries([split.label, report.title(result), *search, seeds, effort.looks]))
-    header = ["Data", "Model", "Sweeps", "Trials", "Pruned", "Failed", "Time", "Seeds", "Looks at test"]
-    caption = (
-        "Every sweep of a model on a split counts. Time is the trials' training and validation. A look is one "
-        "evaluation of one trained model on the test rows, by a final, a study or a single run."
-    )
-    return Table("Tuning budgets", header, rows, caption, text_columns=2)
+            title, count = report.title(result.row), len(result.seeds)
+            if isinstance(result, TunedResult):
+                effort = result.effort
+                search = [len(effort.sweeps), effort.trials, effort.pruned, effort.failed, duration(effort.seconds)]
+                remarks += [f"{title} has the tuned config of {report.title(result.parent)}."] if result.parent else []
+            else:
+                search = ["unknown"] * 5
+            rows.append(entries([title, *search, seed_note(count, report.seeds_wanted(result)) or count, result.looks]))
+        header = ["Model", "Sweeps", "Trials", "Pruned", "Failed", "Time", "Seeds", "Looks at test"]
+        caption = (
+            "Every sweep of a row counts, and so do those of its model that were dropped or led to no row. Time is the "
+            "trials' training and validation. A look is one evaluation of one trained model on the test rows."
+        )
+        title = f"Tuning budgets on {split.label}"
+        yield Table(title, header, rows, " ".join([caption, *remarks]), label=f"budgets {split.label}")
 
 
-def config_table(report: Report) -> Table:
-    rows = []
+def config_tables(report: Report) -> Iterator[Table]:
     for split in report.splits:
-        for result in split.results:
+        rows = []
+        for result in split.tuned:
             final = result.final
-            chosen = ", ".join(f"{axis}={setting(final.config[axis])}" for axis in result.sweep.record.spec.axes)
+            chosen = assignments({axis: final.config[axis] for axis in result.folder.record.spec.axes})
+            chosen = f"as {report.title(result.parent)}" if result.parent else chosen
             precision = final.setup.rules.precision
             chosen += "" if precision == "float32" else f" (trained in {precision})"
-            where = [
-                f"{result.sweep.path.name}:{final.trial}",
-                ", ".join(map(str, result.seeds)),
-                final.setup.data.fingerprint,
-            ]
-            rows.append(entries([split.label, report.title(result), chosen, *where]))
-    header = ["Data", "Model", "Chosen on validation", "Sweep and trial", "Seeds", "Data fingerprint"]
-    caption = "The whole config is final-config.yaml in the sweep's folder, which harness.train --config replays."
-    return Table("Chosen configs", header, rows, caption, text_columns=len(header))
+            rows.append(entries([report.title(result.row), chosen, assignments(result.fixed)]))
+        if rows:
+            yield Table(
+                f"Chosen configs on {split.label}",
+                ["Model", "Chosen on validation", "Fixed beforehand"],
+                rows,
+                f"The data's fingerprint is {split.setup.data.fingerprint}. The appendix lists every setting.",
+                text_columns=3,
+                label=f"configs {split.label}",
+            )
 
 
 def study_tables(study: Analysis) -> Iterator[Table]:

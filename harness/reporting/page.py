@@ -7,9 +7,10 @@ from pathlib import Path
 import jinja2
 
 from harness.reporting import layout
+from harness.reporting.appendix import appendix_tables
 from harness.reporting.charts import ranking_chart, rendered, search_chart, study_chart
 from harness.reporting.report import Report
-from harness.reporting.results import Result
+from harness.reporting.results import TunedResult
 from harness.reporting.summary import sentences
 
 
@@ -25,8 +26,11 @@ def html_page(report: Report) -> str:
         tables=list(layout.result_tables(report)),
         rankings=[(split.label, _embedded(rendered(ranking_chart(report, split), "png"))) for split in compared],
         tests=list(layout.test_tables(report)),
-        budgets=layout.budget_table(report),
-        searches=[(split.label, _embedded(rendered(search_chart(report, split), "png"))) for split in compared],
+        budgets=list(layout.budget_tables(report)),
+        appendix=list(appendix_tables(report)),
+        searches=[
+            (split.label, _embedded(rendered(search_chart(report, split), "png"))) for split in compared if split.tuned
+        ],
         studies=[
             (study, _embedded(rendered(study_chart(study), "png")), list(layout.study_tables(study)))
             for study in report.studies
@@ -35,10 +39,10 @@ def html_page(report: Report) -> str:
     )
 
 
-def _search_pictures(result: Result) -> dict[str, str]:
-    paths = (result.sweep.figures / f"{name}.png" for name in ("history", "curves"))
+def _search_pictures(result: TunedResult) -> dict[str, str]:
+    paths = (result.folder.figures / f"{name}.png" for name in ("history", "curves"))
     return {
-        path.stem: _embedded(path.read_bytes()) for path in paths if result.sweep.record.spec.axes and path.exists()
+        path.stem: _embedded(path.read_bytes()) for path in paths if result.folder.record.spec.axes and path.exists()
     }
 
 

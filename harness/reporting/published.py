@@ -7,7 +7,7 @@ from harness.datasets.dataset import Counts, Dataset
 from harness.datasets.store import is_stored, reopen
 from harness.datasets.summary import summarise
 from harness.declarations import read_declaration
-from harness.workspace.records import DataInfo, Metrics, Sweep
+from harness.workspace.records import DataInfo, Metrics, OutsideLists, Sweep
 
 COLUMNS = ("recall@20", "ndcg@20", "mrr@20", "hr@20")  # of a card's results, which are percentages
 
@@ -20,13 +20,20 @@ def has_published_counts(dataset: Dataset) -> bool:
     return (found.counts, found.source) == (expected, published.source)
 
 
-def published_results(sweep: Sweep, prepared: Path) -> dict[str, Metrics]:
+def is_as_published(record: Sweep | OutsideLists, prepared: Path) -> bool:
+    """A record of format 1 does not say, so its ``prepared`` data is counted."""
+    if record.as_published is None:
+        return is_stored(prepared) and has_published_counts(reopen(prepared))
+    return record.as_published
+
+
+def published_results(record: Sweep | OutsideLists, prepared: Path) -> dict[str, Metrics]:
     """By model. Empty unless the protocol, the hiding, the counts and the modalities are all the paper's."""
-    setup, matches = sweep.spec.setup, sweep.as_published
+    setup = record.setup
     published = _published(setup.data)
     if published is None or setup.data.missing_modalities or not setup.rules.hide_seen:
         return {}
-    if not (is_stored(prepared) and has_published_counts(reopen(prepared)) if matches is None else matches):
+    if not is_as_published(record, prepared):
         return {}
     rows = published.results.get(setup.data.scenario, {})
     return {model: {name: value / 100 for name, value in zip(COLUMNS, row, strict=True)} for model, row in rows.items()}

@@ -1,18 +1,17 @@
-"""Gathers a workspace's finals into the splits on which they can be compared."""
+"""A report: the splits on which results can be compared, and how their rows are shown."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from harness.datasets.store import is_stored, reopen
 from harness.reporting.comparisons import Column, Test
-from harness.reporting.published import published_results
-from harness.reporting.results import Effort, Result
+from harness.reporting.results import Result, TunedResult
+from harness.reporting.tables import number
 from harness.workspace.analyses import Analysis
-from harness.workspace.layout import SweepFolder, Workspace, best_final
-from harness.workspace.records import EVALUATION_RULES, LEAK_LABELS, Leak, Metrics, Setup, deciding_metric
-from recommenders.errors import InputError
-from recommenders.registry import MODELS, model_titles
-from recommenders.scenarios import SCENARIOS
+from harness.workspace.records import Leak, Metrics, Setup, deciding_metric
+from harness.workspace.rows import Row, meant_rows
+from harness.workspace.suites import ReportStyle
+from recommenders.registry import MODELS
 
 TABLE_4 = ("recall@20", "ndcg@20", "mrr@20", "hr@20")
 DU_ET_AL = ("hr@5", "hr@10", "hr@20", "ndcg@5", "ndcg@10", "ndcg@20")
@@ -21,7 +20,7 @@ DU_ET_AL = ("hr@5", "hr@10", "hr@20", "ndcg@5", "ndcg@10", "ndcg@20")
 @dataclass(eq=False)
 class Split:
     results: list[Result]
-    published: dict[str, Metrics]
+    published: dict[str, Metrics]  # by the row's name, which is its model's unless the row is a variation
     leaks: list[Leak]
     test: Test  # the one that decides
     complete: bool  # whether no rival is left out for having been scored under earlier rules
@@ -30,11 +29,15 @@ class Split:
 
     @property
     def setup(self) -> Setup:
-        return self.results[0].final.setup
+        return self.results[0].setup
+
+    @property
+    def tuned(self) -> list[TunedResult]:
+        return [result for result in self.results if isinstance(result, TunedResult)]
 
     @property
     def task(self) -> tuple[str, str]:
-        return self.setup.data.scenario, self.setup.data.protocol
+        return self.setup.task
 
     @property
     def label(self) -> str:
@@ -42,8 +45,9 @@ class Split:
 
     @property
     def headline(self) -> Column:
-        """Under the metric that the models were tuned for."""
-        return self.column(deciding_metric([result.final.setup for result in self.results]))
+        """Under the metric that the models were tuned for, if every row has that."""
+        metric = deciding_metric([result.setup for result in self.tuned])
+        return self.column(metric if all(result.has(metric) for result in self.results) else deciding_metric([]))
 
     def column(self, metric: str) -> Column:
         if metric not in self._columns:
@@ -57,111 +61,63 @@ class Report:
     studies: list[Analysis]
     notes: list[str]
     stars: Test | None
-    chosen_metrics: Sequence[str]
+    style: ReportStyle
+
+    def __post_init__(self) -> None:
+        for split in self.splits:
+            split.results = sorted(split.results, key=self.position)
 
     @property
     def results(self) -> list[Result]:
         return [result for split in self.splits for result in split.results]
 
+    @cached_property
+    def rows(self) -> set[Row]:
+        return {result.row for result in self.results}
+
     @property
     def evaluation(self) -> int:
         """The version of the evaluation rules, which all of a report's figures share."""
-        return self.results[0].final.evaluation
+        return self.results[0].evaluation
 
-    def title(self, result: Result) -> str:
-        return model_titles({result.model for result in self.results})[result.model]
+    def title(self, row: Row) -> str:
+        return next((label for name, label in self.style.labels.items() if self._means(name, row)), row.title)
+
+    def group(self, row: Row) -> str | None:
+        """The heading that it stands under."""
+        groups = self.style.groups.items()
+        return next((heading for heading, names in groups if any(self._means(name, row) for name in names)), None)
+
+    def reference(self, split: Split) -> Result | None:
+        name = self.style.reference
+        return next((result for result in split.results if name and self._means(name, result.row)), None)
+
+    def position(self, result: Result) -> tuple[object, ...]:
+        """Sorts the rows: by group, then as the style lists them, and then baselines first and own models last."""
+        row, style = result.row, self.style
+        listed = [*style.order, *(name for names in style.groups.values() for name in names)]
+        return (
+            [None, *style.groups].index(self.group(row)),
+            next((place for place, name in enumerate(listed) if self._means(name, row)), len(listed)),
+            result.diffusion,
+            isinstance(result, TunedResult),
+            [*MODELS, row.model].index(row.model),
+            row.model,
+            isinstance(result, TunedResult) and (result.parent is not None, len(result.fixed)),
+            row.name,
+        )
 
     def metrics(self, split: Split) -> Sequence[str]:
-        return self.chosen_metrics or (DU_ET_AL if split.task == ("sequential", "standard") else TABLE_4)
+        return self.style.metrics or (DU_ET_AL if split.task == ("sequential", "standard") else TABLE_4)
+
+    def number(self, value: float) -> str:
+        return number(value, digits=self.style.digits)
 
     def seeds_wanted(self, result: Result) -> int:
-        """The most that any model of the report was given."""
-        counts = (len(one.final.seeds + one.final.failed_seeds) for one in self.results)
-        return 1 if result.deterministic else max(counts)
+        """The most that any model of the report was given. Outside lists have as many as their tool made."""
+        if result.deterministic or not isinstance(result, TunedResult):
+            return result.seeds_tried
+        return max(one.seeds_tried for split in self.splits for one in split.tuned)
 
-
-def gather(
-    workspace: Workspace,
-    sweeps: Sequence[SweepFolder],
-    stars: Test | None = "both",
-    metrics: Sequence[str] = (),
-    notes: Sequence[str] = (),
-) -> Report:
-    """Only these sweeps can supply a result, but every sweep of the workspace counts in its model's budget."""
-    looks, said = workspace.looks(), list(notes)
-    groups: dict[tuple[tuple[str, ...], str], list[SweepFolder]] = {}
-    for sweep in workspace.sweeps():
-        setup = sweep.record.spec.setup
-        groups.setdefault((setup.split, setup.model), []).append(sweep)
-
-    found: dict[tuple[str, ...], list[Result]] = {}
-    for (split, _), group in groups.items():
-        allowed = [sweep for sweep in group if sweep in sweeps]
-        said += [f"{sweep.path.name} has no final yet." for sweep in allowed if not sweep.final_record.exists()]
-        if not (chosen := best_final(allowed)):
-            continue
-        result = Result(workspace, *chosen, Effort.of(group, looks))
-        if not result.seeds:
-            said.append(f"{result.sweep.path.name} has lost its per-query results. harness.final makes them again.")
-            continue
-        found.setdefault(split, []).append(result)
-    if not found:
-        raise InputError(" ".join(["There is no result to report. Run `python -m harness.final` first.", *said]))
-
-    rules = max(result.final.evaluation for results in found.values() for result in results)
-    splits = []
-    for results in found.values():
-        if kept := [result for result in results if result.final.evaluation == rules]:
-            splits.append(_split(workspace, kept, stars or "both", complete=len(kept) == len(results)))
-    said += _outdated(sweeps, rules)
-    splits.sort(key=lambda split: (SCENARIOS.index(split.setup.data.scenario), split.setup.split))
-    _name(splits)
-    if absent := [
-        metric for metric in metrics if not any(result.has(metric) for one in splits for result in one.results)
-    ]:
-        raise InputError(f"No result has the metric {absent[0]}. One of your own is computed where it is tuned for.")
-    names = {sweep.path.name for sweep in sweeps}
-    studies = [study for study in workspace.analyses() if names & set(study.trials)]
-    said += [
-        f"The {study.study} study is left out, since it was scored under other evaluation rules. Run it again."
-        for study in studies
-        if study.evaluation != rules
-    ]
-    return Report(splits, [study for study in studies if study.evaluation == rules], said, stars, metrics)
-
-
-def _outdated(sweeps: Sequence[SweepFolder], shown: int) -> list[str]:
-    """A sentence on the finals that were scored under earlier rules, for a report that shows the ``shown`` version."""
-    names = [sweep.path.name for sweep in sweeps if (final := sweep.final()) and final.evaluation < EVALUATION_RULES]
-    fate = "are left out, since they were" if shown == EVALUATION_RULES else "were"
-    remedy = "`python -m harness.final` scores them again from their weights, with no training."
-    return [f"The finals of {', '.join(names)} {fate} scored under earlier evaluation rules. {remedy}"] if names else []
-
-
-def model_order(result: Result) -> tuple[bool, int, str]:
-    """Baselines first, and a user's own models last among their kind."""
-    return result.final.diffusion, [*MODELS, result.model].index(result.model), result.model
-
-
-def _split(workspace: Workspace, results: list[Result], test: Test, complete: bool) -> Split:
-    setup, prepared = results[0].final.setup, workspace.prepared / results[0].sweep.record.prepared
-    leaks = reopen(prepared).info.leaks if setup.data.leaks is None and is_stored(prepared) else setup.data.leaks
-    return Split(
-        sorted(results, key=model_order),
-        published_results(results[0].sweep.record, prepared),
-        leaks or [],
-        test,
-        complete,
-    )
-
-
-def _name(splits: Sequence[Split]) -> None:
-    def plain(split: Split) -> str:
-        data, unhidden = split.setup.data, not split.setup.rules.hide_seen and split.task[0] != "poi"
-        details = ["synthetic"] * data.synthetic + [f"no {name}" for name in data.missing_modalities]
-        details += ["nothing hidden"] * unhidden + [LEAK_LABELS[leak] for leak in split.leaks]
-        return data.name + (f" ({', '.join(details)})" if details else "")
-
-    for split in splits:
-        twins = sum((other.task, plain(other)) == (split.task, plain(split)) for other in splits) > 1
-        split.name = plain(split) + (f" {split.setup.data.fingerprint[:8]}" if twins else "")
+    def _means(self, name: str, row: Row) -> bool:
+        return row in meant_rows(name, self.rows)

@@ -1,87 +1,52 @@
-"""One model's result on one split, with all that it took and all that regenerates it."""
+"""One row's result on one split: a sweep's final, or another tool's lists."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from harness.metric_names import VISITS
+from harness.reporting.effort import Effort
 from harness.reporting.significance import Values, per_user
-from harness.workspace.layout import SweepFolder, Workspace
-from harness.workspace.records import Final, LedgerEntry, Run, SeedStats, ranked
+from harness.workspace.folders import OutsideFolder, RowFolder, RunFolder, SweepFolder
+from harness.workspace.records import Final, SeedStats, Settings, Setup, ranked
+from harness.workspace.rows import Row
+
+Obstacle = tuple[str, str]  # what is wrong, and the command that ends it
 
 
-@dataclass(frozen=True)
-class Effort:
-    """Over every sweep of the model on the split."""
-
-    sweeps: int
-    trials: int
-    pruned: int
-    failed: int
-    seconds: float
-    looks: int
-    runs: Sequence[Run] = field(repr=False)
-
-    @classmethod
-    def of(cls, sweeps: Sequence[SweepFolder], looks: Sequence[LedgerEntry]) -> "Effort":
-        trials = [trial for sweep in sweeps for trial in sweep.trials() if not trial.inherited_from]
-        states = [trial.state for trial in trials if trial.judged]
-        return cls(
-            sweeps=len(sweeps),
-            trials=len(states),
-            pruned=states.count("pruned") + states.count("paused"),
-            failed=states.count("failed"),
-            seconds=sum(trial.seconds for trial in trials),
-            looks=sum(any(sweep.shares_test_with(look) for sweep in sweeps) for look in looks),
-            runs=trials,
-        )
-
-    def progress(self, metric: str) -> list[tuple[float, float]]:
-        """The seconds spent and the best validation score, each time that rose, as if epochs had run one at a time."""
-        steps = []
-        for run in self.runs:
-            own = [epoch for epoch in run.curve if not epoch.shared]
-            for epoch in own:
-                scores = run.validation if epoch is own[-1] else (epoch.final_stage and epoch.validation) or {}
-                score = None if run.state == "failed" else scores.get(metric)
-                steps.append((epoch.ended_at, epoch.seconds + (epoch.validation_seconds or 0), score))
-        spent, rises = 0.0, list[tuple[float, float]]()
-        for _, seconds, score in sorted(steps, key=lambda step: step[0]):
-            spent += seconds
-            if score is not None and (not rises or score > rises[-1][1]):
-                rises.append((spent, score))
-        return rises
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(ABC):
     """Its figures come from the per-query results of the seeds that have them."""
 
-    workspace: Workspace
-    sweep: SweepFolder
-    final: Final
-    effort: Effort
+    row: Row
+    folder: RowFolder
+    setup: Setup
+    runs: dict[int, RunFolder]  # by seed, of those that have per-query results
+    seeds_tried: int
+    deterministic: bool
+    diffusion: bool
+    converged: bool | None  # None if that is unknown
+    evaluation: int
+    looks: int
 
     @property
     def model(self) -> str:
-        return self.final.setup.model
-
-    @cached_property
-    def queries(self) -> dict[int, pa.Table]:
-        folders = {seed: self.sweep.final_seed(self.final, seed) for seed in self.final.seeds}
-        tested = {seed: folder for seed, folder in folders.items() if folder.has_test(self.final.evaluation)}
-        return {seed: folder.queries().drop_columns("top") for seed, folder in tested.items()}
+        return self.row.model
 
     @property
     def seeds(self) -> list[int]:
-        return list(self.queries)
+        return list(self.runs)
 
-    @property
-    def deterministic(self) -> bool:
-        return len(self.final.seeds) == 1 and self.final.validation[self.final.setup.rules.metric].std == 0
+    @cached_property
+    def queries(self) -> dict[int, pa.Table]:
+        tables = {seed: folder.queries() for seed, folder in self.runs.items()}
+        return {
+            seed: table.select([one for one in table.column_names if one != "top"]) for seed, table in tables.items()
+        }
 
     @property
     def lacks_second_seed(self) -> bool:
@@ -89,42 +54,27 @@ class Result:
         return len(self.seeds) == 1 and not self.deterministic
 
     @property
-    def missing_seeds(self) -> list[tuple[str, str]]:
+    def missing_seeds(self) -> list[Obstacle]:
         """Like ``handicaps``. These also keep it from beating others, since a missing seed may be its worst."""
-        if lost := len(self.final.seeds + self.final.failed_seeds) - len(self.seeds):
-            return [(f"has lost {lost} of its seeds", self.final_command())]
-        return [("needs a second seed", self.final_command(5))] if self.lacks_second_seed else []
+        if lost := self.seeds_tried - len(self.seeds):
+            return [(f"has lost {lost} of its seeds", self.seeds_command(self.seeds_tried))]
+        return [("needs a second seed", self.seeds_command(5))] if self.lacks_second_seed else []
 
     @cached_property
-    def handicaps(self) -> list[tuple[str, str]]:
-        """The reasons why it has not had its full chance, and so is not beaten, each with the command that ends it."""
-        found, final = self.missing_seeds, self.final
-        if not final.converged:
-            found.append(("was cut short by a limit", f"{self.final_command()} --until-converged"))
-        if any(trial.trial not in [final.trial, *final.candidates] for trial in ranked(self.sweep.trials())[:1]):
-            found.append(("has found a better trial since its final", self.final_command()))
-        return found
+    def handicaps(self) -> list[Obstacle]:
+        """The reasons why it has not had its full chance, and so is not beaten."""
+        return self.missing_seeds
 
-    def final_command(self, seeds: int | None = None) -> str:
-        """From the workspace's folder, this brings its final up to date."""
-        seeds = seeds or len(self.final.seeds + self.final.failed_seeds)
-        top = f" --top {len(self.final.candidates)}" * (len(self.final.candidates) > 1)
-        return f"python -m harness.final --sweep {self.sweep.path.name} --seeds {seeds}{top}"
-
-    @property
-    def command(self) -> str:
-        """From the workspace's folder, this trains and tests the first seed again."""
-        config = self.sweep.final_config.relative_to(self.workspace.root).as_posix()
-        flags = [
-            f"--model={self.model}",
-            *self.sweep.record.data_flags,
-            f"--config={config}",
-            f"--seed={self.seeds[0]}",
-        ]
-        return shlex.join(["python", "-m", "harness.train", *flags, "--test"])
+    @abstractmethod
+    def seeds_command(self, seeds: int) -> str:
+        """From the workspace's folder, this gives the row so many seeds."""
 
     def has(self, metric: str) -> bool:
-        return metric in self.final.test
+        """Whether every seed has it. A name such as revisit/recall@20 also needs a query of that kind."""
+        kind, _, name = metric.partition("/")
+        if kind in VISITS and self.setup.data.scenario == "poi":
+            return self.has(name) and all(len(self._values(table, metric)) for table in self.queries.values())
+        return all(metric in table.column_names for table in self.queries.values())
 
     def spread(self, metric: str) -> SeedStats:
         return SeedStats.of(list(self.by_seed(metric).values()), self.deterministic)
@@ -148,3 +98,47 @@ class Result:
         if metric in table.column_names:
             return slice(None)
         return np.asarray(table["revisit"].to_numpy() == metric.startswith("revisit/"))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TunedResult(Result):
+    folder: SweepFolder
+    final: Final
+    effort: Effort
+    fixed: Settings  # by the user
+    parent: Row | None  # the row whose winner it took over, if it was not tuned itself
+
+    @cached_property
+    def handicaps(self) -> list[Obstacle]:
+        found, final, command = self.missing_seeds, self.final, self.seeds_command(self.seeds_tried)
+        if not final.converged:
+            found.append(("was cut short by a limit", f"{command} --until-converged"))
+        if any(trial.trial not in [final.trial, *final.candidates] for trial in ranked(self.folder.trials())[:1]):
+            found.append(("has found a better trial since its final", command))
+        return found
+
+    def seeds_command(self, seeds: int) -> str:
+        top = f" --top {len(self.final.candidates)}" * (len(self.final.candidates) > 1)
+        return f"python -m harness.final --sweep {self.folder.path.name} --seeds {seeds}{top}"
+
+    @property
+    def command(self) -> str:
+        """From the workspace's folder, this trains and tests the first seed again."""
+        config = "/".join(self.folder.final_config.parts[-4:])
+        flags = [
+            f"--model={self.model}",
+            *self.folder.record.data_flags,
+            f"--config={config}",
+            f"--seed={self.seeds[0]}",
+        ]
+        return shlex.join(["python", "-m", "harness.train", *flags, "--test"])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OutsideResult(Result):
+    folder: OutsideFolder
+
+    def seeds_command(self, seeds: int) -> str:
+        record = self.folder.record
+        flags = [*record.data_flags, *["--keep-seen"] * (not self.setup.rules.hide_seen), f"--name={record.name}"]
+        return f"{shlex.join(['python', '-m', 'harness.score', *flags])} --lists ONE_FILE_FOR_EACH_SEED..."

@@ -1,11 +1,11 @@
 """Tables as plain records, which every format renders."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from harness.workspace.records import SeedStats
+from harness.workspace.records import Axis, Range, SeedStats
 
-BASELINE, NOT_CONVERGED, STAR = "†", "‡", "*"
+BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STAR = "†", "‡", "§", "*"
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Table:
     caption: str = ""
     groups: Sequence[str] = ()  # headings that share out the columns after the first equally
     text_columns: int = 1  # the leading ones; the others hold numbers
+    label: str = ""  # the words of its LaTeX label
+    sections: Mapping[int, str] = field(default_factory=dict)  # a rule above these rows, and a heading if there is one
 
     @property
     def span(self) -> int:
@@ -41,18 +43,30 @@ class Table:
             return list(self.header)
         return [self.header[0], *(f"{self.groups[n // self.span]} {name}" for n, name in enumerate(self.header[1:]))]
 
+    @property
+    def flat_rows(self) -> Iterator[Sequence[Entry]]:
+        """With each section's heading as a row, for the same formats."""
+        for position, row in enumerate(self.rows):
+            if heading := self.sections.get(position):
+                yield [Entry(heading, bold=True), *[Entry("")] * (len(row) - 1)]
+            yield row
+
 
 def entries(texts: Iterable[object]) -> list[Entry]:
     return [Entry(str(text)) for text in texts]
 
 
-def number(value: float, percent: bool = True) -> str:
-    return f"{100 * value:.2f}" if percent else f"{value:.3f}"
+def number(value: float, percent: bool = True, digits: int = 2) -> str:
+    return f"{100 * value:.{digits}f}" if percent else f"{value:.3f}"
 
 
-def mean_and_deviation(spread: SeedStats, percent: bool = True) -> str:
-    deviation = f" ± {number(spread.std, percent)}" if spread.std is not None and len(spread.values) > 1 else ""
-    return number(spread.mean, percent) + deviation
+def mean_and_deviation(spread: SeedStats, percent: bool = True, digits: int = 2) -> str:
+    shown = [spread.mean, *([spread.std] if spread.std is not None and len(spread.values) > 1 else [])]
+    return " ± ".join(number(value, percent, digits) for value in shown)
+
+
+def relative_gain(share: float | None) -> str:
+    return "n/a" if share is None else f"{100 * share + 0:+.2f}%"
 
 
 def seed_note(count: int, wanted: int) -> str:
@@ -69,3 +83,14 @@ def metric_title(metric: str) -> str:
 def setting(value: object) -> str:
     """A value drawn from a range has sixteen digits."""
     return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def assignments(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={setting(value)}" for name, value in values.items())
+
+
+def axis_values(axis: Axis) -> str:
+    if isinstance(axis, Range):
+        kind = ", ".join(["log" if axis.log else "linear", *(["whole numbers"] if axis.integer else [])])
+        return f"{axis.low:g} to {axis.high:g} ({kind})"
+    return ", ".join(map(setting, axis))

@@ -18,7 +18,7 @@ from harness.workspace.records import Axis, Settings, Space
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 from recommenders.names import find_name, match_name
-from recommenders.registry import MODELS, model_class, model_name
+from recommenders.registry import built_in_ancestor, model_class, model_name
 from recommenders.stages import SCORING
 
 Choices = dict[str, list[JsonValue]]
@@ -34,10 +34,13 @@ class Grids(Declaration):
 
 
 def space_file(model: str) -> SpaceFile:
-    """The model's file in search_spaces/. A user's own model gets the paper's grid for each setting that it has."""
+    """The file in search_spaces/ of the model, or of the built-in one that it subclasses.
+
+    Any other model gets the paper's grid for each setting that it has.
+    """
     config_class = model_class(model).config_class
-    if model in MODELS:
-        return read_space(shipped("search_spaces") / f"{model}.yaml", config_class)
+    if built_in := built_in_ancestor(model):
+        return read_space(shipped("search_spaces") / f"{built_in}.yaml", config_class)
     return SpaceFile(Path(), axes=dict.fromkeys(name for name in paper_grids() if name in config_class.model_fields))
 
 
@@ -46,9 +49,11 @@ def requested_space(model: str, typed: str | None) -> SpaceFile | None:
     name = find_name(typed or "paper", SPACES)
     if name == "paper":
         return None
-    if name == "wide" and model not in MODELS:
-        raise InputError(f"Only built-in models have a wide space. Give --space a file for {model}.")
-    path = shipped("search_spaces") / "wide" / f"{model}.yaml" if name else Path(typed or "")
+    if name == "wide" and not built_in_ancestor(model):
+        raise InputError(
+            f"Only built-in models and their subclasses have a wide space. Give --space a file for {model}."
+        )
+    path = shipped("search_spaces") / "wide" / f"{built_in_ancestor(model)}.yaml" if name else Path(typed or "")
     return read_space(path, model_class(model).config_class)
 
 
@@ -95,7 +100,7 @@ def own_space(
     with about(own.path):
         if own.extends is not None:
             with about("extends"):
-                if model_name(own.extends) != model:
+                if model_name(own.extends) not in (model, built_in_ancestor(model)):
                     raise InputError(f"it names {own.extends}, and this sweep is of {model}.")
             own = _extended(model, own, fixed)
         elif not own.axes:

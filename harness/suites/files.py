@@ -5,20 +5,23 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from harness.datasets.cards import card_paths
 from harness.datasets.sources import find_source
 from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
 from harness.experiments.lookup import meant_models
+from harness.metric_names import metric_name
 from harness.requests import FINALISTS, SEEDS, SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.space_files import typed_value
 from harness.search.spaces import requested_space
 from harness.workspace.records import Protocol
+from harness.workspace.rows import checked_name
+from harness.workspace.suites import ReportStyle
 from recommenders.errors import InputError
-from recommenders.names import find_name, match_name
-from recommenders.registry import model_class, model_name
+from recommenders.names import find_name, fold, match_name
+from recommenders.registry import model_class, model_name, model_title
 from recommenders.scenarios import SCENARIOS
 
 RequestT = TypeVar("RequestT", RuleRequest, Search, FinalRequest)
@@ -35,10 +38,27 @@ def _entries(key: str) -> BeforeValidator:
 
 
 class ModelEntry(Declaration):
-    model: str
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    model: str | None = None
+    name: str | None = None
+    parent: str | None = Field(None, alias="from")
+    retune: bool = False
     space: str | None = None
     preset: str | None = None
     set: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _says_what_to_run(self) -> Self:
+        if not (self.model or self.parent):
+            raise ValueError("an entry needs `model`, or `from` with the name of an earlier entry")
+        if self.parent and not self.name:
+            raise ValueError("an entry with `from` needs a `name` of its own")
+        if self.retune and not self.parent:
+            raise ValueError("`retune` goes with `from`")
+        if self.parent and not self.retune and (self.space or self.preset):
+            raise ValueError("`from` takes over a config, so `space` and `preset` need `retune: true`")
+        return self
 
 
 class DataEntry(Declaration):
@@ -76,6 +96,7 @@ class SuiteFile(Group):
     time_limit: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="trial_time_limit")
     keep_seen: bool = False
     groups: list[Group] = Field(default_factory=list)
+    report: ReportStyle = Field(default_factory=ReportStyle)
 
     def whole_groups(self) -> list[Group]:
         return [
@@ -94,16 +115,22 @@ class SuiteFile(Group):
 class SuiteCell:
     request: SweepRequest
     dataset: str  # its name
+    parent: "SuiteCell | None" = None  # the cell whose winning config it takes over
+
+    @property
+    def name(self) -> str:
+        return self.request.name or str(self.request.model)
 
     def __str__(self) -> str:
         scenario = self.request.data.scenario
-        return f"{self.request.model} on {self.dataset}" + (f" ({scenario})" if scenario else "")
+        return f"{self.name} on {self.dataset}" + (f" ({scenario})" if scenario else "")
 
 
 @dataclass(frozen=True)
 class Suite:
     cells: list[SuiteCell]
     finals: FinalRequest
+    style: ReportStyle
 
 
 def shipped_suites() -> dict[str, Path]:
@@ -129,13 +156,16 @@ def read_suite(typed: str, data_dir: Path | None, overrides: Mapping[str, object
         check_metric(shared.rules.over().metric)
         shared.search.completed({})
         cells = [cell for group in file.whole_groups() for cell in _cells(group, shared, path, data_dir)]
-        return Suite(cells, request(FinalRequest))
+        metrics = [metric_name(_beside(path, metric)) for metric in file.report.metrics]
+        for metric in metrics:
+            check_metric(metric)
+        return Suite(cells, request(FinalRequest), file.report.model_copy(update={"metrics": metrics}))
 
 
 def narrowed(
     cells: Sequence[SuiteCell], scenarios: Sequence[str], models: Sequence[str], datasets: Sequence[str]
 ) -> list[SuiteCell]:
-    """The ``cells`` that match one entry of each list. An empty list matches all."""
+    """The ``cells`` that match one entry of each list. An empty list matches all. A cell brings its parent along."""
 
     def allowed(typed: Sequence[str], known: Collection[str], kind: str) -> Collection[str]:
         return {match_name(name, known, f"{kind} in this suite") for name in typed} or known
@@ -155,14 +185,15 @@ def narrowed(
     ]
     if not kept:
         raise InputError("No cell of the suite matches all of --scenario, --model and --dataset.")
-    return kept
+    for cell in reversed(cells):
+        kept += [cell.parent] if cell in kept and cell.parent else []
+    return [cell for cell in cells if cell in kept]
 
 
 def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None) -> Iterator[SuiteCell]:
     protocol = group.protocol and match_name(group.protocol, get_args(Protocol), "protocol")
-    names = [model_name(_beside(path, entry.model)) for entry in group.models]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{repeated[0]} is listed twice, which would give it twice the budget.")
+    entries = _whole_entries(group.models, path)
+    names = [str(entry.model) for entry in entries]
     # Left to their own defaults, a sequential model and one that fits several scenarios would not share a column.
     common = [scenario for scenario in SCENARIOS if all(scenario in model_class(name).scenarios for name in names)]
     scenario = (
@@ -173,17 +204,55 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
         place = str(path.parent / data.dataset) if own else data.dataset
         request = DataRequest(place, data_dir, scenario, protocol, **data.model_dump(exclude={"dataset"}))
         dataset = find_source(place, data_dir, data.target).card.name
-        for name, entry in zip(names, group.models, strict=True):
-            config, space = model_class(name).config_class, entry.space or shared.search.space
-            fixed = {}
+        cells: list[SuiteCell] = []
+        for entry in entries:
+            model, space = str(entry.model), entry.space or shared.search.space
+            config, fixed = model_class(model).config_class, {}
             for key, value in entry.set.items():
-                with about(f"{name}: set.{key}"):
-                    fixed[key] = typed_value(config, config.setting_name(key), _beside(path, value))
+                with about(f"{entry.name or model}: set.{key}"):
+                    fixed[config.setting_name(key)] = typed_value(
+                        config, config.setting_name(key), _beside(path, value)
+                    )
+            sweep = SweepRequest(model, request, shared.rules, fixed, entry.preset, name=entry.name or "")
+            if entry.parent and not entry.retune:
+                cells.append(SuiteCell(sweep, dataset, cells[_position(entry.parent, entries)]))
+                continue
             if space and not find_name(space, SPACES):
                 space = str(path.parent / space)
-            requested_space(name, space)
-            search = replace(shared.search, space=space)
-            yield SuiteCell(SweepRequest(name, request, shared.rules, fixed, entry.preset, search), dataset)
+            requested_space(model, space)
+            cells.append(SuiteCell(replace(sweep, search=replace(shared.search, space=space)), dataset))
+        yield from cells
+
+
+def _whole_entries(given: Sequence[ModelEntry], path: Path) -> list[ModelEntry]:
+    """Each with its model's one name. One that is tuned afresh has its parent's space, preset and fixed settings."""
+    entries: list[ModelEntry] = []
+    for entry in given:
+        changes: dict[str, object] = {"name": entry.name and checked_name(entry.name)}
+        if entry.parent:
+            with about(f"{entry.name}: from"):
+                parent = entries[_position(entry.parent, entries)]
+                if entry.retune and parent.parent and not parent.retune:
+                    raise InputError(f"{entry.parent} is not tuned itself, so there is no search to repeat.")
+            changes["model"] = parent.model
+            if entry.retune:
+                changes |= {"space": entry.space or parent.space, "preset": entry.preset or parent.preset}
+                changes["set"] = parent.set | entry.set
+        if entry.model:
+            changes["model"] = model_name(_beside(path, entry.model))
+        entries.append(entry.model_copy(update=changes))
+    rows = [fold(entry.name) if entry.name else (entry.model, entry.preset, entry.set) for entry in entries]
+    if repeated := [entry for entry, row in zip(entries, rows, strict=True) if rows.count(row) > 1]:
+        twice = f"{repeated[0].name or repeated[0].model} is listed twice, which would give it twice the budget."
+        raise InputError(f"{twice} For two rows, give each entry a `name` of its own.")
+    return entries
+
+
+def _position(typed: str, entries: Sequence[ModelEntry]) -> int:
+    """Of the first entry with this name. One without a name answers to its model's."""
+    names = [entry.name or model_title(str(entry.model)) for entry in entries]
+    by_model = [entry.name is None and entry.model == typed for entry in entries]
+    return by_model.index(True) if any(by_model) else names.index(match_name(typed, names, "earlier entry"))
 
 
 def _beside(suite: Path, value: Any) -> Any:

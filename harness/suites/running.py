@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.execution.queue import Observer, Workflow
 from harness.execution.ray.cluster import Cluster
-from harness.experiments.finals import run_final
-from harness.experiments.resolving import ResolvedSweep, resolve_sweep
+from harness.experiments.finals import run_final, seeds_of
+from harness.experiments.resolving import ResolvedSweep, resolve_run, resolve_sweep
 from harness.experiments.sweep import run_sweep
-from harness.requests import FinalRequest
-from harness.suites.files import SuiteCell
+from harness.suites.files import Suite, SuiteCell
 from harness.training.runs import failure_cause
 from harness.workspace.files import is_storage_fault
-from harness.workspace.layout import SweepFolder, Workspace
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
+from harness.workspace.records import Setup
+from harness.workspace.suites import PlannedCell, SuiteRecord
 from recommenders.errors import InputError, UnavailableError
+from recommenders.registry import model_class
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +28,8 @@ class CellOutcome:
     cell: SuiteCell
     state: Literal["waiting", "skipped", "failed", "done"] = "waiting"
     reason: str | None = None
-    resolved: ResolvedSweep | None = None
+    setup: Setup | None = None  # None if it is skipped
+    resolved: ResolvedSweep | None = None  # None also while it waits for its parent's winner
     sweep: SweepFolder | None = None
 
 
@@ -34,25 +38,35 @@ def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], trains_here: b
     outcomes: list[CellOutcome] = []
     unusable: dict[object, str] = {}
     for cell in cells:
-        data = cell.request.data
+        request, outcome = cell.request, CellOutcome(cell)
         try:
-            if data in unusable:  # so that a download is not tried again for each model
-                raise InputError(unusable[data])
-            resolved = resolve_sweep(workspace, cell.request, trains_here)
+            if request.data in unusable:  # so that a download is not tried again for each model
+                raise InputError(unusable[request.data])
+            if cell.parent:
+                if _parent(outcome, outcomes).state == "skipped":
+                    raise InputError(f"It takes over the config of {cell.parent.name}, which cannot run.")
+                outcome.setup = _parent(outcome, outcomes).setup
+                _check_derived(workspace, cell, trains_here)
+            else:
+                outcome.resolved = resolve_sweep(workspace, request, trains_here)
+                outcome.setup = outcome.resolved.record.setup
+                if _is_repeat(outcome, outcomes) and all(other.parent != cell for other in cells):
+                    continue
         except InputError as error:
-            outcomes.append(CellOutcome(cell, "skipped", str(error)))
+            outcome = CellOutcome(cell, "skipped", str(error))
             if isinstance(error, UnavailableError):
-                unusable[data] = str(error)
-        else:
-            if all(resolved.record.spec != other.resolved.record.spec for other in outcomes if other.resolved):
-                outcomes.append(CellOutcome(cell, resolved=resolved))
+                unusable[request.data] = str(error)
+        outcomes.append(outcome)
     return outcomes
 
 
 def run_suite(
-    workspace: Workspace, outcomes: Sequence[CellOutcome], finals: FinalRequest, cluster: Cluster, observe: Observer
+    workspace: Workspace, name: str, suite: Suite, outcomes: Sequence[CellOutcome], cluster: Cluster, observe: Observer
 ) -> None:
-    """Run the cells that ``check_suite`` has let through, and fill in their ``outcomes``."""
+    """Run the cells that ``check_suite`` has let through, and fill in their ``outcomes``.
+
+    Those that take over another's winner go in a later round than that one.
+    """
 
     def sweep_and_final(outcome: CellOutcome, resolved: ResolvedSweep) -> Workflow[str | None]:
         swept = yield from run_sweep(workspace, resolved, cluster, observe)
@@ -60,15 +74,75 @@ def run_suite(
         cause = next((trial.cause for trial in reversed(swept.trials) if trial.cause), None)
         if swept.best is None:
             return f"no trial is complete ({cause})"
-        final = yield from run_final(workspace, swept.sweep, finals, cluster, observe)
+        final = yield from run_final(workspace, swept.sweep, suite.finals, cluster, observe)
         stopped = f"its sweep stopped short after failures in a row ({cause})"
         return final.failure or (stopped if swept.stop_reason == "failures" else None)
 
-    workflows = (_guarded(one, sweep_and_final(one, one.resolved)) for one in outcomes if one.resolved)
-    for outcome in cluster.run(workflows):
-        outcome.state = "failed" if outcome.reason else "done"
-        if outcome.reason:
-            log.warning("%s failed: %s", outcome.cell, outcome.reason)
+    while waiting := [one for one in outcomes if one.state == "waiting"]:
+        for outcome in [one for one in waiting if not one.resolved and _parent(one, outcomes).state != "waiting"]:
+            try:
+                _take_over_winner(workspace, outcome, outcomes, trains_here=not cluster.shared)
+            except InputError as error:
+                _end(outcome, str(error))
+        _record(name, suite, outcomes, cluster.resources.slots).write(workspace.suite_record)
+        ready = [(one, one.resolved) for one in waiting if one.resolved and one.state == "waiting"]
+        for outcome in cluster.run(_guarded(one, sweep_and_final(one, resolved)) for one, resolved in ready):
+            _end(outcome, outcome.reason)
+
+
+def _parent(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> CellOutcome:
+    return next(one for one in outcomes if one.cell == outcome.cell.parent)
+
+
+def _check_derived(workspace: Workspace, cell: SuiteCell, trains_here: bool) -> None:
+    """Try its settings on top of those that its parent fixes, since the winner is not known yet."""
+    request, known = cell.request, model_class(str(cell.request.model)).config_class.model_fields
+    inherited = {name: value for name, value in (cell.parent or cell).request.settings.items() if name in known}
+    run = resolve_run(workspace, str(request.model), request.data, request.rules.over(), inherited, request.settings)
+    run.require_fit(trains_here)
+
+
+def _take_over_winner(
+    workspace: Workspace, outcome: CellOutcome, outcomes: Sequence[CellOutcome], trains_here: bool
+) -> None:
+    parent = _parent(outcome, outcomes)
+    if not (parent.sweep and parent.sweep.final_record.exists()):
+        raise InputError(f"{parent.cell.name} has no winner to take over")
+    outcome.resolved = resolve_sweep(
+        workspace, replace(outcome.cell.request, parent=parent.sweep.path.name), trains_here
+    )
+    _is_repeat(outcome, outcomes)
+
+
+def _is_repeat(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> bool:
+    """Whether another cell is the same sweep. One sweep cannot be two rows, so other names raise InputError."""
+    assert outcome.resolved is not None
+    spec = outcome.resolved.record.spec
+    same = [one for one in outcomes if one is not outcome and one.resolved and one.resolved.record.spec == spec]
+    if same and same[0].cell.name != outcome.cell.name:
+        raise InputError(f"It is the same sweep as {same[0].cell.name}, since no setting differs.")
+    return bool(same)
+
+
+def _end(outcome: CellOutcome, reason: str | None) -> None:
+    outcome.state, outcome.reason = "failed" if reason else "done", reason
+    if reason:
+        log.warning("%s failed: %s", outcome.cell, reason)
+
+
+def _record(name: str, suite: Suite, outcomes: Sequence[CellOutcome], slots: int) -> SuiteRecord:
+    cells = [
+        PlannedCell(
+            name=one.cell.name,
+            dataset=one.cell.dataset,
+            record=one.resolved.record if one.resolved else None,
+            trials=one.resolved.trials if one.resolved else 1,
+            seeds=len(seeds_of(str(one.cell.request.model), suite.finals.seeds)),
+        )
+        for one in outcomes
+        if one.state == "waiting" or one.sweep
+    ]
+    return SuiteRecord(name=name, cells=cells, slots=slots, style=suite.style)
 
 
 def _guarded(outcome: CellOutcome, workflow: Workflow[str | None]) -> Workflow[CellOutcome]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
-from harness.workspace.records import Epoch, Run
+from harness.workspace.records import DataInfo, Epoch, Run
 
 
 def points(epoch: Epoch, step: int) -> list[Metric]:
@@ -32,6 +32,11 @@ def settings(run: Run) -> dict[str, object]:
     undecided = set() if run.finished or not run.variants else set(run.variants[0])
     known = {name: value for name, value in run.scored_config.items() if name not in undecided}
     return {**known, **{f"watched.{name}": value for name, value in run.watched.items()}, "seed": run.seed}
+
+
+def dataset(data: DataInfo) -> DatasetInput:
+    """Its name and its fingerprint, and none of its rows."""
+    return DatasetInput(Dataset(data.name, data.fingerprint, "code", '{"tags": {}}'))
 
 
 def metrics(prefix: str, values: Mapping[str, float], at: float, step: int) -> list[Metric]:

@@ -15,10 +15,12 @@ from mlflow import MlflowClient
 from mlflow.entities import Run as MlflowRun
 
 from harness.datasets.store import shareable_files
-from harness.tracking import entries
+from harness.tracking import entries, views
 from harness.tracking.database import artifacts_of, local_client
-from harness.workspace.layout import RunFolder, SweepFolder, Workspace
+from harness.workspace.folders import RunFolder, SweepFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records import Metrics, Run, Setup
+from harness.workspace.rows import rows_of
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +76,7 @@ class MlflowMirror:
         self._lock = threading.Lock()
         self._copies: dict[str, _Copy] | None = None
         self._pause = self._retry_at = 0.0
+        self.link: str | None = None  # to the sweep's trials, once MLflow has the sweep
 
     def __enter__(self) -> Self:
         return self
@@ -156,11 +159,26 @@ class MlflowMirror:
     def _copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
         assert self.sweep is not None
         copy, spec = self._parent, self.sweep.record.spec
+        row = rows_of(self.workspace.row_folders())[self.sweep].title
         grids = {f"grid.{name}": axis for name, axis in spec.axes.items()}
         params = self._new_params(copy, {**grids, "pruner": spec.pruner, "grace": spec.grace})
         metrics = entries.metrics("", figures, time.time(), 0)
-        self._client.log_batch(copy.run_id, metrics, entries.params(params), entries.tags({"outcome": state, **tags}))
+        self._client.log_batch(
+            copy.run_id, metrics, entries.params(params), entries.tags({"outcome": state, "row": row, **tags})
+        )
         self._set_status(copy, state)
+        if self.link is None:
+            self.link = views.link(
+                self.server, views.save_trials_view(self._client, self._experiment_id, copy.run_id, spec)
+            )
+            if state == "running":
+                log.info(
+                    "Its trials in MLflow%s: %s",
+                    "" if self.server else ", once `mlflow ui` runs in the workspace",
+                    self.link,
+                )
+        if "score" in figures:
+            views.describe_experiment(self._client, self._experiment_id)
         for path in artifacts:
             artifacts_of(self._client, copy.run_id).log_artifact(str(path))
 
@@ -206,8 +224,10 @@ class MlflowMirror:
     def _experiment_id(self) -> str:
         client, name = self._client, self.setup.data.name
         with self.workspace.lock():
-            if experiment := client.get_experiment_by_name(name):
-                return str(experiment.experiment_id)
+            while experiment := client.get_experiment_by_name(name):
+                if experiment.lifecycle_stage == "active":
+                    return str(experiment.experiment_id)
+                name += "+"  # a deleted experiment keeps its name, and takes no runs
             location = None if self.server else self.workspace.artifacts.as_uri()
             return client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
 
@@ -227,6 +247,8 @@ class MlflowMirror:
             tags = {KEY: key, "model_version": self.setup.model_version, **described, **tags}
             text = {tag: str(value) for tag, value in tags.items()}
             self._copies[key] = _Copy.of(self._client.create_run(self._experiment_id, tags=text, run_name=name))
+            if PARENT not in tags:
+                self._client.log_inputs(self._copies[key].run_id, [entries.dataset(self.setup.data)])
         return self._copies[key]
 
     def _search(self, tag: str, value: str) -> dict[str, _Copy]:

@@ -21,6 +21,7 @@ Stop = Literal["patience", "schedule", "max-epochs", "time-limit"]
 # The version of the evaluation rules. Under 1, ties went to the item with the lowest id.
 EVALUATION_RULES = 2
 SAVE_SECONDS = 2.0  # the least time between two writes of a run in progress, whose record grows with every epoch
+OUTSIDE = "outside"  # stands for the model in the records of another tool's lists
 
 LEAK_LABELS: dict[Leak, str] = {"future": "trained on later events", "twins": "twin items kept"}
 
@@ -77,6 +78,11 @@ class Setup(Part):
         """Results can be compared only if this is equal."""
         data = self.data
         return data.scenario, data.protocol, data.name, data.fingerprint, "" if self.rules.hide_seen else "unhidden"
+
+    @property
+    def task(self) -> tuple[str, str]:
+        """The splits of one task share a table."""
+        return self.data.scenario, self.data.protocol
 
     @property
     def label(self) -> str:
@@ -234,13 +240,56 @@ class SearchOptions(Part):
     compute_budget: str | None = None
 
 
-class Sweep(Record):
+class RowRecord(Record):
+    """What a sweep and another tool's lists have in common. Either can supply a row of a report."""
+
     key: str = Field(default_factory=new_key)
-    spec: SweepSpec
-    options: SearchOptions | None = None  # None in a record of format 1, like the last
+    name: str | None = None  # the row's, if the user gave one
     prepared: str  # the name of the prepared dataset's folder
     data_flags: list[str]  # what asks for that dataset on a command line
-    as_published: bool | None = None  # whether the dataset has the counts that its paper gives
+    as_published: bool | None = None  # whether the dataset has the counts that its paper gives; None if nobody looked
+
+
+class Parent(Part):
+    """The winner of another sweep's final, whose config a sweep takes over in place of a search."""
+
+    key: str  # of that sweep
+    trial: int
+
+
+class Sweep(RowRecord):
+    spec: SweepSpec
+    options: SearchOptions | None = None  # None in a record of format 1, like the next
+    fixed: Settings | None = None  # the settings that the user changed from their defaults, or kept out of the search
+    parent: Parent | None = None
+
+    @property
+    def setup(self) -> Setup:
+        return self.spec.setup
+
+
+class OutsideLists(RowRecord):
+    """Another tool's top-K lists, with one file for each seed."""
+
+    setup: Setup  # its model is OUTSIDE
+    files: list[str]  # their names
+    digests: list[str]  # of each file's lists
+    depth: int  # the largest cut-off for which all the lists are long enough
+    diffusion: bool
+    deterministic: bool
+    at: float  # Unix seconds
+    evaluation: int = EVALUATION_RULES
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(range(1, len(self.files) + 1))
+
+
+class Dropped(Record):
+    """Stands beside the record of a sweep, or of outside lists, that may no longer supply a row."""
+
+    reason: str
+    at: float  # Unix seconds
 
 
 class SeedStats(Part):

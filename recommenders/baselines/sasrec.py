@@ -15,7 +15,7 @@ from torch import Tensor
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.losses import catalogue_loss, pair_loss
 from recommenders.sequential.base import SequenceRecommender
-from recommenders.sequential.batches import NextItems, user_windows
+from recommenders.sequential.batches import NextItems, next_items
 from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
 
 
@@ -36,7 +36,7 @@ class SASRec(SequenceRecommender[SASRecConfig]):
         self.encoder = ItemEncoder(config, data.item_count, causal=True)
 
     def examples(self, data: TrainingData, batch_size: int) -> Iterator[NextItems]:
-        return user_windows(data, batch_size, self.config.history).next_items(data)
+        return next_items(data, batch_size, self.config.history)
 
     def loss(self, batch: NextItems) -> Tensor:
         states = self.encoder.forward(batch)

@@ -98,6 +98,11 @@ def user_windows(data: TrainingData, batch_size: int, history: int) -> Windows:
     return Windows(users, latest(replace(histories, ends=histories.ends - 1), history), batch_size)
 
 
+def next_items(data: TrainingData, batch_size: int, history: int) -> Iterator[NextItems]:
+    """Each user's latest ``history`` events, with the item that follows each."""
+    return user_windows(data, batch_size, history).next_items(data)
+
+
 def prefix_count(data: TrainingData) -> int:
     return int((data.histories.lengths - 1).clamp(min=0).sum())
 

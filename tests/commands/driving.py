@@ -12,7 +12,8 @@ import torch
 
 from harness.experiments.single import TrainRequest, train_once
 from harness.requests import DataRequest
-from harness.workspace.layout import CHECKPOINT, Workspace
+from harness.workspace.folders import CHECKPOINT
+from harness.workspace.layout import Workspace
 from harness.workspace.records import Run
 from tests.helpers import CPU, command, environment, wait_for
 

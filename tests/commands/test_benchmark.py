@@ -14,7 +14,7 @@ import pytest
 from scipy import stats
 
 from harness import api
-from harness.reporting.report import gather
+from harness.reporting.gathering import gather
 from harness.reporting.significance import holm
 from harness.training.seeds import derive
 from harness.workspace.layout import Workspace
@@ -137,7 +137,7 @@ def test_a_server_gets_the_data_only_on_request(job, tmp_path, monkeypatch):
 def test_identical_models_get_no_star(job):
     home = Workspace(job.folder)
     cell = next(cell for cell in gather(home, home.sweeps()).results if cell.model == TASTE)
-    (split,) = gather(home, [cell.sweep]).splits
+    (split,) = gather(home, [cell.folder]).splits
     split.results.append(cell)
     column = split.column(METRIC)
     assert column.comparisons[0].p == {"both": 1, "users": 1, "seeds": 1}
@@ -229,12 +229,12 @@ def studied(job, tmp_path_factory):
 
 @pytest.mark.slow
 def test_every_study_gives_its_files_and_joins_the_report(studied):
-    assert (len(studied.done["studies"]), studied.done["failures"]) == (8, [])
+    assert (len(studied.done["studies"]), studied.done["failures"]) == (9, [])
     for study in studied.done["studies"]:
         folder = studied.folder / next(iter(study["files"].values()))
         assert folder.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
         assert folder.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
-    assert call("report", "--format", "html", cwd=studied.folder).stdout.count(" study on ") == 8
+    assert call("report", "--format", "html", cwd=studied.folder).stdout.count(" study on ") == 9
     runs = mlflow_runs(studied.folder)[1]
     assert any("missing=0.5" in one.info.run_name for one in runs)
     assert "RUNNING" not in {one.info.status for one in runs}

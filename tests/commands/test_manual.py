@@ -1,19 +1,24 @@
 """The commands and snippets of the README and the docs: each is parsed, and run on demo if it can be."""
 
+import json
 import re
 import shlex
+import subprocess
+import sys
 from itertools import pairwise
 
 import pytest
 
+from harness.__main__ import COMMANDS
 from harness.suites.files import read_suite
 from recommenders import plugins
-from tests.helpers import ROOT, call, call_json, own_project
+from tests.helpers import ROOT, call, call_json, environment, own_project
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RECORDS = {"measurements.md"}  # its commands say how a figure was measured on real data
 REFERENCE = ROOT / "docs/reference.md"
-COMMANDS = ["prepare", "tune", "final", "report", "benchmark", "analyze", "recommend", "train", "catalog"]
+HELP_PAGES = [*(name for name in COMMANDS if name != "sweeps"), "sweeps list", "sweeps drop", "sweeps accept-edit"]
+GUIDE = ROOT / "docs/guide.md"
 HARDWARE = {"--address", "--gpus-per-trial"}
 BRIEF = {
     "tune": ["--trials", 1, "--max-epochs", 2, "--patience", 2],
@@ -36,7 +41,9 @@ def blocks(page, language):
 
 
 def runnable(page):
-    return [words for words in commands(page) if page.name not in RECORDS and not HARDWARE & set(words)]
+    return [
+        words for words in commands(page) if page.name not in RECORDS and page != GUIDE and not HARDWARE & set(words)
+    ]
 
 
 def on_demo(page, command, arguments, folder):
@@ -84,10 +91,10 @@ def test_every_flag_exists(page, tmp_path):
     assert "No such option" in call(command, "--no-such-flag", "--help", cwd=tmp_path, status=2).stderr
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", HELP_PAGES)
 def test_the_reference_names_every_flag(command, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")  # a narrow terminal would shorten the long flags
-    flags = set(re.findall(r"--[a-z-]+", call(command, "--help", cwd=tmp_path).stdout))
+    flags = set(re.findall(r"--[a-z-]+", call(*command.split(), "--help", cwd=tmp_path).stdout))
     assert "--json" in flags
     assert flags - set(re.findall(r"--[a-z-]+", REFERENCE.read_text("utf-8"))) == set()
 
@@ -112,6 +119,38 @@ def test_a_page_s_commands_run_in_order(page, ray_session, tmp_path, monkeypatch
 
 
 @pytest.mark.slow
+def test_the_guide_s_commands_lead_from_its_model_to_a_table_and_an_archive(ray_session, tmp_path):
+    (suite,) = blocks(GUIDE, "yaml")
+    assert suite == (ROOT / "examples/paper.yaml").read_text("utf-8")
+    (own_project(tmp_path) / "paper.yaml").write_text(suite.replace("ml-100k", "demo"))
+    for line in re.findall(r"^    python (.*)", GUIDE.read_text("utf-8").replace("ml-100k", "demo"), re.MULTILINE):
+        first, *arguments = shlex.split(line.removeprefix("-m harness."))
+        if first in COMMANDS:
+            call(first, *arguments, *BRIEF.get(first, []), cwd=tmp_path)
+        else:
+            subprocess.run([sys.executable, first, *arguments], cwd=tmp_path, check=True)
+    original, rebuilt = (
+        {path.name: path.read_bytes() for path in (tmp_path / folder).iterdir()}
+        for folder in ("runs/report", "rebuilt")
+    )
+    assert rebuilt == original
+    for row in ("Markov", "SASRec", "T-DiffRec", "Ours", "w/o gate", "w/o smoothing", "Improv."):
+        assert f"\n{row}" in original["table.tex"].decode()
+    assert b"n/a" not in original["table.tex"]
+
+
+def test_the_package_lists_every_command_and_runs_one(tmp_path):
+    modules = {path.stem for path in (ROOT / "harness").glob("*.py") if '"""python -m harness.' in path.read_text()}
+    assert modules == set(COMMANDS)
+    listed, ran = (
+        subprocess.check_output([sys.executable, "-m", "harness", *words], cwd=tmp_path, text=True, env=environment())
+        for words in ([], ["status", "--json"])
+    )
+    assert re.findall(r"^  (\w+)", listed, re.MULTILINE) == list(COMMANDS)
+    assert json.loads(ran)["rows"] == []
+
+
+@pytest.mark.slow
 def test_the_commands_print_the_reference_s_json_keys(ray_session, tmp_path):
     (tmp_path / "suite.yaml").write_text("{datasets: demo, scenario: cf, models: [ease, popularity], trials: 1}")
     ease = ["--model", "ease", "--dataset", "demo"]
@@ -122,9 +161,13 @@ def test_the_commands_print_the_reference_s_json_keys(ray_session, tmp_path):
         "tune --dry-run": ease,
         "benchmark": ["suite.yaml"],
         "final": [],
-        "report": [],
+        "report": ["--reference", "ease"],
         "analyze": ["long-tail"],
-        "recommend": [*ease, "--output", "top.csv"],
+        "recommend": [*ease, "--as-tested", "--output", "top.csv"],
+        "score": ["--dataset", "demo", "--lists", "top.csv", "--name", "Back"],
+        "archive": ["paper.zip"],
+        "status": [],
+        "sweeps list": [],
         "catalog": [],
     }
     table = REFERENCE.read_text("utf-8").partition("| Command | Keys |")[2].partition("\n\n")[0]

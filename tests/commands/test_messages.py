@@ -9,7 +9,7 @@ from joblib import cpu_count
 from torch.cuda import device_count
 
 from harness import durations
-from harness.console.progress import seconds_left
+from harness.experiments.status import seconds_left
 from harness.workspace.records import Rules, Run, Setup
 from recommenders.errors import InputError
 from tests.core.scripted import Scripted, train

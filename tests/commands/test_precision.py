@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from harness import api
-from harness.workspace.layout import RunFolder, Workspace
+from harness.workspace.folders import RunFolder
+from harness.workspace.layout import Workspace
 from tests.core.scripted import Scripted, train
 from tests.helpers import call, call_json, mlflow_runs
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from harness.metric_names import METRICS
-from harness.workspace.layout import SweepFolder
+from harness.workspace.folders import SweepFolder
 from harness.workspace.records import DataInfo, Epoch, Final, Rules, Run, SeedStats, Setup, Sweep, SweepSpec
 from recommenders.registry import model_class
 
@@ -22,16 +22,19 @@ def seeds_by_users(level, seeds=5, users=300, seed_luck=0.002, rng_seed=0):
     return level + difficulty + rng.normal(0, seed_luck, (seeds, 1)) + rng.normal(0, 0.02, (seeds, users))
 
 
-def store_final(workspace, model, values, data=DATA, **facts):
-    """``values`` has a row for each seed, and stands for every metric. ``facts`` go into the final's record."""
+def store_final(workspace, model, values, data=DATA, row=None, settings=None, **facts):
+    """``values`` has a row for each seed, and stands for every metric.
+
+    ``row`` goes into the sweep's record, ``settings`` into its config, and ``facts`` into the final's record.
+    """
     kind = model_class(model)
     setup = Setup(model=model, model_version=kind.version, data=data, rules=Rules())
-    config = kind.config_class().model_dump(mode="json")
+    config = kind.config_class(**settings or {}).model_dump(mode="json")
     sweep = SweepFolder(workspace.runs / "sweeps" / f"{model}-{uuid4().hex[:8]}")
     spec = SweepSpec(axes={}, reference=config, setup=setup, pruner="none", grace=0)
-    Sweep(spec=spec, prepared="none", data_flags=[]).write(sweep.path / "sweep.json")
-    for seed, row in enumerate([values[0], *values]):
-        means = dict.fromkeys(METRICS, float(row.mean()))
+    Sweep(spec=spec, prepared="none", data_flags=[], **row or {}).write(sweep.path / "sweep.json")
+    for seed, by_user in enumerate([values[0], *values]):
+        means = dict.fromkeys(METRICS, float(by_user.mean()))
         timing = {"seconds": 1, "validation_seconds": 1, "ended_at": 0}
         epoch = Epoch(
             stage="train", final_stage=True, number=1, figures={}, validation=means, stop="patience", **timing
@@ -41,8 +44,8 @@ def store_final(workspace, model, values, data=DATA, **facts):
         if seed == 0:
             sweep.trial(0).save(run)
             continue
-        users = [str(user) for user in range(len(row))]
-        sweep.seed(0, seed).save_queries(pa.table({"user": users, "top": users, **dict.fromkeys(METRICS, row)}))
+        users = [str(user) for user in range(len(by_user))]
+        sweep.seed(0, seed).save_queries(pa.table({"user": users, "top": users, **dict.fromkeys(METRICS, by_user)}))
         sweep.seed(0, seed).save(run.model_copy(update={"test": means}))
     spreads = dict.fromkeys(METRICS, SeedStats.of(values.mean(1).tolist(), kind.deterministic))
     given = {"seeds": list(range(1, len(values) + 1)), "converged": True, "diffusion": kind.uses_diffusion()}

@@ -7,12 +7,13 @@ import pytest
 from harness.execution.jobs import JobEvent
 from harness.execution.runner import JobRunner
 from harness.experiments.finals import FinalQueue
-from harness.reporting.results import Effort
+from harness.reporting.effort import Effort
 from harness.requests import FinalRequest, RuleRequest
 from harness.search.forecasts import forecasts
 from harness.search.trials import Trial
 from harness.training.loop import Training
-from harness.workspace.layout import CHECKPOINT, Workspace
+from harness.workspace.folders import CHECKPOINT
+from harness.workspace.layout import Workspace
 from harness.workspace.records import Epoch, Rules, ranked
 from recommenders.stages import OnValidation
 from tests.commands.driving import numbers
@@ -178,7 +179,7 @@ def test_the_best_score_against_time_counts_every_trial_s_seconds(workspace):
         for one in run.curve:
             one.ended_at += EPOCHS
         queue.sweep.trial(run.trial).save(run)
-    assert Effort.of([queue.sweep], []).progress("ndcg@20") == [(1, 0.25), (2, 0.5), (102, 1)]
+    assert Effort.of([queue.sweep]).progress("ndcg@20") == [(1, 0.25), (2, 0.5), (102, 1)]
 
 
 def test_a_paused_job_goes_on_bit_for_bit(workspace):

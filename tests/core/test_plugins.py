@@ -10,11 +10,13 @@ import torch
 
 from harness import api
 from harness.contract.trainings import ndcg, scores, trained
+from harness.search.spaces import requested_space, space_file
 from recommenders import plugins
+from recommenders.api import ModelConfig, models
 from recommenders.diffusion.noise import noise_source
 from recommenders.errors import InputError
-from recommenders.registry import model_class, model_name
-from tests.helpers import environment, own_project
+from recommenders.registry import MODELS, model_class, model_name
+from tests.helpers import ROOT, environment, own_project
 
 MODEL = "my_models.py:TasteDiffusion"
 
@@ -84,6 +86,28 @@ def test_own_parts_change_a_built_in_model(kind, name):
     own = trained("diffrec", epochs=5, whole=True, **{kind: f"my_parts.py:{name}"})
     assert not torch.equal(scores(own), scores(trained("diffrec", epochs=5, whole=True)))
     assert ndcg(own) > ndcg(trained("popularity"))
+
+
+def test_every_built_in_model_and_its_config_can_be_subclassed_from_the_api():
+    kinds = [model_class(name) for name in MODELS]
+    public = {getattr(models, name) for name in models.__all__}
+    assert public == {*kinds, *(kind.config_class for kind in kinds)} - {ModelConfig}
+
+
+def test_a_subclass_has_its_parent_s_spaces_and_presets():
+    own = "my_sequential.py:GatedSASRec"
+    assert space_file(own) == space_file("sasrec")
+    assert requested_space(own, "wide") == requested_space("sasrec", "wide")
+
+
+def test_the_manual_s_sequential_model_learns(project):
+    (block,) = re.findall(r"```python\n([^`]*class Recent\([^`]*)```", (ROOT / "docs/own-models.md").read_text("utf-8"))
+    (project / "recent.py").write_text(block)
+    data, stopping = api.Data("demo", scenario="sequential"), api.Stopping(max_epochs=10)
+    own, floor = (
+        api.train(name, data, stopping=stopping, tracking=False) for name in ("recent.py:Recent", "popularity")
+    )
+    assert own.validation["ndcg@20"] > 2 * floor.validation["ndcg@20"]
 
 
 def test_own_noise_is_drawn_from_its_quantiles():

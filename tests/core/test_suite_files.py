@@ -39,6 +39,29 @@ def test_a_suite_s_space_serves_every_model_that_names_none(tmp_path):
     assert [cell.request.search.space for cell in suite(tmp_path, text).cells] == ["wide", "paper"]
 
 
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ("{name: B, from: C}", "Unknown earlier entry 'C'"),
+        ("{from: A, set: {lr: 1}}", "needs a `name`"),
+        ("{name: a, model: ease}", "listed twice"),
+        ("{name: B, from: A, space: wide}", "need `retune: true`"),
+        ("{name: B, from: A, set: {gaet: 0}}", "Unknown setting 'gaet'"),
+        ("{name: B, from: A}, {name: C, from: B, retune: true}", "no search to repeat"),
+    ],
+)
+def test_a_slip_in_an_ablation_is_refused_on_reading(entries, message, tmp_path):
+    with pytest.raises(InputError, match=re.escape(message)):
+        suite(tmp_path, f"{{datasets: demo, models: [{{name: A, model: diffrec}}, {entries}]}}")
+
+
+def test_two_names_for_one_sweep_and_an_ablation_that_cannot_train_are_skipped(tmp_path):
+    models = "sasrec, {name: Same, model: sasrec}, {name: Odd, from: SASRec, set: {heads: 7}}, {name: Next, from: Odd}"
+    outcomes = check_suite(Workspace(tmp_path), suite(tmp_path, f"{{datasets: demo, models: [{models}]}}").cells, True)
+    assert [outcome.state for outcome in outcomes] == ["waiting", "skipped", "skipped", "skipped"]
+    assert "the same sweep as sasrec" in outcomes[1].reason
+
+
 def test_narrowing():
     cells = read_suite("eval4direc", None, {}).cells
     kept = narrowed(cells, ["CF"], ["EASE", "bpr_mf"], ["ML1M"])

@@ -17,12 +17,13 @@ from harness.experiments.resolving import resolve_sweep
 from harness.experiments.single import TrainRequest, train_once
 from harness.experiments.sweep import open_sweep
 from harness.experiments.sweep_queue import SweepQueue
-from harness.reporting.results import Effort
+from harness.reporting.effort import Effort
 from harness.reporting.sweep_diagnostics import front, inert_axes
 from harness.requests import DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.spaces import built_in_space, paper_grids
 from harness.tracking.mirror import MlflowMirror
-from harness.workspace.layout import WEIGHTS, Workspace
+from harness.workspace.folders import WEIGHTS
+from harness.workspace.layout import Workspace
 from harness.workspace.records import ranked
 from recommenders.errors import InputError
 from recommenders.multimodal.diffmm import DiffMMConfig
@@ -369,7 +370,7 @@ def test_widening_an_axis_trains_only_the_new_values_and_counts_no_trial_twice(w
     assert [run.state for run in wider.runs] == ["complete", "pruned", "pruned"]
     assert wider.runs[0].inherited_from == f"{first.sweep.path.name}:0"
     assert wider.runs[0].score == first.runs[0].score
-    effort = Effort.of(workspace.sweeps(), [])
+    effort = Effort.of(workspace.sweeps())
     assert effort.trials == 3
     assert effort.seconds == pytest.approx(sum(run.seconds for run in [*first.runs, wider.runs[2]]))
     assert not over(workspace, "{hidden: [2, 4, 8, 16]}", trials=1).has_work()

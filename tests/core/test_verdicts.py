@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from harness.reporting.documents import report_json
+from harness.reporting.gathering import gather
 from harness.reporting.layout import result_tables
-from harness.reporting.report import gather
 from harness.workspace.layout import Workspace
 from tests.core.stored_results import DATA, seeds_by_users, store_final
 

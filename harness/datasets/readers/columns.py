@@ -37,6 +37,7 @@ class ColumnChoice:
     named: dict[str, str] = field(default_factory=dict)
     positional: list[str] = field(default_factory=list)
     required: tuple[str, ...] = ("user", "item")
+    needs_header: str | None = None  # for a table that --columns does not describe: what its header must hold
 
     @classmethod
     def parse(cls, text: str | None) -> "ColumnChoice":
@@ -74,6 +75,8 @@ class ColumnChoice:
         found = self.candidates(header)
         listed = ", ".join(repr(name) for name in header[:20])
         for role in (*(role for role, name in self.named.items() if name != SKIP), *self.required):
+            if role not in found and self.needs_header:
+                raise InputError(f"{path} has no {role} column. Its first row holds {listed}. {self.needs_header}")
             if role not in found:
                 problem = (
                     f"no column '{self.named[role]}'" if role in self.named else f"no {role} column by a usual name"
@@ -85,7 +88,8 @@ class ColumnChoice:
         for role, positions in found.items():
             if len(positions) > 1:
                 names = " and ".join(repr(header[position]) for position in positions)
-                raise InputError(f"In {path}, {names} could each be the {role}. Choose with --columns {role}=NAME.")
+                advice = "Keep one of them." if self.needs_header else f"Choose with --columns {role}=NAME."
+                raise InputError(f"In {path}, {names} could each be the {role}. {advice}")
         return {role: positions[0] for role, positions in found.items()}
 
 

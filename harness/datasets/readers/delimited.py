@@ -139,7 +139,8 @@ def _no_header(samples: dict[str, list[Line]], choice: ColumnChoice, path: Path)
         return separator, 0, choice.positional if fits else [SKIP] * width, []
     widest = next(cells for cells in rows if len(cells) == width)
     words = [cells for cells, digits in zip(rows, numeric, strict=True) if not digits and len(cells) >= width]
-    if choice.named or "user" not in choice.required or not numeric[0] or words or choice.candidates(widest):
+    guessable = not (choice.named or choice.needs_header) and "user" in choice.required
+    if not guessable or not numeric[0] or words or choice.candidates(widest):
         choice.roles(words[0] if words else widest, path)  # raises, naming the column that is missing
 
     if count < 0.9 * len(rows) and len({cells[0] for cells in rows}) == len(rows):

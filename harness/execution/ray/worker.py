@@ -12,7 +12,7 @@ from harness.execution.resources import Resources
 from harness.execution.runner import JobRunner
 from harness.training.environment import versions
 from harness.training.runs import failure_cause
-from harness.workspace.layout import SWEEP_RECORD
+from harness.workspace.folders import SWEEP_RECORD
 from harness.workspace.stores import Store
 from recommenders import plugins
 

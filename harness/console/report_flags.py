@@ -1,0 +1,91 @@
+"""The flags that lay out a report, which harness.report and harness.archive share. It imports nothing slow."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from harness.console.options import listed, star_test
+from harness.metric_names import metric_name
+from harness.workspace.suites import MOST_DIGITS, ReportStyle, SuiteRecord
+from recommenders.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.reporting.comparisons import Test
+    from harness.reporting.report import Report
+    from harness.workspace.folders import RowFolder
+    from harness.workspace.layout import Workspace
+    from harness.workspace.rows import Row
+
+_layout = partial(Option, rich_help_panel="Layout")
+
+
+@dataclass(frozen=True)
+class ReportFlags:
+    """Each one that is given takes the place of that part of the suite's `report`."""
+
+    metric: Annotated[list[str] | None, _layout(help="A column, such as ndcg@50 or your own. Repeat it for more.")] = (
+        None
+    )
+    stars: Annotated[
+        str | None, _layout(help="The test: both (users and seeds), users, seeds or none.", show_default="both")
+    ] = None
+    reference: Annotated[str | None, _layout(metavar="ROW", help="Test this row against the others.")] = None
+    order: Annotated[list[str] | None, _layout(metavar="ROW,...", help="These rows come first.")] = None
+    group: Annotated[list[str] | None, _layout(metavar="HEADING=ROW,...", help="Repeat it for more.")] = None
+    label: Annotated[list[str] | None, _layout(metavar="ROW=TEXT", help="Print a row under another title.")] = None
+    digits: Annotated[int | None, _layout(min=0, max=MOST_DIGITS, help="After the point.", show_default="2")] = None
+
+    def __post_init__(self) -> None:
+        self.test("both")
+        self.metrics()
+
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(map(metric_name, listed(self.metric))))
+
+    def test(self, default: "Test | None") -> "Test | None":
+        return star_test(self.stars) if self.stars else default
+
+    def report(self, workspace: "Workspace", chosen: "Sequence[RowFolder]") -> "Report":
+        """Only the metrics that these flags name are computed, since a stored name could be anyone's code."""
+        from harness.experiments.later_metrics import add_metrics
+        from harness.reporting.gathering import gather
+
+        stored = SuiteRecord.read(workspace.suite_record).style if workspace.suite_record.exists() else ReportStyle()
+        plain = gather(workspace, chosen)
+        style = self.over(stored, plain.rows)
+        add_metrics(workspace, plain.results, self.metrics())
+        return self.checked(gather(workspace, chosen, self.test("both"), style))
+
+    def checked(self, report: "Report") -> "Report":
+        if absent := [name for name in self.metrics() if not any(result.has(name) for result in report.results)]:
+            raise InputError(f"No result has the metric {absent[0]}, and it cannot be added here.")
+        return report
+
+    def over(self, style: ReportStyle, rows: "Collection[Row]") -> ReportStyle:
+        """Raises InputError if a flag names none of ``rows``."""
+        from harness.workspace.rows import checked_name, meant_rows, named_rows
+
+        def names(text: str) -> list[str]:
+            """A row's own name may hold a comma."""
+            return [text] if meant_rows(text, rows) else [part.strip() for part in text.split(",") if part.strip()]
+
+        groups, labels = dict[str, list[str]](), {}
+        for text in self.group or []:
+            heading, equals, members = text.partition("=")
+            if not (equals and members):
+                raise InputError(f"--group takes HEADING=ROW,..., not '{text}'.")
+            groups.setdefault(checked_name(heading), []).extend(names(members.strip()))
+        for text in self.label or []:
+            if not (cuts := [place for place, character in enumerate(text) if character == "="]):
+                raise InputError(f"--label takes ROW=TEXT, not '{text}'.")
+            cut = next((place for place in cuts if meant_rows(text[:place], rows)), cuts[0])  # either may hold a =
+            labels[text[:cut]] = checked_name(text[cut + 1 :])
+        order = [name for text in self.order or [] for name in names(text)]
+        given = ReportStyle(metrics=self.metrics(), reference=self.reference, order=order, groups=groups, labels=labels)
+        for name in given.named_rows:
+            named_rows(name, rows)
+        changes = given.model_dump(exclude_defaults=True) | ({} if self.digits is None else {"digits": self.digits})
+        return style.model_copy(update=changes)

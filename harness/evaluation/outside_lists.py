@@ -1,0 +1,86 @@
+"""Checks another tool's lists against the test queries, and puts them in the form of a model's own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.datasets.dataset import Dataset, Integers
+from harness.datasets.readers.lists import ListedItems
+from harness.evaluation.holdouts import Holdout
+from harness.metric_names import DEPTH, LARGEST_CUTOFF
+from recommenders.errors import InputError
+
+
+@dataclass(frozen=True)
+class CheckedLists:
+    top: Tensor  # (test queries, depth), best first; -1 where the catalogue has no more to show
+    ignored: int  # the lists of users who have no test row
+    seen: int  # the items that were taken out
+
+
+def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_seen: bool) -> CheckedLists:
+    """Raises InputError unless every test query has a list of enough distinct items, none of which it hides.
+
+    With ``drop_seen``, hidden items are taken out instead, and the items below them move up.
+    """
+    path, width = listed.item_cells.sheet.path, holdout.item_count
+    queries = _queries(listed, holdout)
+    ignored = len(np.unique(listed.users[queries < 0]))
+    cells, items, queries = listed.item_cells[queries >= 0], listed.items[queries >= 0], queries[queries >= 0]
+    if len(missing := np.setdiff1d(np.arange(len(holdout.queries)), queries)):
+        count = f"{len(missing):,} of the {len(holdout.queries):,} test queries"
+        raise InputError(f"{path} is missing {count}: it has no list for {_who(missing[0], dataset, holdout)}.")
+
+    pairs = queries * width + items
+    first_times = np.zeros(len(pairs), dtype=bool)
+    first_times[np.unique(pairs, return_index=True)[1]] = True
+    cells.require(first_times, "is repeated in its list")
+
+    hidden = np.empty(0, dtype=np.int64)
+    if holdout.hidden is not None:
+        rows, hidden_items = holdout.hidden.distinct_pairs(width)
+        hidden = (rows * width + hidden_items).numpy()
+    seen = np.isin(pairs, hidden)
+    if not drop_seen:
+        advice = (
+            "--drop-seen takes such items out of longer lists, and --keep-seen scores in a column that hides nothing"
+        )
+        cells.require(
+            ~seen, f"was seen by this user in training or validation ({seen.sum():,} such rows in all). {advice}"
+        )
+    queries, items = queries[~seen], items[~seen]
+
+    lengths = np.bincount(queries, minlength=len(holdout.queries))
+    whole = lengths == width - np.bincount(hidden // width, minlength=len(lengths))  # all that there is to show
+    if len(short := np.flatnonzero(~whole & (lengths < DEPTH))):
+        raise InputError(
+            f"{path} has {len(short):,} list(s) that are too short. That for {_who(short[0], dataset, holdout)} has "
+            f"{lengths[short[0]]} {'unseen ' * drop_seen}item(s), and the metrics need {DEPTH}."
+        )
+    depth = int(np.min(lengths[~whole], initial=LARGEST_CUTOFF))
+    places = np.arange(len(queries)) - np.searchsorted(queries, queries)
+    top, kept = np.full((len(lengths), depth), -1), places < depth
+    top[queries[kept], places[kept]] = items[kept]
+    return CheckedLists(torch.from_numpy(top), ignored, int(seen.sum()))
+
+
+def _queries(listed: ListedItems, holdout: Holdout) -> Integers:
+    """The test query of each row, or -1 if its user has none. The queries are sorted by user, and then by time."""
+    users = holdout.queries.users.numpy()
+    firsts = np.searchsorted(users, listed.users)
+    counts = np.searchsorted(users, listed.users, side="right") - firsts
+    if listed.turns is None and counts.max() > 1:
+        raise InputError(
+            f"{listed.item_cells.sheet.path} has no column query. Each test check-in needs a list of its own, and that "
+            "column counts a user's from 1."
+        )
+    turns = np.zeros_like(firsts) if listed.turns is None else listed.turns
+    listed.item_cells.require((turns < counts) | (counts == 0), "is listed for a query that its user does not have")
+    return np.where(counts > 0, firsts + turns, -1)
+
+
+def _who(query: int, dataset: Dataset, holdout: Holdout) -> str:
+    user = f"user '{dataset.ids.users[int(holdout.queries.users[query])]}'"
+    return user if holdout.turns is None else f"query {int(holdout.turns[query]) + 1} of {user}"

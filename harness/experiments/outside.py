@@ -1,0 +1,127 @@
+"""Scores another tool's top-K lists on test, so that they become a row of the report."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.datasets.loading import open_dataset
+from harness.datasets.readers.lists import read_lists
+from harness.datasets.store import note_inputs
+from harness.evaluation.holdouts import final_holdout
+from harness.evaluation.outside_lists import checked_lists
+from harness.experiments.test_set import CPU, evaluate_outside_lists
+from harness.reporting.published import has_published_counts
+from harness.requests import DataRequest, given
+from harness.workspace.folders import OUTSIDE_RECORD, OutsideFolder
+from harness.workspace.layout import Workspace
+from harness.workspace.records import OUTSIDE, OutsideLists, Rules, Run, Setup
+from harness.workspace.rows import checked_name
+from recommenders.errors import InputError
+from recommenders.names import fold
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoreRequest:
+    name: str
+    data: DataRequest
+    files: Sequence[Path]  # one for each seed
+    keep_seen: bool = False
+    drop_seen: bool = False
+    deterministic: bool = False
+    diffusion: bool = False
+
+
+def score_lists(workspace: Workspace, request: ScoreRequest) -> OutsideFolder:
+    """Every file is checked before any is scored. Lists that this row already has add no look."""
+    name, files = checked_name(request.name), request.files
+    _check(request)
+    data = _like_the_sweeps(workspace, request.data)
+    opened = open_dataset(data, workspace.prepared)
+    dataset, info = opened.dataset, opened.dataset.info
+    if not len(dataset.test):
+        raise InputError(f"{info.label} has no test rows to score the lists on.")
+    rules = Rules(hide_seen=not request.keep_seen and info.scenario != "poi")
+    holdout = final_holdout(dataset, rules.hide_seen, CPU)
+    checked = [checked_lists(read_lists(path, dataset), dataset, holdout, request.drop_seen) for path in files]
+    for path, lists in zip(files, checked, strict=True):
+        if lists.ignored:
+            log.info("Note: %s has lists for %d users without a test row, which are not scored.", path, lists.ignored)
+        if lists.seen:
+            log.info("Note: %d seen items were taken out of the lists in %s.", lists.seen, path)
+    note_inputs(opened.folder, files)
+
+    record = OutsideLists(
+        name=name,
+        setup=Setup(model=OUTSIDE, model_version=0, data=info, rules=rules),
+        files=[path.name for path in files],
+        digests=[hashlib.sha256(lists.top.numpy().tobytes()).hexdigest()[:12] for lists in checked],
+        depth=min(lists.top.shape[1] for lists in checked),
+        diffusion=request.diffusion,
+        deterministic=request.deterministic,
+        at=time.time(),
+        prepared=opened.folder.name,
+        data_flags=data.flags(info),
+        as_published=has_published_counts(dataset),
+    )
+    if len(set(record.digests)) < len(files):
+        log.warning("Some of these files hold the same lists. If they are copies, the spread over seeds is too small.")
+    folder = _folder_for(workspace, record)
+    for seed, lists in zip(record.seeds, checked, strict=True):
+        if not folder.seed(seed).has_test():
+            run = Run(setup=record.setup, config={}, seed=seed, state="complete")
+            evaluate_outside_lists(workspace, folder.seed(seed), run, dataset, lists.top)
+    record.write(folder.path / OUTSIDE_RECORD)
+    return OutsideFolder(folder.path)
+
+
+def _check(request: ScoreRequest) -> None:
+    paths = [path.resolve() for path in request.files]
+    if not paths:
+        raise InputError("Give --lists, with one file for each seed.")
+    if repeated := [path for path in paths if paths.count(path) > 1]:
+        raise InputError(f"{repeated[0].name} is given twice. Each file stands for another seed.")
+    if request.deterministic and len(paths) > 1:
+        raise InputError("--deterministic says that there is only one run, so give one file.")
+    if request.keep_seen and request.drop_seen:
+        raise InputError("Give --keep-seen or --drop-seen, not both.")
+
+
+def _like_the_sweeps(workspace: Workspace, request: DataRequest) -> DataRequest:
+    """Fill in the flags that were left out as the sweeps on that dataset have them, so that the rows share a column."""
+    asked = {name: fold(str(value)) for name, value in given(replace(request, dataset="", data_dir=None)).items()}
+    stored = {
+        replace(DataRequest.from_flags(sweep.record.data_flags, request.data_dir), dataset=request.dataset)
+        for sweep in workspace.sweeps()
+        if fold(Path(request.dataset).name) == fold(sweep.record.setup.data.name)
+        or f"--dataset={request.dataset}" in sweep.record.data_flags
+    }
+    fitting = [one for one in stored if all(fold(str(getattr(one, name))) == value for name, value in asked.items())]
+    tasks = sorted({f"--scenario {one.scenario} --protocol {one.protocol}" for one in fitting})
+    if len(tasks) > 1:
+        raise InputError(f"This workspace has several splits of {request.dataset}. Give {', or '.join(tasks)}.")
+    if len(fitting) > 1:  # they differ in a further flag, such as the split's seed, which keeps its default
+        return replace(request, scenario=fitting[0].scenario, protocol=fitting[0].protocol)
+    return fitting[0] if fitting else request
+
+
+def _folder_for(workspace: Workspace, record: OutsideLists) -> OutsideFolder:
+    earlier = [
+        folder
+        for folder in workspace.row_folders()
+        if isinstance(folder, OutsideFolder)
+        and (folder.record.name, folder.record.setup.split) == (record.name, record.setup.split)
+        and not folder.dropped
+    ]
+    if same := [folder for folder in earlier if folder.record.digests == record.digests]:
+        record.key = same[0].record.key
+        return same[0]
+    if earlier:
+        log.warning(
+            "These lists take the place of %s's earlier ones. Give all of its seeds in one command.", record.name
+        )
+    return workspace.new_outside_folder(record)

@@ -1,0 +1,111 @@
+"""How far a workspace's sweeps and finals have got, and how long they still need. This reads the records alone."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.durations import seconds
+from harness.requests import SEEDS
+from harness.search.search_space import SearchSpace
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
+from harness.workspace.records import Run, ranked
+from harness.workspace.rows import rows_of
+from harness.workspace.suites import PlannedCell, SuiteRecord
+
+State = Literal["waiting", "tuning", "stopped", "tuned", "final running", "done", "failed"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    name: str  # the row's
+    dataset: str
+    sweep: str | None
+    state: State
+    trials: int
+    trials_wanted: int | None
+    seeds: int
+    best: float | None  # on validation
+    seconds: float  # of training and validation so far
+    seconds_left: float | None  # with its final; None if there is nothing to go by
+
+
+@dataclass(frozen=True)
+class Status:
+    suite: str | None
+    rows: list[Progress]
+    seconds_left: float | None  # on the clock
+
+
+def workspace_status(workspace: Workspace) -> Status:
+    """Of every sweep, and of the cells that the latest suite has yet to start."""
+    suite = SuiteRecord.read(workspace.suite_record) if workspace.suite_record.exists() else None
+    rows, cells, found = rows_of(workspace.row_folders()), list(suite.cells if suite else []), []
+    for sweep in workspace.sweeps():
+        cell = next((cell for cell in cells if cell.record and cell.record.spec == sweep.record.spec), None)
+        cells = [other for other in cells if other is not cell]
+        found.append(_progress(sweep, rows[sweep].name, cell))
+    found += [Progress(cell.name, cell.dataset, None, "waiting", 0, cell.trials, 0, None, 0, None) for cell in cells]
+    busy = [sweep for sweep in workspace.sweeps() if sweep.is_busy]
+    running = sum(Run.read(path).state == "running" for sweep in busy for path in sweep.path.glob("*/*/run.json"))
+    return Status(suite.name if suite else None, found, _time_left(found, running or (suite.slots if suite else 1)))
+
+
+def seconds_left(runs: Sequence[Run], total: int, slots: int) -> float | None:
+    """From the mean length of the finished runs. A run that has outlasted it is projected from its stopping rules."""
+    lengths = [run.seconds for run in runs if run.state in ("complete", "pruned", "paused") and not run.inherited_from]
+    lengths = lengths or [_projected_seconds(run) for run in runs if run.curve and not run.inherited_from]
+    if not lengths:
+        return None
+    typical = statistics.fmean(lengths)
+    unfinished = [run for run in runs if not run.judged]
+    left = [(typical if run.seconds <= typical else _projected_seconds(run)) - run.seconds for run in unfinished]
+    left += [typical] * (total - len(runs))
+    return max([sum(left) / slots, *left])
+
+
+def _projected_seconds(run: Run) -> float:
+    rules = run.setup.rules
+    epochs = min(rules.max_epochs, (run.best.number if run.best else run.epochs) + rules.patience)
+    return max(run.seconds, min(run.seconds / run.epochs * epochs, rules.time_limit or float("inf")))
+
+
+def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progress:
+    record, final, trials = sweep.record, sweep.final(), sweep.trials()
+    own = [run for run in trials if not run.inherited_from]
+    seeds = [Run.read(path) for path in sweep.path.glob("finals/*/run.json")]
+    best, spent = next(iter(ranked(trials)), None), sum(run.seconds for run in own)
+    wanted = record.options.trials if record.options else len(own)
+    if wanted:  # a small space may have been used up by inherited trials
+        wanted = int(min(wanted, len(own) + SearchSpace(record.spec).untried(run.config for run in trials)))
+    budget = seconds(record.options.compute_budget) if record.options else None
+
+    unfinished = any(not run.finished and not run.stands_in and run.state != "paused" for run in own)
+    tuned = (wanted is not None and len(own) >= wanted and not unfinished) or (budget is not None and spent >= budget)
+    estimates = [seconds_left(own, max(wanted, len(own)), 1) if wanted else None, budget and budget - spent]
+    left = 0.0 if tuned else min((one for one in estimates if one is not None), default=None)
+
+    seeds_wanted = cell.seeds if cell else SEEDS
+    done = final is not None and all(run.finished for run in seeds) and (best is None or best.trial in final.candidates)
+    if left is not None and not done and (like := [run for run in seeds if run.finished] or ranked(own)[:1] or own):
+        a_seed = statistics.fmean(run.seconds for run in like)
+        left += max(0, max(seeds_wanted, len(seeds)) * a_seed - sum(run.seconds for run in seeds))
+
+    state: State = "stopped" if not tuned else "done" if done else "tuned" if best else "failed"
+    if sweep.is_busy:
+        state = "final running" if tuned and best else "tuning"
+    complete = len(final.seeds) if final and done else sum(run.state == "complete" for run in seeds)
+    return Progress(
+        name, record.setup.data.name, sweep.path.name, state, sum(run.judged for run in own), wanted, complete,
+        best.score if best else None, spent + sum(run.seconds for run in seeds), 0 if state == "failed" else left,
+    )  # fmt: skip
+
+
+def _time_left(rows: Sequence[Progress], slots: int) -> float | None:
+    """A row that has not started is taken to need as long as the others do on average."""
+    known = [row for row in rows if row.seconds_left is not None]
+    if not known:
+        return None
+    typical = statistics.fmean(row.seconds + (row.seconds_left or 0) for row in known)
+    return sum(typical if row.seconds_left is None else row.seconds_left for row in rows) / slots

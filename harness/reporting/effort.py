@@ -1,0 +1,48 @@
+"""What the search behind a row has cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.workspace.folders import SweepFolder
+from harness.workspace.records import Run
+
+
+@dataclass(frozen=True)
+class Effort:
+    sweeps: Sequence[SweepFolder] = field(repr=False)  # the dropped ones too
+    trials: int
+    pruned: int
+    failed: int
+    seconds: float
+    runs: Sequence[Run] = field(repr=False)
+
+    @classmethod
+    def of(cls, sweeps: Sequence[SweepFolder]) -> "Effort":
+        """A trial counts once, even if another sweep has inherited it, or a merge has brought a second copy."""
+        copies = sorted((run for sweep in sweeps for run in sweep.trials()), key=lambda run: (run.judged, run.epochs))
+        trials = list({run.key: run for run in copies if not run.inherited_from}.values())
+        states = [trial.state for trial in trials if trial.judged]
+        return cls(
+            sweeps=sweeps,
+            trials=len(states),
+            pruned=states.count("pruned") + states.count("paused"),
+            failed=states.count("failed"),
+            seconds=sum(trial.seconds for trial in trials),
+            runs=trials,
+        )
+
+    def progress(self, metric: str) -> list[tuple[float, float]]:
+        """The seconds spent and the best validation score, each time that rose, as if epochs had run one at a time."""
+        steps = []
+        for run in self.runs:
+            own = [epoch for epoch in run.curve if not epoch.shared]
+            for epoch in own:
+                scores = run.validation if epoch is own[-1] else (epoch.final_stage and epoch.validation) or {}
+                score = None if run.state == "failed" else scores.get(metric)
+                steps.append((epoch.ended_at, epoch.seconds + (epoch.validation_seconds or 0), score))
+        spent, rises = 0.0, list[tuple[float, float]]()
+        for _, seconds, score in sorted(steps, key=lambda step: step[0]):
+            spent += seconds
+            if score is not None and (not rises or score > rises[-1][1]):
+                rises.append((spent, score))
+        return rises

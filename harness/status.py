@@ -1,0 +1,40 @@
+"""python -m harness.status"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from harness.console import options as opt
+from harness.console.output import console, percent, print_json, say, table
+from harness.console.running import run
+from harness.durations import duration
+
+
+def status(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
+    """Show how far each sweep and final has got, and the time left. It can run beside them."""
+    from harness.experiments.status import workspace_status
+    from harness.workspace.layout import Workspace
+
+    home = Workspace(workspace)
+    found = workspace_status(home)
+    if as_json:
+        print_json(asdict(found))
+        return
+    if not found.rows:
+        say(f"{home.root} has no sweep.")
+        return
+    for dataset in dict.fromkeys(row.dataset for row in found.rows):
+        rows = (
+            [row.name, row.state, row.trials if row.trials_wanted is None else f"{row.trials} of {row.trials_wanted}",
+             row.seeds, percent(row.best), duration(row.seconds),
+             "" if row.state == "done" else "?" if row.seconds_left is None else duration(row.seconds_left)]
+            for row in found.rows
+            if row.dataset == dataset
+        )  # fmt: skip
+        console().print(table(dataset, ["row", "state", "trials", "seeds", "best %", "spent", "left"], rows))
+    done = sum(row.state == "done" for row in found.rows)
+    left = f", about {duration(found.seconds_left)} left" if found.seconds_left and done < len(found.rows) else ""
+    say(f"{done} of {len(found.rows)} done{left}.")
+
+
+if __name__ == "__main__":
+    run(status)

@@ -1,0 +1,196 @@
+"""The folders of one run, of one sweep, and of another tool's lists."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from harness.workspace.files import replacing
+from harness.workspace.migrations import PER_QUERY
+from harness.workspace.records import (
+    EVALUATION_RULES,
+    Dropped,
+    Final,
+    OutsideLists,
+    Run,
+    Sweep,
+)
+from harness.workspace.stores import Store
+from recommenders.errors import InputError
+
+SWEEP_RECORD, WEIGHTS = "sweep.json", "weights.safetensors"
+OUTSIDE_RECORD, DROPPED_RECORD = "lists.json", "dropped.json"
+RESUME = "resume"  # a run's folder for its checkpoint, and for any half-written one that a killed worker left
+CHECKPOINT = f"{RESUME}/checkpoint.pt"
+UNTRACKED = "untracked"  # marks a single run that MLflow has yet to receive
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def weights(self) -> Path:
+        return self.path / WEIGHTS
+
+    @property
+    def per_query(self) -> Path:
+        return self.path / "test.parquet"
+
+    def load(self) -> Run | None:
+        return Run.read(self.record) if self.record.exists() else None
+
+    def save(self, run: Run) -> None:
+        run.write(self.record)
+
+    def has_test(self, evaluation: int = EVALUATION_RULES) -> bool:
+        """Whether it holds test results under this version of the evaluation rules."""
+        run = self.load() if self.per_query.exists() else None
+        return run is not None and run.test is not None and run.evaluation == evaluation
+
+    def save_queries(self, table: pa.Table) -> None:
+        with replacing(self.per_query) as partial:
+            pq.write_table(table.replace_schema_metadata({"harness_format": str(PER_QUERY.current)}), partial)
+
+    def queries(self) -> pa.Table:
+        """A row for each test query."""
+        try:
+            table = pq.ParquetFile(self.per_query).read()
+        except pa.ArrowException:
+            raise InputError(f"{self.per_query} is damaged. Delete its folder, and run harness.final again.") from None
+        PER_QUERY.upgrade({"format": int(table.schema.metadata[b"harness_format"])}, self.per_query)
+        return table
+
+
+@dataclass(frozen=True)
+class _Droppable:
+    path: Path
+
+    @property
+    def dropped(self) -> Dropped | None:
+        return Dropped.read(self.path / DROPPED_RECORD) if (self.path / DROPPED_RECORD).exists() else None
+
+    def drop(self, reason: str) -> None:
+        Dropped(reason=reason, at=time.time()).write(self.path / DROPPED_RECORD)
+
+
+class OutsideFolder(_Droppable):
+    @cached_property
+    def record(self) -> OutsideLists:
+        return OutsideLists.read(self.path / OUTSIDE_RECORD)
+
+    def seed(self, seed: int) -> RunFolder:
+        return RunFolder(self.path / f"seed-{seed}")
+
+
+class SweepFolder(_Droppable):
+    @cached_property
+    def record(self) -> Sweep:
+        return Sweep.read(self.path / SWEEP_RECORD)
+
+    def update(self, asked: Sweep) -> None:
+        """Store what a command asks of this sweep. The same rows may now come from other files, with other ids.
+
+        The row keeps its name unless another is asked for. An empty name takes it away.
+        """
+        name = self.record.name if asked.name is None else asked.name or None
+        record = self.__dict__["record"] = asked.model_copy(update={"key": self.record.key, "name": name})
+        record.write(self.path / SWEEP_RECORD)
+
+    @property
+    def best_config(self) -> Path:
+        return self.path / "best-config.yaml"
+
+    @property
+    def final_config(self) -> Path:
+        return self.path / "final-config.yaml"
+
+    @property
+    def final_record(self) -> Path:
+        return self.path / "final.json"
+
+    @property
+    def figures(self) -> Path:
+        return self.path / "figures"
+
+    @property
+    def reserve(self) -> Path:
+        return self.path / "reserve"
+
+    def trial(self, number: int) -> RunFolder:
+        return RunFolder(self.path / "trials" / f"{number:04d}")
+
+    def seed(self, trial: int, seed: int, unlimited: bool = False) -> RunFolder:
+        """The folder of a final's run. One that is ``unlimited`` trains without the sweep's limits."""
+        return RunFolder(self.path / "finals" / f"trial-{trial:04d}-seed-{seed}{'-unlimited' * unlimited}")
+
+    def final_seed(self, final: Final, seed: int) -> RunFolder:
+        return self.seed(final.trial, seed, seed in final.unlimited_seeds)
+
+    def study_run(self, trial: int, seed: int, change: str) -> RunFolder:
+        name = safe_name(change, hashlib.sha256(change.encode()).hexdigest())
+        return RunFolder(self.path / "studies" / f"trial-{trial:04d}-seed-{seed}-{name}")
+
+    def trials(self) -> list[Run]:
+        return sorted(map(Run.read, self.path.glob("trials/*/run.json")), key=lambda run: run.trial or 0)
+
+    def final(self) -> Final | None:
+        return Final.read(self.final_record) if self.final_record.exists() else None
+
+    def store(self, storage: str | None) -> Store:
+        """Where workers keep this sweep's files: here, or in a folder of its own under ``storage``."""
+        if storage is None:
+            return Store(str(self.path))
+        root = storage.rstrip("/") if "://" in storage else Path(storage).expanduser().resolve()
+        store = Store(f"{root}/{self.path.name}-{self.record.key[:8]}")
+        try:
+            with store.writing(SWEEP_RECORD) as path:  # a worker that finds it knows that it sees the same storage
+                self.record.write(path)
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot write to --storage {storage}: {error}") from None
+        return store
+
+    def require_free(self) -> None:
+        """Refuse a sweep that another command is working on: now, and not hours later."""
+        with self.locked():
+            pass
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a command is working on it."""
+        if not os.access(self.path / "lock", os.W_OK):
+            return False
+        try:
+            with FileLock(self.path / "lock", blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            held = FileLock(self.path / "lock").acquire(timeout=1)  # is_busy holds it for a moment
+        except Timeout:
+            raise InputError(f"Another command is working on {self.path.name}. Let it end, or stop it.") from None
+        with held:
+            yield
+
+
+RowFolder = SweepFolder | OutsideFolder
+
+
+def safe_name(name: str, digest: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60] + f"-{digest[:8]}"

@@ -1,0 +1,43 @@
+"""What a workspace remembers of the suite that last ran in it, and how a report is laid out."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from harness.workspace.files import Part, Record
+from harness.workspace.records import Sweep
+
+MOST_DIGITS = 6
+
+
+class ReportStyle(Part):
+    """The `report` key of a suite, and the flags of harness.report. Rows are given by their names or titles."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    metrics: list[str] = Field(default_factory=list)  # the columns; without any, those of the protocol's paper
+    reference: str | None = None  # the row that is tested against each of the others
+    order: list[str] = Field(default_factory=list)  # these rows come first
+    groups: dict[str, list[str]] = Field(default_factory=dict)  # the rows under each heading
+    labels: dict[str, str] = Field(default_factory=dict)  # what to print in place of a row's title
+    digits: Annotated[int, Field(ge=0, le=MOST_DIGITS)] = 2  # after the point, in percent
+
+    @property
+    def named_rows(self) -> list[str]:
+        grouped = [name for names in self.groups.values() for name in names]
+        return list(dict.fromkeys([*filter(None, [self.reference]), *self.order, *grouped, *self.labels]))
+
+
+class PlannedCell(Part):
+    name: str  # the row's
+    dataset: str
+    record: Sweep | None  # None while it waits for the row whose winner it takes over
+    trials: int | None
+    seeds: int
+
+
+class SuiteRecord(Record):
+    name: str
+    cells: list[PlannedCell]
+    slots: int  # how many runs train at a time
+    style: ReportStyle

@@ -1,0 +1,116 @@
+"""harness.score, on lists for the synthetic demo data whose figures are known."""
+
+import math
+
+import pandas as pd
+import pytest
+
+from harness import api
+from harness.workspace.layout import Workspace
+from tests.helpers import call, call_json
+
+DATA = ["--dataset", "demo", "--scenario", "sequential"]
+
+
+@pytest.fixture(scope="module")
+def split(tmp_path_factory):
+    return api.prepare(api.Data("demo", scenario="sequential"), workspace=tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture(scope="module")
+def lists(split):
+    """Thirty unseen items for each user, with their test item third."""
+    everything = pd.concat([split.train, split.validation, split.test])
+    known, catalogue, rows = everything.groupby("user")["item"].agg(set), everything["item"].unique(), []
+    for user, answer in zip(split.test["user"], split.test["item"], strict=True):
+        wrong = [item for item in catalogue if item not in known[user]][:29]
+        rows += [(user, rank, item) for rank, item in enumerate([*wrong[:2], answer, *wrong[2:]], 1)]
+    return pd.DataFrame(rows, columns=["user", "rank", "item"])
+
+
+def score(folder, table, *flags, status=0, **dialect):
+    table.to_csv(folder / "lists.csv", index=False, **dialect)
+    return call("score", *DATA, "--name", "Rival", "--lists", "lists.csv", *flags, cwd=folder, status=status)
+
+
+def row(folder, *flags):
+    (split,) = call_json("report", *flags, cwd=folder)["splits"]
+    (result,) = split["results"]
+    return result
+
+
+def with_item(lists, position, item):
+    return lists.assign(item=lists["item"].mask(lists.index == position, item))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda lists: lists,
+        lambda lists: lists.sample(frac=1, random_state=0),
+        lambda lists: lists.assign(rank=lists["rank"] - 1.0),
+        lambda lists: lists.drop(columns="rank"),
+        lambda lists: lists.assign(score=-lists["rank"] / 7).drop(columns="rank").sample(frac=1, random_state=0),
+        lambda lists: lists.assign(score=lists["rank"]),  # the ranks decide
+        lambda lists: lists.set_axis(["User_ID", " Position", "itemId"], axis=1),
+        lambda lists: lists.assign(item="'" + lists["item"]),
+    ],
+)
+def test_each_way_to_write_the_lists_gives_the_known_figures(lists, change, tmp_path):
+    score(tmp_path, change(lists), "--deterministic", sep=";", decimal=",")
+    (outside,) = Workspace(tmp_path).row_folders()
+    found = outside.seed(1).load().test
+    assert (found["hr@5"], found["mrr@20"], found["ndcg@20"]) == pytest.approx((1, 1 / 3, 1 / math.log2(4)))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda lists, _: lists[30:], "is missing 1 of the"),
+        (lambda lists, _: lists.replace({"user": {lists["user"][0]: "nobody"}}), "'nobody' is no user of demo"),
+        (lambda lists, _: with_item(lists, 4, "nothing"), "line 6, column 'item': 'nothing' is no item of demo"),
+        (lambda lists, _: with_item(lists, 4, lists["item"][0]), "is repeated in its list"),
+        (lambda lists, split: with_item(lists, 4, split.validation["item"][0]), "was seen by this user"),
+        (lambda lists, _: lists.drop(range(19, 30)), "has 19 item(s), and the metrics need 20"),
+        (lambda lists, _: lists.drop(1), "'3' is out of sequence"),
+        (lambda lists, _: lists.rename(columns={"rank": "worth"}), "no rank or score, but a column 'worth'"),
+        (lambda lists, _: lists.set_axis(lists.iloc[0], axis=1)[1:], "Lists need a header"),
+        (lambda lists, _: lists.assign(query=2), "a query that its user does not have"),
+    ],
+)
+def test_faulty_lists_are_refused_before_any_look(lists, split, change, message, tmp_path):
+    lists.to_csv(tmp_path / "sound.csv", index=False)
+    change(lists, split).to_csv(tmp_path / "faulty.csv", index=False)
+    refused = call("score", *DATA, "--name", "R", "--lists", "sound.csv", "faulty.csv", cwd=tmp_path, status=2)
+    assert message in refused.stderr
+    assert (Workspace(tmp_path).looks(), Workspace(tmp_path).row_folders()) == ([], [])
+
+
+def test_seen_items_can_be_taken_out_or_scored_apart(lists, split, tmp_path):
+    seen = with_item(lists, lists.index[::30][0], split.train["item"][0])
+    score(tmp_path, seen, "--drop-seen")
+    assert row(tmp_path)["test"]["ndcg@20"]["mean"] == pytest.approx(0.5 + (1 / math.log2(3) - 0.5) / len(split.test))
+    score(tmp_path, seen, "--keep-seen")
+    assert sorted(one["hide_seen"] for one in call_json("report", cwd=tmp_path)["splits"]) == [False, True]
+
+
+def test_the_latest_lists_stand_and_every_look_counts(lists, tmp_path):
+    score(tmp_path, lists)
+    score(tmp_path, lists)
+    assert row(tmp_path)["looks"] == 1
+    score(tmp_path, lists.assign(rank=31 - lists["rank"]))
+    result = row(tmp_path, "--metric", "hr@20,hr@30")
+    assert (result["looks"], result["outside"], result["trials"]) == (2, True, None)
+    assert [figures["mean"] for figures in result["test"].values()] == [0, 1, 0]
+    assert "tuning effort is unknown" in (tmp_path / "runs/report/table.tex").read_text()
+    assert "its lists have 30 items" in call("report", "--metric", "hr@50", cwd=tmp_path, status=2).stderr
+
+
+def test_an_own_metric_comes_later_and_follows_its_source(lists, tmp_path):
+    score(tmp_path, lists)
+    for cutoff in (25, 4):
+        (tmp_path / "own.py").write_text(
+            f"def share(ranking): return ranking.hits.float().mean(1)\nshare.cutoff = {cutoff}"
+        )
+        result = row(tmp_path, "--metric", "own.py:share")
+        assert (result["test"]["own.py:share"]["mean"], result["looks"]) == (pytest.approx(1 / cutoff), 1)
