@@ -39,7 +39,6 @@ def report(
     from harness.console.reports import files_json, print_files, print_report
     from harness.experiments.archives import opened_archive
     from harness.reporting.documents import write_report
-    from harness.reporting.gathering import gather
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace, data_dir)
@@ -49,8 +48,7 @@ def report(
         else:
             unpacked, contents = stack.enter_context(opened_archive(archive))
             chosen = [folder for folder in only.folders(unpacked) if folder.path.name in contents.folders]
-            style = flags.over(contents.style, gather(unpacked, chosen).rows)
-            found = flags.checked(gather(unpacked, chosen, flags.test(contents.stars), style))
+            found = flags.report(unpacked, chosen, contents)
         files = write_report(found, home, output)
         if as_json:
             print_json(files_json(found, files))

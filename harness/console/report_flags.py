@@ -13,7 +13,7 @@ from harness.workspace.suites import MOST_DIGITS, ReportStyle, SuiteRecord
 from recommenders.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.reporting.comparisons import Test
+    from harness.experiments.archives import Contents
     from harness.reporting.report import Report
     from harness.workspace.folders import RowFolder
     from harness.workspace.layout import Workspace
@@ -39,32 +39,41 @@ class ReportFlags:
     digits: Annotated[int | None, _layout(min=0, max=MOST_DIGITS, help="After the point.", show_default="2")] = None
 
     def __post_init__(self) -> None:
-        self.test("both")
+        star_test(self.stars or "both")
         self.metrics()
 
     def metrics(self) -> list[str]:
         return list(dict.fromkeys(map(metric_name, listed(self.metric))))
 
-    def test(self, default: "Test | None") -> "Test | None":
-        return star_test(self.stars) if self.stars else default
+    def report(
+        self, workspace: "Workspace", chosen: "Sequence[RowFolder]", archived: "Contents | None" = None
+    ) -> "Report":
+        """Only the metrics that these flags name are computed, since a stored name could be anyone's code.
 
-    def report(self, workspace: "Workspace", chosen: "Sequence[RowFolder]") -> "Report":
-        """Only the metrics that these flags name are computed, since a stored name could be anyone's code."""
+        For an ``archived`` workspace, none is.
+        """
         from harness.experiments.later_metrics import add_metrics
         from harness.reporting.gathering import gather
+        from harness.workspace.rows import rows_of
 
-        stored = SuiteRecord.read(workspace.suite_record).style if workspace.suite_record.exists() else ReportStyle()
-        plain = gather(workspace, chosen)
-        style = self.over(stored, plain.rows)
-        add_metrics(workspace, plain.results, self.metrics())
-        return self.checked(gather(workspace, chosen, self.test("both"), style))
-
-    def checked(self, report: "Report") -> "Report":
+        if archived:
+            stored, stars = archived.style, archived.stars
+        else:
+            suite = workspace.suite_record
+            stored, stars = SuiteRecord.read(suite).style if suite.exists() else ReportStyle(), "both"
+        style = self._over(
+            stored, [row for folder, row in rows_of(workspace.row_folders()).items() if folder in chosen]
+        )
+        if self.metric and not archived:
+            add_metrics(workspace, gather(workspace, chosen).results, self.metrics())
+        report = gather(workspace, chosen, star_test(self.stars) if self.stars else stars, style)
         if absent := [name for name in self.metrics() if not any(result.has(name) for result in report.results)]:
             raise InputError(f"No result has the metric {absent[0]}, and it cannot be added here.")
+        if self.reference and not any(map(report.reference, report.splits)):
+            raise InputError(f"{self.reference} has no result yet, so it cannot be the reference.")
         return report
 
-    def over(self, style: ReportStyle, rows: "Collection[Row]") -> ReportStyle:
+    def _over(self, style: ReportStyle, rows: "Collection[Row]") -> ReportStyle:
         """Raises InputError if a flag names none of ``rows``."""
         from harness.workspace.rows import checked_name, meant_rows, named_rows
 

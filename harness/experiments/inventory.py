@@ -61,6 +61,7 @@ def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
     """And the outside lists, which have no trials."""
     entries: list[Entry] = []
     rows, ledger = rows_of(workspace.row_folders()), workspace.looks()
+    live = workspace.sweeps()
     for folder, row in rows.items():
         setup, dropped = folder.record.setup, folder.dropped
         if isinstance(folder, SweepFolder):
@@ -72,7 +73,7 @@ def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
                 "final_seeds": len(final.seeds) if final else 0,
                 "axes": list(folder.record.spec.axes),
                 "fixed": fixed_settings(folder, rows),
-                "differs": _differences(folder, workspace.sweeps()),
+                "differs": _differences(folder, live),
             }
         else:
             facts = dict.fromkeys(["trials", "metric", "best"]) | {"final_seeds": len(folder.record.seeds)}

@@ -1,5 +1,6 @@
 """Checks a request against the model and the data before anything trains, and works out what it means."""
 
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -160,6 +161,7 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
         spec=SweepSpec(**dict(space), setup=run.setup.model_copy(update={"code": code}), pruner=pruner, grace=grace),
         options=_search_options(request, options),
         fixed=_fixed_by_user(space, configure(model, dataset.name), pinned),
+        at=time.time(),
         prepared=run.prepared,
         data_flags=request.data.flags(dataset),
         as_published=has_published_counts(run.dataset),
@@ -203,6 +205,7 @@ def _derived(workspace: Workspace, request: SweepRequest, trains_here: bool) -> 
         fixed=(sweep.record.fixed or {})
         | {name: config[name] for name in map(config_class.setting_name, request.settings)},
         parent=Parent(key=sweep.record.key, trial=final.trial),
+        at=time.time(),
         prepared=run.prepared,
         data_flags=data.flags(run.setup.data),
         as_published=has_published_counts(run.dataset),

@@ -39,6 +39,8 @@ def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], trains_here: b
     unusable: dict[object, str] = {}
     for cell in cells:
         request, outcome = cell.request, CellOutcome(cell)
+        if any(cell == other.cell for other in outcomes):
+            continue
         try:
             if request.data in unusable:  # so that a download is not tried again for each model
                 raise InputError(unusable[request.data])

@@ -34,7 +34,8 @@ def merge(workspace: Workspace, other: Workspace) -> list[Merged]:
         raise InputError(f"{other.root} has no sweep. Give the folder that holds runs/.")
     if busy := [one for one in folders if isinstance(one, SweepFolder) and one.is_busy]:
         raise InputError(f"A command is working on {busy[0].path}. Let it end, or stop it.")
-    plan = {folder: _place(folder, workspace) for folder in folders}  # which also reads, and so checks, every record
+    here = workspace.row_folders()
+    plan = {folder: _place(folder, here) for folder in folders}  # which also reads, and so checks, every record
     renamed = {merged.name: merged.now for merged in plan.values()}
     looks = {path.name: LedgerEntry.read(path) for path in other.ledger.glob("*.json")}
 
@@ -75,9 +76,9 @@ def _terms(sweep: SweepFolder) -> dict[str, object]:
     return terms | ({"seeds": len(final.seeds + final.failed_seeds)} if final and len(final.seeds) > 1 else {})
 
 
-def _place(theirs: RowFolder, workspace: Workspace) -> Merged:
+def _place(theirs: RowFolder, here: Sequence[RowFolder]) -> Merged:
     """Two copies of one sweep that have gone different ways are both kept, as are two sweeps that share a name."""
-    name, here, their_runs = theirs.path.name, workspace.row_folders(), _progress(theirs)
+    name, their_runs = theirs.path.name, _progress(theirs)
     copies = {one.path.name: _progress(one) for one in here if one.record.key == theirs.record.key}
     for ours, our_runs in copies.items():
         if _covers(our_runs, their_runs):

@@ -262,6 +262,7 @@ class Sweep(RowRecord):
     options: SearchOptions | None = None  # None in a record of format 1, like the next
     fixed: Settings | None = None  # the settings that the user changed from their defaults, or kept out of the search
     parent: Parent | None = None
+    at: float = 0  # when a command last asked for it by its model and settings, in Unix seconds
 
     @property
     def setup(self) -> Setup:

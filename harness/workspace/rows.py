@@ -77,14 +77,15 @@ def fixed_settings(sweep: SweepFolder, siblings: Iterable[RowFolder]) -> Setting
 def best_final(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | None:
     """Of one row on one split: by validation, among the finals of its latest code that lost the fewest seeds.
 
-    A final under earlier evaluation rules cannot be compared with a newer one, and gives way to it. A row that takes
-    over another's winner is never chosen among: its latest final stands, since that has the latest winner.
+    A final under earlier evaluation rules cannot be compared with a newer one, and gives way to it. If the sweep that
+    was last asked for takes over another row's winner, there is nothing to choose: the others have earlier winners.
     """
     if not (finals := [(sweep, final) for sweep in sweeps if (final := sweep.final())]):
         return None
-    last_sweep, last_final = max(finals, key=lambda pair: (pair[1].setup.model_version, pair[1].at))
-    if last_sweep.record.parent:
-        return last_sweep, last_final
+    if (latest := max(finals, key=lambda pair: pair[0].record.at))[0].record.parent:
+        return latest
+    finals = [(sweep, final) for sweep, final in finals if not sweep.record.parent]
+    last_final = max((final for _, final in finals), key=lambda final: (final.setup.model_version, final.at))
     current = [(sweep, final) for sweep, final in finals if _code(final.setup) == _code(last_final.setup)]
     metric = deciding_metric([final.setup for _, final in current])
 

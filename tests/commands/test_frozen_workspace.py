@@ -67,6 +67,14 @@ def test_it_reports_the_same_figures_under_the_same_keys(folder):
                 assert now["test"][metric][key] == pytest.approx(figures[key])
 
 
+def test_its_archive_gives_its_report_without_its_data(folder):
+    report = call_json("report", cwd=folder)
+    call("archive", "old.zip", cwd=folder)
+    shutil.rmtree(folder / "runs")
+    rebuilt = call_json("report", "--archive", "old.zip", cwd=folder)
+    assert rebuilt == report
+
+
 def test_its_winner_recommends_from_the_workspace_and_from_mlflow(folder, ray_session):
     lists = api.load("diffrec", workspace=folder).recommend(k=3)
     call("final", "--model", "diffrec", "--seeds", 2, *ONE_WORKER, cwd=folder)  # tells MLflow that the folder moved

@@ -86,6 +86,12 @@ def test_faulty_lists_are_refused_before_any_look(lists, split, change, message,
     assert (Workspace(tmp_path).looks(), Workspace(tmp_path).row_folders()) == ([], [])
 
 
+def test_a_file_of_lists_is_not_overwritten_by_an_output(lists, tmp_path):
+    (tmp_path / "lists.csv").symlink_to(tmp_path / "test.csv")
+    score(tmp_path, lists)
+    assert "--export would replace" in call("prepare", *DATA, "--export", ".", cwd=tmp_path, status=2).stderr
+
+
 def test_seen_items_can_be_taken_out_or_scored_apart(lists, split, tmp_path):
     seen = with_item(lists, lists.index[::30][0], split.train["item"][0])
     score(tmp_path, seen, "--drop-seen")

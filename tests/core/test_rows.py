@@ -20,8 +20,8 @@ def workspace(tmp_path):
 
 
 def store(workspace, model, values, name=None, parent=None, data=DATA, at=0, **fixed):
-    row = {"name": name, "fixed": fixed, "parent": parent and Parent(key=parent.record.key, trial=0)}
-    return store_final(workspace, model, values, data, row, fixed, at=at)
+    row = {"name": name, "fixed": fixed, "at": at, "parent": parent and Parent(key=parent.record.key, trial=0)}
+    return store_final(workspace, model, values, data, row, fixed)
 
 
 def rows(workspace, *flags):
@@ -75,7 +75,7 @@ def test_one_name_does_not_join_two_models(workspace):
     assert means(workspace) == {"ease": 0.2, "EASE (diffrec)": 0.4}
 
 
-def test_an_inherited_row_shows_its_latest_final_and_says_when_its_parent_has_moved_on(workspace):
+def test_an_inherited_row_shows_its_latest_sweep_and_says_when_its_parent_has_moved_on(workspace):
     first = store(workspace, "diffrec", LOW, "Ours")
     store(workspace, "diffrec", HIGH, "w/o", first, dropout=0.0)
     second = store(workspace, "diffrec", MIDDLE, "Ours")
