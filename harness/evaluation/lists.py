@@ -25,7 +25,7 @@ def history_lengths(dataset: Dataset) -> Integers:
     """How many events each test query holds. In cross-domain data, they are the user's source rows."""
     data, queries = dataset.visible, final_holdout(dataset, False, torch.device("cpu")).queries
     if data.source is not None:
-        return np.bincount(data.source.users, minlength=data.user_count)[queries.users.numpy()]
+        return np.bincount(data.source.users, minlength=data.user_count).take(queries.users.tolist())
     return queries.histories.lengths.numpy()
 
 
