@@ -1,4 +1,4 @@
-"""Prepares a synthetic CSV of the size of Amazon Books, and fractions of it: python benchmarks/prepare.py"""
+"""Prepares a synthetic CSV shaped like Amazon Books, at up to ten million rows: python benchmarks/prepare.py"""
 
 import json
 import multiprocessing
@@ -9,7 +9,7 @@ from pathlib import Path
 from machine import measure
 
 USERS, ITEMS, ROWS = 603_668, 367_982, 8_898_041
-SHARES = (0.1, 0.3, 1.0)
+SHARES = (0.1, 0.3, 10_000_000 / ROWS)
 
 
 def generate(path: Path, share: float) -> None:

@@ -143,8 +143,8 @@ def prepare(data: Data | Place, *, workspace: Place = ".") -> Prepared:
     """Read, filter and split ``data``."""
     dataset = open_dataset(_data_request(data), _open(workspace).prepared).dataset
 
-    info, tables = dataset.info, dataset.tables()
-    frames = (tables[part].to_pandas() for part in ("train", "validation", "test"))
+    info, tables = dataset.info, map(dataset.table, ("train", "validation", "test"))
+    frames = (one.to_pandas().rename(columns={"timestamp": "time"}).filter(["user", "item", "time"]) for one in tables)
     return Prepared(info.name, info.scenario, info.protocol, info.fingerprint, *frames)
 
 

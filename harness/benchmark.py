@@ -76,7 +76,9 @@ def benchmark(
         splits = {sweep.record.setup.split for sweep in sweeps}
         outside = (one for one in home.row_folders() if isinstance(one, OutsideFolder) and not one.dropped)
         shown: list[RowFolder] = [*sweeps, *(one for one in outside if one.record.setup.split in splits)]
-        add_metrics(home, gather(home, shown).results, suite.style.metrics)
+        plain = gather(home, shown, style=suite.style)
+        for split in plain.splits:
+            add_metrics(home, split.results, plain.metrics(split))
         report = gather(home, shown, test, suite.style, notes)
         files = write_report(report, home)
         print_report(report, stderr=as_json)
@@ -117,6 +119,7 @@ def _cell_json(outcome: "CellOutcome") -> dict[str, object]:
         "name": outcome.cell.name,
         "dataset": outcome.cell.dataset,
         "scenario": outcome.setup.data.scenario if outcome.setup else request.data.scenario,
+        "protocol": outcome.setup and outcome.setup.data.protocol,
         "state": outcome.state,
         "reason": outcome.reason,
         "trials": resolved and resolved.trials,

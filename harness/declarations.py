@@ -57,12 +57,16 @@ def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
     """The mapping in a file. ``as_text`` leaves each value as text, since YAML takes 1e-5 for a word and 010 for 8."""
     try:
         with path.expanduser().open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"such a file can have {MAX_BYTES:,} bytes, and this one has more.")
-        parsed = yaml.load(content, _TextLoader if as_text else _Loader)
+            return parse_yaml(file.read(MAX_BYTES + 1), as_text)
     except OSError as error:
         raise InputError(f"{error.strerror}.") from None
+
+
+def parse_yaml(content: bytes, as_text: bool = False) -> dict[str, Any]:
+    if len(content) > MAX_BYTES:
+        raise InputError(f"such a file can have {MAX_BYTES:,} bytes, and this one has more.")
+    try:
+        parsed = yaml.load(content, _TextLoader if as_text else _Loader)
     except yaml.reader.ReaderError as error:
         raise InputError(f"this is not UTF-8 text ({error.reason}, at position {error.position}).") from None
     except yaml.MarkedYAMLError as error:

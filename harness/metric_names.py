@@ -1,6 +1,7 @@
 """The metrics' names. Reading them needs no torch."""
 
 import re
+from collections.abc import Iterable
 
 from recommenders import plugins
 from recommenders.errors import InputError
@@ -12,6 +13,11 @@ LARGEST_CUTOFF = 1000
 MEASURES = ("recall", "ndcg", "hr", "mrr")
 METRICS = tuple(f"{measure}@{cutoff}" for measure in MEASURES for cutoff in CUTOFFS)
 VISITS = ("revisit", "first-visit")  # check-ins are also averaged apart, under names like revisit/recall@20
+
+
+def metrics_at(cutoffs: Iterable[int]) -> list[str]:
+    """The metrics that are always computed, and those at these further cut-offs."""
+    return list(dict.fromkeys([*METRICS, *(f"{measure}@{cutoff}" for measure in MEASURES for cutoff in cutoffs)]))
 
 
 def built_in_metric(name: str) -> tuple[str, int] | None:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 COUNTED = ("users", "items", "interactions")
 FINDINGS = {
+    "users": "users",
+    "queries": "queries",
     "users_without": "users without any",
     "users_without_training": "users with no training row",
     "rows_with_unseen_item": "rows whose item is not in training",
@@ -43,6 +45,7 @@ def prepare(
         say(f"Wrote {', '.join(map(str, write_split(opened.dataset, home, export)))}.", stderr=True)
     data, summary = opened.dataset, summarise(opened.dataset)
     sizes = {"train": len(data.visible.train), "validation": len(data.visible.validation), "test": len(data.test)}
+    sizes |= {"context": len(data.visible.context)} if data.visible.context else {}
     published = opened.card.published.get(data.info.protocol)
     domains = {"": (summary.counts, published)} | (
         {"source ": (summary.source, published and published.source)} if summary.source else {}

@@ -13,7 +13,7 @@ from typer import Option
 
 from harness.durations import seconds
 from harness.metric_names import metric_name
-from harness.workspace.records import DataInfo, Precision, Rules
+from harness.workspace.records import Precision, Rules
 from recommenders.errors import InputError
 from recommenders.names import match_name
 
@@ -54,7 +54,9 @@ class DataRequest:
     dataset: Annotated[str, Option(help="A catalogue name, a file, a folder or the path of a card.")] = ""
     data_dir: DataDir = None
     scenario: Annotated[str | None, _data(help="cf, sequential, multimodal, poi or cross-domain.")] = None
-    protocol: Annotated[str | None, _data(help="eval4direc or standard.")] = None
+    protocol: Annotated[str | None, _data(help="standard, eval4direc, time-to-split, or a YAML file of your own.")] = (
+        None
+    )
     columns: Annotated[
         str | None, _data(help="By name (user=Customer,item=SKU) or by position (item,user,-,timestamp).")
     ] = None
@@ -63,10 +65,14 @@ class DataRequest:
     ] = None
     target: Annotated[str | None, _data(help="Which of a folder's two tables is the target domain.")] = None
     split_seed: Annotated[int, _data(min=0, help="The seed of a split that has to be random.")] = 0
+    encoding: Annotated[str | None, _data(help="That of a text file, such as cp1252.", show_default="UTF-8")] = None
+    ignore_users: Annotated[str | None, _data(metavar="ID,...", help="Leave out these users' rows.")] = None
+    ignore_items: Annotated[str | None, _data(metavar="ID,...", help="Leave out these items' rows.")] = None
+    as_is: Annotated[str | None, _data(metavar="CHECK,...", help="Overrule a check that has refused the data.")] = None
 
-    def flags(self, info: DataInfo) -> list[str]:
-        """The flags that ask for the dataset ``info`` again, given the same data folder."""
-        asked = given(replace(self, data_dir=None, scenario=info.scenario, protocol=info.protocol))
+    def flags(self) -> list[str]:
+        """The flags that ask for it again, given the same data folder."""
+        asked = given(replace(self, data_dir=None))
         return [f"--{name.replace('_', '-')}={value}" for name, value in asked.items()]
 
     @classmethod

@@ -35,7 +35,11 @@ def score(
     folder = score_lists(home, request)
     record = folder.record
     tests = [tested.test or {} for seed in record.seeds if (tested := folder.seed(seed).load())]
-    figures = {metric: SeedStats.of([test[metric] for test in tests], deterministic) for metric in tests[0]}
+    figures = {
+        metric: SeedStats.of([test[metric] for test in tests], deterministic)
+        for metric in tests[0]
+        if all(metric in test for test in tests)
+    }
 
     shown = [f"{measure}@{DEPTH}" for measure in MEASURES]
     row = [record.name, len(tests), *(mean_and_deviation(figures[metric]) for metric in shown)]

@@ -81,6 +81,7 @@ def _conclude(
             notes.append(f"{cut} of {tuned.title}'s {len(runs)} runs did not converge.")
     seeds, setup = models[0].seed_count, models[0].trial.setup
     notes.append(f"Mean ± standard deviation over {seeds} seeds." if seeds > 1 else "One seed.")
+    notes += ["The runs of a study are not refitted."] * setup.data.refit
     analysis = Analysis(
         study=name,
         data=setup.label,

@@ -50,8 +50,11 @@ class SweepFlags:
 
 
 def listed(given: list[str] | None) -> list[str]:
-    """A repeated flag's values. Commas part them too, unless they are in the name of a file."""
-    parts = (part for value in given or [] for part in ([value] if Path(value).exists() else value.split(",")))
+    """A repeated flag's values. Commas part them too, unless they are in a mapping or the name of a file."""
+    whole = [value.startswith("{") or Path(value).exists() for value in given or []]
+    parts = (
+        part for value, one in zip(given or [], whole, strict=True) for part in ([value] if one else value.split(","))
+    )
     return [part.strip() for part in parts if part.strip()]
 
 

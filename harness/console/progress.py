@@ -59,7 +59,8 @@ def announcing(slots: int) -> Observer:
         if run.judged or (run.curve and time.monotonic() - last_line >= QUIET_SECONDS):
             last_line = time.monotonic()
             name = f"trial {run.trial}" + f" seed {run.seed}" * bool(run.seed) + f", {run.change}" * bool(run.change)
-            result = run.cause or f"best {run.setup.rules.metric} {percent(run.score) or '-'}%"
+            best = f"best {run.setup.rules.metric} {percent(run.score) or '-'}%"
+            result = run.cause or (best if run.refit is None else "on the validation rows too")
             state = f"{state_label(run)}, epoch {run.epochs}, {result}"
             say(f"{_task(queue)}, {name}: {state} ({outlook(queue, slots)})", stderr=True)
 

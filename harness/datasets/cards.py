@@ -7,11 +7,13 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from harness.datasets.dataset import Counts
 from harness.declarations import Declaration, read_declaration, shipped
-from harness.workspace.records import Leak, Protocol
+from harness.workspace.records import Leak
 from recommenders.scenarios import Scenario
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 FileNames = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Ids = list[Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]]
+Check = Literal["zero-ratings", "float-ids", "rounded-ids", "missing-ids", "padding", "counts", "lists"]
 
 
 class FeatureFile(Declaration):
@@ -43,7 +45,9 @@ class Layout(Dialect):
     source: str | None = None
     times: str | None = None  # for sequences: a parallel file with each event's time
     features: dict[str, Feature] = Field(default_factory=dict)
-    ignore_items: list[str] = Field(default_factory=list)
+    ignore_users: Ids = Field(default_factory=list)
+    ignore_items: Ids = Field(default_factory=list)
+    as_is: list[Check] = Field(default_factory=list)  # the checks that are overruled
 
     @model_validator(mode="after")
     def _whole_or_split(self) -> Self:
@@ -86,14 +90,14 @@ class Card(Declaration):
     terms: str = ""
     synthetic: bool = False
     scenarios: list[Scenario] = Field(default_factory=list)  # the default first; if empty, whatever the files allow
-    protocol: Protocol = "standard"
-    min_rating: float | None = None  # the lowest rating that the standard protocol keeps
+    protocol: str = "standard"
+    min_rating: float | None = None  # the lowest rating that is kept, if the protocol sets none
     accept_leaks: list[Leak] = Field(default_factory=list)  # to keep twin items, or a split that is out of time order
     layouts: list[Layout] = Field(default_factory=list)  # empty for the demo, which is generated
     downloads: list[Download] = Field(default_factory=list)
     fallback_downloads: list[Download] = Field(default_factory=list)  # the same files, in case a download fails
     manual: str | None = None  # what to do where the publisher offers no direct download
-    published: dict[Protocol, Published] = Field(default_factory=dict)
+    published: dict[str, Published] = Field(default_factory=dict)
 
 
 def card_paths() -> dict[str, Path]:

@@ -1,7 +1,7 @@
 """A prepared dataset: numbered users and items, split three ways."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from harness.workspace.files import Part
+from harness.workspace.protocol import Protocol, QueryKind
 from harness.workspace.records import DataInfo
 from recommenders.scenarios import Scenario
 
@@ -25,12 +26,24 @@ class Rows:
     users: Integers
     items: Integers
     times: Seconds | None = None
+    ratings: NDArray[np.float64] | None = None  # only for an export: no model sees them, and no fingerprint has them
 
     def __len__(self) -> int:
         return len(self.users)
 
     def __getitem__(self, index: Integers | Mask) -> "Rows":
-        return Rows(self.users[index], self.items[index], None if self.times is None else self.times[index])
+        times, ratings = (None if column is None else column[index] for column in (self.times, self.ratings))
+        return Rows(self.users[index], self.items[index], times, ratings)
+
+    @property
+    def several_of_a_user(self) -> bool:
+        return bool((np.diff(self.users) == 0).any())
+
+    def followed_by(self, later: "Rows") -> "Rows":
+        """Each user's rows of both."""
+        users, items = np.concatenate([self.users, later.users]), np.concatenate([self.items, later.items])
+        times = None if self.times is None or later.times is None else np.concatenate([self.times, later.times])
+        return Rows(users, items, times)[np.argsort(users, kind="stable")]
 
     def arrays(self, prefix: str) -> Arrays:
         columns = {"users": self.users, "items": self.items, "times": self.times}
@@ -50,12 +63,35 @@ class SearchData:
     coordinates: NDArray[np.float64] | None = None
     source: Rows | None = None
     source_item_count: int = 0
+    context: Rows | None = None  # users' first rows that are in their queries, but are not trained on
+    queries: QueryKind | None = None  # None is the scenario's own: each check-in in POI, and otherwise all together
+    cutoffs: tuple[int, ...] = ()  # besides those that are always computed
+
+    @property
+    def known(self) -> list[Rows]:
+        """The rows that come before the held-out ones."""
+        return [self.train] if self.context is None else [self.context, self.train]
+
+    def asked_as(self, protocol: Protocol, test: Rows) -> "SearchData":
+        """With the protocol's queries and cut-offs. ``queries`` stays None wherever the choice makes no difference."""
+        usual = {"sequential": "together", "poi": "each-event"}.get(self.scenario, protocol.queries)
+        matters = protocol.queries != usual and (self.validation.several_of_a_user or test.several_of_a_user)
+        return replace(self, queries=protocol.queries if matters else None, cutoffs=tuple(protocol.cutoffs))
+
+    def refitted(self) -> "SearchData":
+        """With the validation rows among the training rows. A user's context rows join them, if the user has any."""
+        train, context = self.train.followed_by(self.validation), self.context
+        if context is not None:
+            joins = np.isin(context.users, train.users)
+            train, context = context[joins].followed_by(train), context[~joins]
+        return replace(self, train=train, validation=self.validation[np.arange(0)], context=context)
 
     def arrays(self) -> Arrays:
         arrays = self.train.arrays("train") | self.validation.arrays("validation")
         arrays |= {f"features.{name}": matrix for name, matrix in self.features.items()}
         if self.coordinates is not None:
             arrays["coordinates"] = self.coordinates
+        arrays |= {} if self.context is None else self.context.arrays("context")
         return arrays | (self.source.arrays("source") if self.source is not None else {})
 
 
@@ -100,25 +136,29 @@ class Dataset:
     ids: Ids
     provenance: Provenance
 
-    def tables(self) -> dict[str, pa.Table]:
-        """The rows of each part under their original ids, with the columns user, item and, if they have one, time."""
-        data, ids = self.visible, self.ids
+    def refitted(self) -> "Dataset":
+        return replace(self, visible=self.visible.refitted())
+
+    @property
+    def parts(self) -> dict[str, Rows]:
+        data = self.visible
         parts = {"train": data.train, "validation": data.validation, "test": self.test}
-        parts |= {} if data.source is None else {"source": data.source}
-        return {
-            part: pa.table(
-                {"user": ids.users.take(rows.users)}
-                | {"item": (ids.source_items if part == "source" else ids.items).take(rows.items)}
-                | ({} if rows.times is None else {"time": rows.times})
-            )
-            for part, rows in parts.items()
-        }
+        return parts | {name: rows for name, rows in {"context": data.context, "source": data.source}.items() if rows}
+
+    def table(self, part: str) -> pa.Table:
+        """The rows of a part under their original ids, with whichever other columns the data has."""
+        rows, items = self.parts[part], self.ids.source_items if part == "source" else self.ids.items
+        others = {"rating": rows.ratings, "timestamp": rows.times}
+        if (places := self.visible.coordinates) is not None:
+            others |= {"latitude": places[rows.items, 0], "longitude": places[rows.items, 1]}
+        columns = {name: values for name, values in others.items() if values is not None}
+        return pa.table({"user": self.ids.users.take(rows.users), "item": items.take(rows.items), **columns})
 
 
 def fingerprint(visible: SearchData, test: Rows) -> str:
     """A hash of everything that a model or the evaluator can see."""
     sizes = (visible.scenario, visible.user_count, visible.item_count, visible.source_item_count)
-    digest = hashlib.sha256(repr(sizes).encode())
+    digest = hashlib.sha256(repr(sizes + ((visible.queries,) if visible.queries else ())).encode())
     for name, array in (visible.arrays() | test.arrays("test")).items():
         digest.update(f"{name}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)

@@ -6,6 +6,7 @@ from recommenders.errors import InputError
 
 LIMITS = {
     "bytes": 64 * 2**30,
+    "bytes of one JSON document": 2**30,
     "rows": 100_000_000,
     "lines": 100_000_000,
     "users or items": 50_000_000,

@@ -4,25 +4,29 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast, get_args
+from typing import get_args
 
 from harness.datasets import demo, pipeline
-from harness.datasets.cards import Card
+from harness.datasets.cards import Card, Check
 from harness.datasets.dataset import Dataset, Provenance
+from harness.datasets.protocols import read_protocol, spelt_out
 from harness.datasets.raw import read_raw
 from harness.datasets.readers.tables import is_table
 from harness.datasets.scenarios import choose_scenario, possible_scenarios
 from harness.datasets.sources import Files, Source, find_source, obtain_files
 from harness.datasets.store import is_stored, note_inputs, reopen, store
 from harness.requests import DataRequest
-from harness.workspace.records import DataInfo, Protocol
+from harness.workspace.protocol import Protocol
+from harness.workspace.records import DataInfo
 from recommenders.errors import InputError
 from recommenders.names import match_name
 from recommenders.scenarios import SCENARIOS, Scenario
 
 log = logging.getLogger(__name__)
+
+TABLE_FLAGS = ("columns", "date_format", "encoding", "ignore_users", "ignore_items", "as_is")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Opened:
     dataset: Dataset
     card: Card
     folder: Path
+    flags: list[str]  # they ask for this dataset again, whatever the defaults or the protocol's file then say
 
 
 def open_dataset(
@@ -38,35 +43,37 @@ def open_dataset(
     """Prepare the dataset for a model that works in these scenarios."""
     source = find_source(request.dataset, request.data_dir, request.target)
     card = source.card
-    protocol = cast(Protocol, match_name(request.protocol or card.protocol, get_args(Protocol), "protocol"))
-    # A card that lists its scenarios lets a misfit be refused before any download.
-    scenario = (
-        choose_scenario(request.scenario, card.name, card.scenarios, model, scenarios) if card.scenarios else None
-    )
-    files = obtain_files(source, request.data_dir) if card.layouts else None
-    files = _with_flags(files, request, source)
-    if scenario is None:
-        assert files is not None
-        scenario = choose_scenario(request.scenario, card.name, possible_scenarios(files), model, scenarios)
+
+    def protocol_for(scenario: Scenario) -> Protocol:
+        beside_card = Path() if request.protocol else source.home or Path()
+        return read_protocol(request.protocol or card.protocol, scenario, beside_card)
+
+    if card.scenarios:  # a misfit can then be refused before any download
+        protocol_for(choose_scenario(request.scenario, card.name, card.scenarios, model, scenarios))
+    files = _with_flags(obtain_files(source, request.data_dir) if card.layouts else None, request, source)
+    offered = card.scenarios or (possible_scenarios(files) if files else [])
+    scenario = choose_scenario(request.scenario, card.name, offered, model, scenarios)
+    protocol = protocol_for(scenario)
+    flags = replace(request, scenario=scenario, protocol=spelt_out(protocol, scenario)).flags()
+    if protocol.min_rating is None and scenario not in ("poi", "cross-domain"):
+        protocol.min_rating = card.min_rating
 
     features = files.layout.features if files and scenario == "multimodal" else {}
     missing = [modality for modality, feature in features.items() if files and feature.file not in files.paths]
     info = DataInfo(
         name=card.name,
         scenario=scenario,
-        protocol=protocol,
+        protocol=protocol.name,
+        definition=protocol,
         fingerprint="",
         missing_modalities=missing,
         synthetic=card.synthetic,
     )
-    folder = cache / _cache_key(info, card, files, request.split_seed)
+    folder = cache / _cache_key(info, protocol, card, files, request.split_seed)
     if is_stored(folder):
         dataset = reopen(folder)
     else:
-        provenance = Provenance(files=[path.name for path in files.paths.values()] if files else [])
-        raw = read_raw(files.layout, files.paths, scenario, provenance) if files else demo.generate(scenario)
-        provenance.rows_read = provenance.rows_read or len(raw.events) + len(raw.source or ())
-        dataset = pipeline.build(raw, info, card.min_rating, request.split_seed, provenance, card.accept_leaks)
+        dataset = _prepared(source, files, info, request.split_seed)
         store(dataset, folder)
     note_inputs(folder, filter(None, [source.card_path, *(files.paths.values() if files else ())]))
 
@@ -75,27 +82,43 @@ def open_dataset(
     if missing:
         rest = f"Going on with {' and '.join(dataset.info.modalities)}." if dataset.info.modalities else "It has none."
         log.warning("This copy of %s lacks its %s features. %s", card.name, " and ".join(missing), rest)
-    return Opened(dataset, card, folder)
+    return Opened(dataset, card, folder, flags)
+
+
+def _prepared(source: Source, files: Files | None, info: DataInfo, seed: int) -> Dataset:
+    """An error repeats what had been assumed, since a wrong guess is often its real cause."""
+    provenance = Provenance(files=[path.name for path in files.paths.values()] if files else [])
+    try:
+        raw = read_raw(files.layout, files.paths, info, provenance) if files else demo.generate(info.scenario)
+        provenance.rows_read = provenance.rows_read or len(raw.events) + len(raw.source or ())
+        return pipeline.build(raw, info, seed, provenance, source.card.accept_leaks)
+    except InputError as error:
+        assumed = "".join(f"\nNote: {notice}" for notice in (*source.notices, *provenance.notices))
+        raise type(error)(f"{error}{assumed}") from None
 
 
 def _with_flags(files: Files | None, request: DataRequest, source: Source) -> Files | None:
-    """The layout as --columns and --date-format change it. A flag that could have no effect is refused."""
+    """The layout as the flags change it. A flag that could have no effect is refused."""
     card = source.card
     if request.target and (source.card_path or not (files and files.layout.source)):
         problem = f"{card.name} is not such a folder"
         raise InputError(f"--target chooses between the two tables of a folder without a card, and {problem}.")
-    changes = {name: value for name in ("columns", "date_format") if (value := getattr(request, name))}
-    if not changes:
+    if not (changes := {name: value for name in TABLE_FLAGS if (value := getattr(request, name))}):
         return files
     if files is None or not is_table(files.paths[files.layout.required[0]]):
-        raise InputError(f"--columns and --date-format describe tables, and {card.name} is not read from one.")
+        flag = next(iter(changes)).replace("_", "-")
+        raise InputError(f"--{flag} describes a table, and {card.name} is not read from one.")
+    for name in changes.keys() & {"ignore_users", "ignore_items", "as_is"}:
+        listed = [entry.strip() for entry in changes[name].split(",")]
+        listed = [match_name(entry, get_args(Check), "check") for entry in listed] if name == "as_is" else listed
+        changes[name] = [*getattr(files.layout, name), *listed]
     return Files(files.layout.model_copy(update=changes), files.paths)
 
 
-def _cache_key(info: DataInfo, card: Card, files: Files | None, seed: int) -> str:
+def _cache_key(info: DataInfo, protocol: Protocol, card: Card, files: Files | None, seed: int) -> str:
     """A hash of all that decides the prepared data. A new field, left at its default, changes no key."""
-    options = [pipeline.VERSION, info.name, info.scenario, info.protocol, info.missing_modalities, info.synthetic]
-    options += [card.min_rating, sorted(set(card.accept_leaks)), seed]
+    options: list[object] = [pipeline.VERSION, info.name, info.scenario, info.missing_modalities, info.synthetic]
+    options += [protocol.model_dump(exclude_defaults=True), sorted(set(card.accept_leaks)), seed]
     options += [files and files.layout.model_dump(exclude_defaults=True)]
     digest = hashlib.sha256(json.dumps(options).encode())
     for name, path in files.paths.items() if files else ():

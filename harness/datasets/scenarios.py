@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
+from harness.datasets.readers.forms import holds_lists
 from harness.datasets.readers.tables import is_table, open_sheet
 from harness.datasets.sources import Files
 from recommenders.errors import InputError
@@ -23,11 +24,12 @@ def possible_scenarios(files: Files) -> list[Scenario]:
     layout, first = files.layout, files.paths[files.layout.required[0]]
     if layout.source:
         return ["cross-domain"]
-    roles = set(open_sheet(first, layout).roles) if is_table(first) else set()
+    sheet = open_sheet(first, layout) if is_table(first) else None
+    roles = set(sheet.roles) if sheet else set()
     possible: dict[Scenario, bool] = {
         "multimodal": bool(layout.features),
         "poi": "coordinates" in roles or {"latitude", "longitude"} <= roles,
-        "sequential": "items" in roles and bool(layout.files),
+        "sequential": "history" in roles or bool(layout.files and sheet and holds_lists(sheet)),
         "cf": True,
     }
     chosen = [scenario for scenario, allowed in possible.items() if allowed]

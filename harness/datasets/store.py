@@ -37,7 +37,8 @@ def is_stored(folder: Path) -> bool:
 
 def store(dataset: Dataset, folder: Path) -> None:
     with replacing(folder / "arrays.safetensors") as partial:
-        save_file(dataset.visible.arrays() | dataset.test.arrays("test"), partial)
+        ratings = {f"{part}.ratings": rows.ratings for part, rows in dataset.parts.items() if rows.ratings is not None}
+        save_file(dataset.visible.arrays() | dataset.test.arrays("test") | ratings, partial)
     for kind in fields(Ids):
         with replacing(folder / f"{kind.name}.parquet") as partial:
             pq.write_table(pa.table({"id": getattr(dataset.ids, kind.name)}), partial)
@@ -57,7 +58,9 @@ def reopen(folder: Path) -> Dataset:
     ids = Ids(*(table["id"].combine_chunks() for table in tables))
 
     def rows(part: str) -> Rows:
-        return Rows(arrays[f"{part}.users"], arrays[f"{part}.items"], arrays.get(f"{part}.times"))
+        return Rows(
+            arrays[f"{part}.users"], arrays[f"{part}.items"], arrays.get(f"{part}.times"), arrays.get(f"{part}.ratings")
+        )
 
     visible = SearchData(
         scenario=record.info.scenario,
@@ -69,8 +72,11 @@ def reopen(folder: Path) -> Dataset:
         coordinates=arrays.get("coordinates"),
         source=rows("source") if "source.users" in arrays else None,
         source_item_count=len(ids.source_items),
+        context=rows("context") if "context.users" in arrays else None,
     )
     test = rows("test")
+    if record.info.definition:
+        visible = visible.asked_as(record.info.definition, test)
     if fingerprint(visible, test) != record.info.fingerprint:
         raise damaged
     if record.info.leaks is None:  # release f9e358a did not look for them

@@ -3,12 +3,15 @@
 import numpy as np
 
 from harness.datasets.dataset import Counts, Dataset, Integers, Rows
+from harness.datasets.queries import asked
 from harness.workspace.files import Part
 
 
 class HeldOut(Part):
     """About the validation rows, or the test rows."""
 
+    users: int
+    queries: int
     users_without: int
     users_without_training: int
     rows_with_unseen_item: int
@@ -20,6 +23,7 @@ class Summary(Part):
     counts: Counts  # in a cross-domain task, of the target domain
     source: Counts | None
     overlapping_users: int | None
+    training_users: int
     held_out: dict[str, HeldOut]
 
 
@@ -32,7 +36,7 @@ def summarise(dataset: Dataset) -> Summary:
         in_source = _present(data.source.users, users)
         source = Counts(users=in_source.sum(), items=data.source_item_count, interactions=len(data.source))
         users, overlapping = int(in_target.sum()), int((in_target & in_source).sum())
-    counts = Counts(users=users, items=data.item_count, interactions=sum(map(len, parts)))
+    counts = Counts(users=users, items=data.item_count, interactions=sum(map(len, parts)) + len(data.context or ()))
 
     def describe(held: Rows, earlier: list[Rows]) -> HeldOut:
         covered = _present(held.users, data.user_count)
@@ -45,6 +49,8 @@ def summarise(dataset: Dataset) -> Summary:
                 np.maximum.at(last, part.users, part.times)
             tied, out_of_order = int((first == last).sum()), int((first < last).sum())
         return HeldOut(
+            users=int(covered.sum()),
+            queries=int(asked(data, earlier, held).sum()),
             users_without=users - int(covered.sum()),
             users_without_training=int((covered & ~_present(data.train.users, data.user_count)).sum()),
             rows_with_unseen_item=int((~_present(data.train.items, data.item_count)[held.items]).sum()),
@@ -52,8 +58,17 @@ def summarise(dataset: Dataset) -> Summary:
             users_out_of_order=out_of_order,
         )
 
-    held_out = {"validation": describe(data.validation, parts[:1]), "test": describe(dataset.test, parts[:2])}
-    return Summary(counts=counts, source=source, overlapping_users=overlapping, held_out=held_out)
+    held_out = {
+        "validation": describe(data.validation, data.known),
+        "test": describe(dataset.test, [*data.known, data.validation]),
+    }
+    return Summary(
+        counts=counts,
+        source=source,
+        overlapping_users=overlapping,
+        training_users=len(np.unique(data.train.users)),
+        held_out=held_out,
+    )
 
 
 def _present(values: Integers, size: int) -> np.typing.NDArray[np.bool_]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from harness.datasets.dataset import Dataset, Rows, SearchData
+from harness.datasets.queries import asked, query_kind
 from recommenders.inputs import Domain, Histories, Queries, TrainingData
 
 
@@ -24,7 +25,8 @@ class Holdout:
     relevant: Histories
     hidden: Histories | None
     revisits: Tensor | None = None  # for check-ins: whether the answer is in the query's history
-    turns: Tensor | None = None  # where users have several queries: 0 for a user's first, 1 for the next, and so on
+    turns: Tensor | None = None  # where a query is one event: 0 for a user's first, 1 for the next, and so on
+    cutoffs: tuple[int, ...] = ()  # the protocol's
 
     def batches(self, size: int) -> Iterator[tuple[Tensor | slice, Queries]]:
         """Which queries are in each batch, and those queries. Neither it nor an earlier batch holds their answers."""
@@ -52,31 +54,36 @@ def training_data(data: SearchData, device: torch.device) -> TrainingData:
 
 
 def validation_holdout(data: SearchData, hide_seen: bool, device: torch.device) -> Holdout:
-    return _holdout(data, [data.train], data.validation, hide_seen, device)
+    return _holdout(data, data.known, data.validation, hide_seen, device)
 
 
 def final_holdout(dataset: Dataset, hide_seen: bool, device: torch.device) -> Holdout:
     """The test rows."""
     data = dataset.visible
-    return _holdout(data, [data.train, data.validation], dataset.test, hide_seen, device)
+    return _holdout(data, [*data.known, data.validation], dataset.test, hide_seen, device)
 
 
 def _holdout(data: SearchData, earlier: list[Rows], held: Rows, hide_seen: bool, device: torch.device) -> Holdout:
-    seen = _histories(earlier, data.user_count, device)
-    answers = _histories([held], data.user_count, device)
-    if data.scenario == "poi":
-        # Each check-in is a query, whose history runs up to it. Nothing is hidden, since most are revisits.
-        users, _ = answers.pairs()
-        index = torch.arange(len(users), device=device)
-        events = _histories([*earlier, held], data.user_count, device)
-        turns = index - answers.starts[users]
-        places = events.starts[users] + seen.lengths[users] + turns
-        queries = Queries(users, replace(events[users], ends=places), answers.times)
-        revisits = _repeats(events, data.item_count)[places]
-        return Holdout(data.item_count, queries, Histories(index, index + 1, answers.items), None, revisits, turns)
-    users = answers.lengths.nonzero()[:, 0]
-    queries = Queries(users, _known(data, seen)[users])
-    return Holdout(data.item_count, queries, answers[users], seen[users] if hide_seen else None)
+    seen, answers = (_histories(parts, data.user_count, device) for parts in (earlier, [held]))
+    if query_kind(data) == "together":
+        users = answers.lengths.nonzero()[:, 0]
+        queries, hidden = Queries(users, _known(data, seen)[users]), seen[users] if hide_seen else None
+        return Holdout(data.item_count, queries, answers[users], hidden, cutoffs=data.cutoffs)
+
+    # A query is one event, and its history runs up to that event.
+    rows = torch.tensor(np.flatnonzero(asked(data, earlier, held)), device=device)
+    users, events = answers.pairs()[0][rows], _histories([*earlier, held], data.user_count, device)
+    places = events.starts[users] + seen.lengths[users] + rows - answers.starts[users]
+    histories, poi = replace(events[users], ends=places), data.scenario == "poi"
+    return Holdout(
+        data.item_count,
+        Queries(users, histories, answers.times[rows] if poi and answers.times is not None else None),
+        relevant=Histories(rows, rows + 1, answers.items),
+        hidden=histories if hide_seen and not poi else None,
+        revisits=_repeats(events, data.item_count)[places] if poi else None,
+        turns=torch.arange(len(users), device=device) - torch.searchsorted(users, users),
+        cutoffs=data.cutoffs,
+    )
 
 
 def next_queries(
@@ -91,7 +98,7 @@ def next_queries(
 
 def _known(data: SearchData, seen: Histories) -> Histories:
     in_order = data.scenario in ("sequential", "poi")
-    return seen if in_order else _histories([data.train], data.user_count, seen.items.device)
+    return seen if in_order else _histories(data.known, data.user_count, seen.items.device)
 
 
 def _repeats(histories: Histories, width: int) -> Tensor:

@@ -73,7 +73,7 @@ def _queries(listed: ListedItems, holdout: Holdout) -> Integers:
     counts = np.searchsorted(users, listed.users, side="right") - firsts
     if listed.turns is None and counts.max() > 1:
         raise InputError(
-            f"{listed.item_cells.sheet.path} has no column query. Each test check-in needs a list of its own, and that "
+            f"{listed.item_cells.sheet.path} has no column query. Each test event needs a list of its own, and that "
             "column counts a user's from 1."
         )
     turns = np.zeros_like(firsts) if listed.turns is None else listed.turns

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harness.evaluation.holdouts import Holdout
 from harness.evaluation.metrics import depth_needed, per_query_metric
-from harness.metric_names import METRICS, VISITS
+from harness.metric_names import VISITS, metrics_at
 from recommenders.inputs import Histories, Queries, Ranking
 from recommenders.layers.top import top_items
 from recommenders.stages import Scorer
@@ -98,8 +98,8 @@ def evaluate_lists(tops: Tensor, holdout: Holdout, metrics: Iterable[str], all_e
 
 
 def evaluate(score: Scorer, holdout: Holdout, batch_size: int | None = None, metric: str | None = None) -> Evaluation:
-    """The metrics that are always computed, and ``metric``."""
-    metrics = dict.fromkeys([*METRICS, *([metric] if metric else [])])
+    """The metrics that are always computed, those at the protocol's cut-offs, and ``metric``."""
+    metrics = dict.fromkeys([*metrics_at(holdout.cutoffs), *([metric] if metric else [])])
     tops, all_equal = top_lists(score, holdout, depth_needed(metrics), batch_size)
     return evaluate_lists(tops, holdout, metrics, all_equal)
 

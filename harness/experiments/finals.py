@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,7 +17,7 @@ from harness.experiments.test_set import evaluate_on_test, validate_again
 from harness.experiments.working import working_on
 from harness.requests import FinalRequest
 from harness.tracking.mirror import MlflowMirror
-from harness.training.runs import failure_cause, trained_model
+from harness.training.runs import failure_cause, refit_run, trained_model
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records import EVALUATION_RULES, Final, Finalist, Metrics, Run, SeedStats, ranked
@@ -106,7 +106,11 @@ class FinalQueue(RunQueue):
         return sorted(finalists, key=lambda finalist: -finalist.validation.mean)
 
     def over_seeds(self, results: Sequence[Metrics]) -> dict[str, SeedStats]:
-        return {name: SeedStats.of([result[name] for result in results], self.deterministic) for name in results[0]}
+        shared = [name for name in results[0] if all(name in result for result in results)]
+        return {name: SeedStats.of([result[name] for result in results], self.deterministic) for name in shared}
+
+    def winning_seeds(self) -> list[Entry]:
+        return self.complete(standings[0].trial) if (standings := self.standings()) else []
 
 
 def run_finals(
@@ -135,12 +139,22 @@ def run_final(
             yield from queue.train()
             with cluster.spare_device() as device:
                 queue.update_scores(device)
-                if not queue.disqualify_collapsed():
-                    final = _conclude(workspace, queue, dataset, device) if queue.standings() else None
-                    break
-        if final:
-            _publish(workspace, final, queue, mirror, request.upload_data)
-    failed = [run for run in queue.runs if run.state == "failed"]
+            if not queue.disqualify_collapsed():
+                break
+        # Each of the winner's seeds, with the run that meets test: itself, or its repeat on the validation rows too.
+        tested, refits = {entry: entry for entry in queue.winning_seeds()}, RunQueue(destination)
+        if sweep.record.setup.data.refit:
+            for entry in tested:
+                folder = entry.folder.refitted
+                refits.want(folder, refit_run(entry.run), entry.data, not folder.per_query.exists())
+                tested[entry] = refits.entries[folder]
+            yield from refits.train()
+        final = None
+        if tested := {seed: entry for seed, entry in tested.items() if entry.run.state == "complete"}:
+            with cluster.spare_device() as device:
+                final = _conclude(workspace, queue, tested, dataset, device)
+            _publish(workspace, final, sweep, list(tested.values()), mirror, request.upload_data)
+    failed = [run for run in (*queue.runs, *refits.runs) if run.state == "failed"]
     causes = "; ".join(f"trial {run.trial}, seed {run.seed}: {run.cause}" for run in failed)
     if final is None or final.failed_seeds:
         return FinalOutcome(sweep, final, f"no finalist completed every seed ({causes})")
@@ -149,13 +163,14 @@ def run_final(
     return FinalOutcome(sweep, final, None)
 
 
-def _conclude(workspace: Workspace, queue: FinalQueue, dataset: Dataset, device: torch.device) -> Final:
-    sweep, standings = queue.sweep, queue.standings()
-    setup, entries = sweep.record.spec.setup, queue.complete(standings[0].trial)
-    for entry in entries:
+def _conclude(
+    workspace: Workspace, queue: FinalQueue, tested: Mapping[Entry, Entry], dataset: Dataset, device: torch.device
+) -> Final:
+    sweep, standings, setup = queue.sweep, queue.standings(), queue.sweep.record.setup
+    for entry in tested.values():
         if not entry.folder.has_test():
             evaluate_on_test(workspace, entry.folder, entry.run, dataset, device)
-    runs = [entry.run for entry in entries]
+    runs = [entry.run for entry in tested]
     seeds, unlimited = [run.seed for run in runs], [run for run in runs if run.setup.rules != setup.rules]
     final = Final(
         setup=setup,
@@ -171,15 +186,21 @@ def _conclude(workspace: Workspace, queue: FinalQueue, dataset: Dataset, device:
         candidates=list(queue.finalists),
         finalists=standings,
         validation=queue.over_seeds([run.validation for run in runs]),
-        test=queue.over_seeds([run.test or {} for run in runs]),
+        test=queue.over_seeds([entry.run.test or {} for entry in tested.values()]),
     )
     final.write(sweep.final_record)
     write_config((unlimited or runs)[0], sweep.final_config)
     return final
 
 
-def _publish(workspace: Workspace, final: Final, queue: FinalQueue, mirror: MlflowMirror, upload_data: bool) -> None:
-    sweep, entries = queue.sweep, queue.complete(final.trial)
+def _publish(
+    workspace: Workspace,
+    final: Final,
+    sweep: SweepFolder,
+    entries: Sequence[Entry],
+    mirror: MlflowMirror,
+    upload_data: bool,
+) -> None:
     for entry in entries:
         mirror.copy_run(entry.run)
     figures = {f"test_mean/{name}": stats.mean for name, stats in final.test.items()}

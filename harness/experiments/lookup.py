@@ -4,17 +4,18 @@ import logging
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import cast, get_args
+from typing import cast
 
 from harness.datasets.cards import Card
 from harness.datasets.dataset import Dataset
 from harness.datasets.loading import open_dataset
+from harness.datasets.protocols import is_definition, presets, protocol_name
 from harness.datasets.store import is_stored, reopen
 from harness.declarations import about, read_declaration
 from harness.requests import DataRequest
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Final, Protocol, Run, Setup, ranked
+from harness.workspace.records import Final, Run, Setup, ranked
 from harness.workspace.rows import Row, best_final, named_rows, rows_of
 from harness.workspace.sources import loaded_sources, recognise_sources, source_diff
 from recommenders import plugins
@@ -43,7 +44,7 @@ def matching_folders(
     """
     wanted = {
         "scenario": {match_name(typed, SCENARIOS, "scenario") for typed in scenarios},
-        "protocol": {match_name(typed, get_args(Protocol), "protocol") for typed in protocols},
+        "protocol": {known_protocol(typed, workspace) for typed in protocols},
     }
     rows = {folder: row for folder, row in rows_of(workspace.row_folders()).items() if not folder.dropped}
     meant = {name for typed in models for name in meant_models(typed, {row.model for row in rows.values()})}
@@ -60,6 +61,12 @@ def matching_folders(
         and (not names or row in named)
         and all(not values or getattr(folder.record.setup.data, field) in values for field, values in wanted.items())
     ]
+
+
+def known_protocol(typed: str, workspace: Workspace) -> str:
+    """The name of a preset, of a protocol that the workspace has used, or of the one that ``typed`` defines."""
+    used = [folder.record.setup.data.protocol for folder in workspace.row_folders()]
+    return protocol_name(typed) if is_definition(typed) else match_name(typed, [*presets(), *used], "protocol")
 
 
 def only_sweeps(folders: Iterable[RowFolder]) -> list[SweepFolder]:

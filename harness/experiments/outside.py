@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.datasets.loading import open_dataset
+from harness.datasets.protocols import is_definition
 from harness.datasets.readers.lists import read_lists
 from harness.datasets.store import note_inputs
 from harness.evaluation.holdouts import final_holdout
 from harness.evaluation.outside_lists import checked_lists
+from harness.experiments.lookup import known_protocol
 from harness.experiments.test_set import CPU, evaluate_outside_lists
 from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, given
@@ -45,7 +47,7 @@ def score_lists(workspace: Workspace, request: ScoreRequest) -> OutsideFolder:
     dataset, info = opened.dataset, opened.dataset.info
     if not len(dataset.test):
         raise InputError(f"{info.label} has no test rows to score the lists on.")
-    rules = Rules(hide_seen=not request.keep_seen and info.scenario != "poi")
+    rules = Rules(hide_seen=not request.keep_seen and info.hides)
     holdout = final_holdout(dataset, rules.hide_seen, CPU)
     checked = [checked_lists(read_lists(path, dataset), dataset, holdout, request.drop_seen) for path in files]
     for path, lists in zip(files, checked, strict=True):
@@ -65,7 +67,7 @@ def score_lists(workspace: Workspace, request: ScoreRequest) -> OutsideFolder:
         deterministic=request.deterministic,
         at=time.time(),
         prepared=opened.folder.name,
-        data_flags=data.flags(info),
+        data_flags=opened.flags,
         as_published=has_published_counts(dataset),
     )
     if len(set(record.digests)) < len(files):
@@ -94,19 +96,23 @@ def _check(request: ScoreRequest) -> None:
 def _like_the_sweeps(workspace: Workspace, request: DataRequest) -> DataRequest:
     """Fill in the flags that were left out as the sweeps on that dataset have them, so that the rows share a column."""
     asked = {name: fold(str(value)) for name, value in given(replace(request, dataset="", data_dir=None)).items()}
-    stored = {
-        replace(DataRequest.from_flags(sweep.record.data_flags, request.data_dir), dataset=request.dataset)
-        for sweep in workspace.sweeps()
-        if fold(Path(request.dataset).name) == fold(sweep.record.setup.data.name)
-        or f"--dataset={request.dataset}" in sweep.record.data_flags
-    }
-    fitting = [one for one in stored if all(fold(str(getattr(one, name))) == value for name, value in asked.items())]
-    tasks = sorted({f"--scenario {one.scenario} --protocol {one.protocol}" for one in fitting})
-    if len(tasks) > 1:
+    protocol = asked.pop("protocol", None) and known_protocol(request.protocol or "", workspace)
+    fitting: dict[DataRequest, str] = {}
+    for sweep in workspace.sweeps():
+        info, flags = sweep.record.setup.data, sweep.record.data_flags
+        stored = replace(DataRequest.from_flags(flags, request.data_dir), dataset=request.dataset)
+        same_data = fold(Path(request.dataset).name) == fold(info.name) or f"--dataset={request.dataset}" in flags
+        agrees = all(fold(str(getattr(stored, name))) == value for name, value in asked.items())
+        if same_data and agrees and protocol in (None, info.protocol):
+            fitting[stored] = f"--scenario {info.scenario} --protocol {info.protocol}"
+    if len(tasks := sorted(set(fitting.values()))) > 1:
         raise InputError(f"This workspace has several splits of {request.dataset}. Give {', or '.join(tasks)}.")
-    if len(fitting) > 1:  # they differ in a further flag, such as the split's seed, which keeps its default
-        return replace(request, scenario=fitting[0].scenario, protocol=fitting[0].protocol)
-    return fitting[0] if fitting else request
+    if not fitting:
+        return request
+    first = next(iter(fitting))
+    # If several are left, they differ in a further flag, such as the split's seed. That keeps its default.
+    filled = first if len(fitting) == 1 else replace(request, scenario=first.scenario, protocol=first.protocol)
+    return replace(filled, protocol=request.protocol) if is_definition(request.protocol or "") else filled
 
 
 def _folder_for(workspace: Workspace, record: OutsideLists) -> OutsideFolder:

@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 import torch
 
 from harness.datasets.dataset import Dataset
+from harness.datasets.protocols import spelt_out
+from harness.datasets.queries import query_kind
 from harness.datasets.store import find_stored, is_stored, reopen
 from harness.evaluation.holdouts import final_holdout, next_queries
 from harness.evaluation.ranking import queries_per_batch, rank
@@ -35,20 +37,20 @@ class Winner:
             raise InputError(f"The winner's weights are gone. Delete {folder.path}, and run harness.final again.")
         if changed := changed_code(workspace, run.setup):
             raise InputError(f"These weights cannot be used, because {changed}".rstrip())
-        self.run, self.dataset = run, dataset
+        self.run, self.dataset = run, dataset if run.refit is None else dataset.refitted()
         self.model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device).eval()
         with stream(device, run.seed, "score"), torch.no_grad():
             self.scorer = self.model.scorer()
 
     def schema(self, as_tested: bool) -> pa.Schema:
-        """A user can have several test check-ins. The column ``query`` counts them from 1."""
-        several = as_tested and self.dataset.info.scenario == "poi"
+        """Where each test event is a query, the column ``query`` counts a user's from 1."""
+        several = as_tested and query_kind(self.dataset.visible) != "together"
         return SCHEMA.append(pa.field("query", pa.int64())) if several else SCHEMA
 
     def lists(self, users: Iterable[object] | None, k: int, as_tested: bool) -> Iterator[pa.RecordBatch]:
         """A few users at a time, so that memory does not grow with their number. The request is checked at once."""
         k, numbers = self._length(k), self._numbers(users, "user")
-        if as_tested and (users is None or self.dataset.info.scenario == "poi"):
+        if as_tested and (users is None or query_kind(self.dataset.visible) != "together"):
             return self._tested_lists(numbers, k)
         return self._next_lists(numbers, k, as_tested)
 
@@ -94,7 +96,7 @@ class Winner:
 
     def _next_lists(self, users: torch.Tensor, k: int, as_tested: bool) -> Iterator[pa.RecordBatch]:
         data, device = self.dataset.visible, self.model.data.device
-        parts = [data.train, data.validation, *([] if as_tested else [self.dataset.test])]
+        parts = [*data.known, data.validation, *([] if as_tested else [self.dataset.test])]
         queries, hidden = next_queries(data, parts, self.run.setup.rules.hide_seen, device)
         for rows in torch.split(users.to(device), queries_per_batch(data.item_count)) if len(users) else ():
             yield self._ranked(queries[rows], None if hidden is None else hidden[rows], k)
@@ -103,10 +105,11 @@ class Winner:
         """In the final's own batches, since a batch of another shape could round two close scores the other way."""
         holdout = final_holdout(self.dataset, self.run.setup.rules.hide_seen, self.model.data.device)
         for rows, queries in holdout.batches(queries_per_batch(holdout.item_count)):
+            hidden = None if holdout.hidden is None else holdout.hidden[rows]
             if holdout.turns is None:
-                yield self._ranked(queries, None if holdout.hidden is None else holdout.hidden[rows], k)
+                yield self._ranked(queries, hidden, k)
             elif (wanted := torch.isin(queries.users, users.to(queries.users.device))).any():
-                listed, turn = self._ranked(queries[wanted], None, k), int(holdout.turns[rows][0])
+                listed, turn = self._ranked(queries[wanted], hidden and hidden[wanted], k), int(holdout.turns[rows][0])
                 yield listed.append_column("query", pa.array([turn + 1] * len(listed), pa.int64()))
         if holdout.turns is None:  # the users who have no test row
             yield from self._next_lists(users[~torch.isin(users, holdout.queries.users.cpu())], k, as_tested=True)
@@ -146,7 +149,8 @@ def tracked_winner(workspace: Workspace, run_id: str, device: torch.device) -> W
         info = Run.read(RunFolder(folder).record).setup.data
         data = folder / "data" if is_stored(folder / "data") else find_stored(workspace.prepared, info.fingerprint)
         if data is None:
-            flags = ["--dataset", info.name, "--scenario", info.scenario, "--protocol", info.protocol]
+            protocol = spelt_out(info.definition, info.scenario) if info.definition else info.protocol
+            flags = ["--dataset", info.name, "--scenario", info.scenario, "--protocol", protocol]
             raise InputError(
                 f"MLflow has only the fingerprint of this winner's data, {info.fingerprint}, and no prepared dataset "
                 f"here has it. Run `python -m harness.prepare {shlex.join(flags)}` with the files and flags that it "

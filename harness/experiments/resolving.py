@@ -44,6 +44,7 @@ class ResolvedRun:
     dataset: Dataset
     data: TrainingData  # on the CPU
     prepared: str  # the name of the dataset's folder
+    data_flags: list[str]
 
     def require_fit(self, trains_here: bool = True) -> None:
         """Refuse a config that cannot train on this data or, if it ``trains_here``, in this machine's memory."""
@@ -91,15 +92,15 @@ def resolve_run(
     for part, rows in {"validation": dataset.visible.validation, "test": dataset.test}.items():
         if not len(rows):
             raise InputError(
-                f"{dataset.info.label} has no {part} rows, and a comparison needs them. A folder that is already split "
-                f"must have a {part} file. `python -m harness.prepare` shows the split."
+                f"{dataset.info.label} has no {part} rows, and a comparison needs them. "
+                "`python -m harness.prepare` shows the split."
             )
     config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
-    rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.scenario != "poi"})
+    rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.hides})
     recognise_sources(workspace)
     code = plugins.digests([name, rules.metric, *dict(config).values()])
     setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules, code=code)
-    return ResolvedRun(setup, config, dataset, data, opened.folder.name)
+    return ResolvedRun(setup, config, dataset, data, opened.folder.name, opened.flags)
 
 
 def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool = True) -> ResolvedSweep:
@@ -163,7 +164,7 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
         fixed=_fixed_by_user(space, configure(model, dataset.name), pinned),
         at=time.time(),
         prepared=run.prepared,
-        data_flags=request.data.flags(dataset),
+        data_flags=run.data_flags,
         as_published=has_published_counts(run.dataset),
     )
     return record, run.dataset
@@ -186,8 +187,8 @@ def _derived(workspace: Workspace, request: SweepRequest, trains_here: bool) -> 
             f"--from takes over a config and searches nothing, so it takes no --{stray[0].replace('_', '-')}."
         )
     sweep, final = _parent(workspace, request)
-    data = request.data if request.data.dataset else DataRequest.from_flags(sweep.record.data_flags, workspace.data_dir)
-    data = replace(data, scenario=final.setup.data.scenario, protocol=final.setup.data.protocol)
+    data = DataRequest.from_flags(sweep.record.data_flags, workspace.data_dir)
+    data = replace(data, **given(request.data))
     model = model_name(request.model or final.setup.model)
     config_class = model_class(model).config_class
     inherited = {name: value for name, value in final.config.items() if name in config_class.model_fields}
@@ -207,7 +208,7 @@ def _derived(workspace: Workspace, request: SweepRequest, trains_here: bool) -> 
         parent=Parent(key=sweep.record.key, trial=final.trial),
         at=time.time(),
         prepared=run.prepared,
-        data_flags=data.flags(run.setup.data),
+        data_flags=run.data_flags,
         as_published=has_published_counts(run.dataset),
     )
     return record, run.dataset

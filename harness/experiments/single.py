@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from harness.datasets.dataset import Dataset
 from harness.declarations import read_declaration
 from harness.execution.jobs import Job
 from harness.execution.runner import JobRunner
@@ -18,11 +19,11 @@ from harness.experiments.resolving import ResolvedRun, resolve_run
 from harness.experiments.test_set import evaluate_on_test
 from harness.requests import DataRequest, RuleRequest
 from harness.search.spaces import named_preset
-from harness.training.runs import failure_cause
+from harness.training.runs import failure_cause, refit_run
 from harness.workspace.files import StorageError
 from harness.workspace.folders import UNTRACKED, RunFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import SAVE_SECONDS, Run
+from harness.workspace.records import SAVE_SECONDS, Metrics, Run
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 from recommenders.stages import SCORING
@@ -67,7 +68,9 @@ def train_once(
         try:
             job = Job(run=run, store=str(folder.path.parent), place=folder.path.name, keep_weights=True)
             _train(JobRunner(job, dataset.visible, device), run, publish, observe)
-            if request.test:
+            if request.test and setup.data.refit:
+                run.test = _refit_and_test(workspace, folder.refitted, refit_run(run), dataset, device)
+            elif request.test:
                 evaluate_on_test(workspace, folder, run, dataset, device)
         except KeyboardInterrupt:
             run.state = "interrupted"
@@ -78,6 +81,16 @@ def train_once(
         finally:
             publish()
     return run, folder
+
+
+def _refit_and_test(
+    workspace: Workspace, folder: RunFolder, run: Run, dataset: Dataset, device: torch.device
+) -> Metrics | None:
+    log.info("Training it again on the training and validation rows.")
+    job = Job(run=run, store=str(folder.path.parent), place=folder.path.name, keep_weights=True)
+    _train(JobRunner(job, dataset.visible, device), run, lambda: folder.save(run), lambda _: None)
+    evaluate_on_test(workspace, folder, run, dataset, device)
+    return run.test
 
 
 def _new_run(resolved: ResolvedRun, replay: ConfigFile, seed: int) -> Run:

@@ -97,7 +97,7 @@ def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progre
         state = "final running" if tuned and best else "tuning"
     complete = len(final.seeds) if final and done else sum(run.state == "complete" for run in seeds)
     return Progress(
-        name, record.setup.data.name, sweep.path.name, state, sum(run.judged for run in own), wanted, complete,
+        name, record.setup.label, sweep.path.name, state, sum(run.judged for run in own), wanted, complete,
         best.score if best else None, spent + sum(run.seconds for run in seeds), 0 if state == "failed" else left,
     )  # fmt: skip
 

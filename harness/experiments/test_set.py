@@ -11,7 +11,7 @@ from harness.evaluation.holdouts import final_holdout, validation_holdout
 from harness.evaluation.lists import stored_lists
 from harness.evaluation.metrics import depth_needed
 from harness.evaluation.ranking import Evaluation, evaluate_lists, top_lists
-from harness.metric_names import METRICS
+from harness.metric_names import metrics_at
 from harness.training.models import Model, evaluate_model
 from harness.training.rescoring import timed_validation
 from harness.training.runs import trained_model
@@ -41,6 +41,7 @@ def evaluate_on_test(
     model: Model | None = None,
 ) -> None:
     """Score ``model``, or else the weights in ``folder``. Store the per-query results, and the means in the record."""
+    dataset = dataset if run.refit is None else dataset.refitted()
     if model is None:
         model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device)
     if run.evaluation < EVALUATION_RULES:
@@ -54,7 +55,8 @@ def evaluate_on_test(
 def evaluate_outside_lists(workspace: Workspace, folder: RunFolder, run: Run, dataset: Dataset, tops: Tensor) -> None:
     """Like ``evaluate_on_test``, for another tool's list for each test query."""
     workspace.add_to_ledger(run, folder)
-    _store(evaluate_lists(tops, final_holdout(dataset, False, CPU), METRICS), folder, run, dataset)
+    metrics = metrics_at(cutoff for cutoff in dataset.visible.cutoffs if cutoff <= tops.shape[1])
+    _store(evaluate_lists(tops, final_holdout(dataset, False, CPU), metrics), folder, run, dataset)
 
 
 def add_test_metrics(
@@ -66,6 +68,7 @@ def add_test_metrics(
     """
     table, run, depth = folder.queries(), folder.load(), depth_needed(metrics)
     assert run is not None
+    dataset = dataset if run.refit is None else dataset.refitted()
     tops = torch.tensor(stored_lists(table), dtype=torch.long)
     if tops.shape[1] < depth:
         model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device).eval()

@@ -11,6 +11,7 @@ from harness.reporting.appendix import appendix_tables
 from harness.reporting.charts import rendered, study_chart
 from harness.reporting.comparisons import Column
 from harness.reporting.page import html_page
+from harness.reporting.ranks import rank_changes
 from harness.reporting.report import Report, Split
 from harness.reporting.results import Result, TunedResult
 from harness.reporting.summary import notes, reference_verdict, sentences, verdict
@@ -74,7 +75,19 @@ def report_json(report: Report) -> dict[str, object]:
         }
         for split in report.splits
     ]
-    return {"splits": splits, "stars": report.stars, "evaluation": report.evaluation, "notes": notes(report)}
+    ranks = [
+        {"dataset": change.splits[0].setup.data.name, "scenario": change.splits[0].task[0], "metric": change.metric}
+        | {"protocols": change.protocols, "kendall_tau": change.agreements}
+        | {"rows": [{"name": row.name, "ranks": places} for row, places in change.ranks.items()]}
+        for change in rank_changes(report)
+    ]
+    return {
+        "splits": splits,
+        "ranks": ranks,
+        "stars": report.stars,
+        "evaluation": report.evaluation,
+        "notes": notes(report),
+    }
 
 
 def _result_rows(report: Report) -> Iterator[list[object]]:

@@ -27,11 +27,19 @@ def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO
 
 def write_split(dataset: Dataset, workspace: Workspace, folder: Path) -> list[Path]:
     """A CSV file for each part, in which each user's rows are oldest first."""
-    files = {folder / f"{part}.csv": table for part, table in dataset.tables().items()}
+    files = {folder / f"{part}.csv": _with_whole_numbers(dataset.table(part)) for part in dataset.parts}
     protect_inputs(workspace, files, flag="--export")
     for path, table in files.items():
         write_lists(table.to_batches(), table.schema, path)
     return list(files)
+
+
+def _with_whole_numbers(table: pa.Table) -> pa.Table:
+    """So that a time is written as 881250949, and not as 881250949.0."""
+    for position, name in enumerate(table.column_names):
+        if name in ("rating", "timestamp") and not (table[name].to_numpy() % 1).any():
+            table = table.set_column(position, name, table[name].cast(pa.int64()))
+    return table
 
 
 def write_lists(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> int:

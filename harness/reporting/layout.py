@@ -6,6 +6,7 @@ from itertools import groupby
 from harness.durations import duration
 from harness.metric_names import VISITS
 from harness.reporting.comparisons import TEST_NAMES
+from harness.reporting.ranks import rank_tables
 from harness.reporting.report import Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
 from harness.reporting.significance import LEVEL
@@ -48,9 +49,11 @@ def result_tables(report: Report, most_columns: int = MOST_COLUMNS) -> Iterator[
     for (scenario, protocol), group in groupby(report.splits, key=lambda split: split.task):
         splits = list(group)
         metrics = report.metrics(splits[0])
-        title, count = f"{SCENARIO_TITLES[scenario]}, {protocol} protocol", max(1, most_columns // len(metrics))
+        count = max(1, most_columns // len(metrics))
         for start in range(0, len(splits), count):
             shown, label = splits[start : start + count], f"results {scenario} {protocol}"
+            given = all(split.setup.data.given_split for split in shown)
+            title = f"{SCENARIO_TITLES[scenario]}, {'as the data came split' if given else f'{protocol} protocol'}"
             yield _result_table(report, shown, metrics, title, label)
             for kind in VISITS if scenario == "poi" else ():
                 apart, words = [f"{kind}/{name}" for name in metrics], f"{kind.replace('-', ' ')}s"
@@ -149,7 +152,7 @@ def _caption(report: Report, results: Sequence[Result], published: bool, referen
 
 
 def detail_tables(report: Report) -> list[Table]:
-    return [*test_tables(report), *budget_tables(report), *config_tables(report)]
+    return [*rank_tables(report), *test_tables(report), *budget_tables(report), *config_tables(report)]
 
 
 def test_tables(report: Report) -> Iterator[Table]:

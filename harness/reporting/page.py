@@ -9,6 +9,7 @@ import jinja2
 from harness.reporting import layout
 from harness.reporting.appendix import appendix_tables
 from harness.reporting.charts import ranking_chart, rendered, search_chart, study_chart
+from harness.reporting.ranks import rank_tables
 from harness.reporting.report import Report
 from harness.reporting.results import TunedResult
 from harness.reporting.summary import sentences
@@ -25,6 +26,7 @@ def html_page(report: Report) -> str:
         sentences=sentences(report),
         tables=list(layout.result_tables(report)),
         rankings=[(split.label, _embedded(rendered(ranking_chart(report, split), "png"))) for split in compared],
+        ranks=list(rank_tables(report)),
         tests=list(layout.test_tables(report)),
         budgets=list(layout.budget_tables(report)),
         appendix=list(appendix_tables(report)),

@@ -31,7 +31,7 @@ def published_results(record: Sweep | OutsideLists, prepared: Path) -> dict[str,
     """By model. Empty unless the protocol, the hiding, the counts and the modalities are all the paper's."""
     setup = record.setup
     published = _published(setup.data)
-    if published is None or setup.data.missing_modalities or not setup.rules.hide_seen:
+    if published is None or setup.data.refit or setup.data.missing_modalities or not setup.rules.hide_seen:
         return {}
     if not is_as_published(record, prepared):
         return {}

@@ -41,7 +41,8 @@ class Split:
 
     @property
     def label(self) -> str:
-        return f"{self.name} [{', '.join(self.task)}]"
+        task = self.task[:1] if self.setup.data.given_split else self.task
+        return f"{self.name} [{', '.join(task)}]"
 
     @property
     def headline(self) -> Column:
@@ -108,6 +109,9 @@ class Report:
         )
 
     def metrics(self, split: Split) -> Sequence[str]:
+        if not self.style.metrics and (cutoffs := split.setup.data.cutoffs):
+            first = "hr" if split.task[0] in ("sequential", "poi") else "recall"  # equal, with one answer to a query
+            return [f"{measure}@{cutoff}" for measure in (first, "ndcg") for cutoff in sorted(set(cutoffs))]
         return self.style.metrics or (DU_ET_AL if split.task == ("sequential", "standard") else TABLE_4)
 
     def number(self, value: float) -> str:

@@ -1,13 +1,25 @@
 """Reads a suite: models by datasets, under one budget. docs/evaluation.md describes the file."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, cast
 
-from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from harness.datasets.cards import card_paths
+from harness.datasets.protocols import is_definition, protocol_name, read_protocol
 from harness.datasets.sources import find_source
 from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
@@ -16,13 +28,12 @@ from harness.metric_names import metric_name
 from harness.requests import FINALISTS, SEEDS, SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.space_files import typed_value
 from harness.search.spaces import requested_space
-from harness.workspace.records import Protocol
 from harness.workspace.rows import checked_name
 from harness.workspace.suites import ReportStyle
 from recommenders.errors import InputError
 from recommenders.names import find_name, fold, match_name
 from recommenders.registry import model_class, model_name, model_title
-from recommenders.scenarios import SCENARIOS
+from recommenders.scenarios import SCENARIOS, Scenario
 
 RequestT = TypeVar("RequestT", RuleRequest, Search, FinalRequest)
 
@@ -35,6 +46,14 @@ def _entries(key: str) -> BeforeValidator:
         return [entry if isinstance(entry, dict) else {key: entry} for entry in entries]
 
     return BeforeValidator(spread)
+
+
+Commas = Annotated[
+    str | None, BeforeValidator(lambda given: ",".join(map(str, given if isinstance(given, list) else [given])))
+]
+Protocols = Annotated[
+    list[str | dict[str, Any]], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+]
 
 
 class ModelEntry(Declaration):
@@ -65,13 +84,17 @@ class DataEntry(Declaration):
     dataset: str
     columns: str | None = None
     date_format: str | None = None
+    encoding: str | None = None
+    ignore_users: Commas = None
+    ignore_items: Commas = None
+    as_is: Commas = None
     target: str | None = None
     split_seed: NonNegativeInt = 0
 
 
 class Group(Declaration):
     scenario: str | None = None
-    protocol: str | None = None
+    protocols: Protocols = Field(default_factory=list, validation_alias=AliasChoices("protocol", "protocols"))
     datasets: Annotated[list[DataEntry], _entries("dataset")] = Field(default_factory=list)
     models: Annotated[list[ModelEntry], _entries("model")] = Field(default_factory=list)
 
@@ -116,14 +139,15 @@ class SuiteCell:
     request: SweepRequest
     dataset: str  # its name
     parent: "SuiteCell | None" = None  # the cell whose winning config it takes over
+    protocol: str | None = None  # its name, if the cell's group has several
 
     @property
     def name(self) -> str:
         return self.request.name or str(self.request.model)
 
     def __str__(self) -> str:
-        scenario = self.request.data.scenario
-        return f"{self.name} on {self.dataset}" + (f" ({scenario})" if scenario else "")
+        details = ", ".join(filter(None, [self.request.data.scenario, self.protocol]))
+        return f"{self.name} on {self.dataset}" + (f" ({details})" if details else "")
 
 
 @dataclass(frozen=True)
@@ -191,7 +215,6 @@ def narrowed(
 
 
 def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None) -> Iterator[SuiteCell]:
-    protocol = group.protocol and match_name(group.protocol, get_args(Protocol), "protocol")
     entries = _whole_entries(group.models, path)
     names = [str(entry.model) for entry in entries]
     # Left to their own defaults, a sequential model and one that fits several scenarios would not share a column.
@@ -199,12 +222,17 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
     scenario = (
         match_name(group.scenario, SCENARIOS, "scenario") if group.scenario else common[0] if len(common) == 1 else None
     )
-    for data in group.datasets:
+    protocols = [_protocol(given, path) for given in group.protocols]
+    if len({protocol_name(protocol) for protocol in protocols}) < len(protocols):
+        raise InputError("two protocols have one name. Give each a `name` of its own.")
+    for typed in protocols:  # a slip in one is found now
+        read_protocol(typed, cast(Scenario, scenario or next(iter(common), "cf")))
+    for data, protocol in product(group.datasets, protocols or [""]):
         own = not find_name(data.dataset, card_paths()) and (path.parent / data.dataset).exists()
         place = str(path.parent / data.dataset) if own else data.dataset
-        request = DataRequest(place, data_dir, scenario, protocol, **data.model_dump(exclude={"dataset"}))
+        request = DataRequest(place, data_dir, scenario, protocol or None, **data.model_dump(exclude={"dataset"}))
         dataset = find_source(place, data_dir, data.target).card.name
-        cells: list[SuiteCell] = []
+        cells, named = list[SuiteCell](), protocol_name(protocol) if len(protocols) > 1 else None
         for entry in entries:
             model, space = str(entry.model), entry.space or shared.search.space
             config, fixed = model_class(model).config_class, {}
@@ -215,13 +243,21 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
                     )
             sweep = SweepRequest(model, request, shared.rules, fixed, entry.preset, name=entry.name or "")
             if entry.parent and not entry.retune:
-                cells.append(SuiteCell(sweep, dataset, cells[_position(entry.parent, entries)]))
+                cells.append(SuiteCell(sweep, dataset, cells[_position(entry.parent, entries)], named))
                 continue
             if space and not find_name(space, SPACES):
                 space = str(path.parent / space)
             requested_space(model, space)
-            cells.append(SuiteCell(replace(sweep, search=replace(shared.search, space=space)), dataset))
+            cells.append(SuiteCell(replace(sweep, search=replace(shared.search, space=space)), dataset, None, named))
         yield from cells
+
+
+def _protocol(given: str | dict[str, Any], suite: Path) -> str:
+    """As --protocol takes it. A file that the suite names is looked for from the suite's folder."""
+    if isinstance(given, str):
+        return str(suite.parent / given) if is_definition(given) and not given.startswith("{") else given
+    parent = {"extends": _protocol(given["extends"], suite)} if isinstance(given.get("extends"), str) else {}
+    return json.dumps(given | parent, ensure_ascii=False, default=str)
 
 
 def _whole_entries(given: Sequence[ModelEntry], path: Path) -> list[ModelEntry]:

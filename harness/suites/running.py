@@ -136,7 +136,7 @@ def _record(name: str, suite: Suite, outcomes: Sequence[CellOutcome], slots: int
     cells = [
         PlannedCell(
             name=one.cell.name,
-            dataset=one.cell.dataset,
+            dataset=one.setup.label if one.setup else one.cell.dataset,
             record=one.resolved.record if one.resolved else None,
             trials=one.resolved.trials if one.resolved else 1,
             seeds=len(seeds_of(str(one.cell.request.model), suite.finals.seeds)),

@@ -17,8 +17,8 @@ def points(epoch: Epoch, step: int) -> list[Metric]:
 
 def summary(run: Run) -> list[Metric]:
     """A run's result. MLflow's tables show a curve's last value, which is not its best."""
-    if run.best is None or run.score is None:
-        return []
+    if run.best is None or run.score is None:  # a refit has no validation
+        return metrics("test/", run.test, run.curve[-1].ended_at, 0) if run.test else []
     # A fixed time makes logging these again a no-op. MLflow shows the latest, so newer rules add a second.
     at = run.curve[-1].ended_at + run.evaluation - 1
     totals = {"score": run.score, "epochs": run.epochs, "best_epoch": run.best.number}

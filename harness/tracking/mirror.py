@@ -132,7 +132,7 @@ class MlflowMirror:
 
     def _copy_run(self, run: Run) -> None:
         kind = "study" if run.change else "single" if run.trial is None else "seed" if run.seed else "trial"
-        seed = f"trial {run.trial} seed {run.seed}"
+        seed = f"trial {run.trial} seed {run.seed}" + " refitted" * (run.refit is not None)
         names = {"trial": f"trial {run.trial}", "seed": seed, "study": f"{seed}, {run.change}"}
         tags: dict[str, object] = {"kind": kind} | ({PARENT: self._parent.run_id} if self.sweep else {})
         if run.inherited_from:

@@ -27,10 +27,13 @@ class Training:
 
     def __init__(
         self, model: Model, validation: Holdout, rules: Rules, seed: int, stages: Sequence[Stage] = (),
-        spaced_checks: bool = False,
+        spaced_checks: bool = False, validates: bool = True,
     ) -> None:  # fmt: skip
-        """With ``spaced_checks``, the last stage skips some of its turns to validate."""
-        self.spaced_checks = spaced_checks
+        """With ``spaced_checks``, the last stage skips some of its turns to validate.
+
+        A training that never ``validates``, as a refit must not, needs stages that stop by themselves.
+        """
+        self.spaced_checks, self.validates = spaced_checks, validates
         self.model = model
         self.validation = validation
         self.rules = rules
@@ -73,7 +76,7 @@ class Training:
                 turns = turns_to_next_check(last_check // every, self.rules)
             due = stop is not None or progress.epoch >= last_check + turns * every
         else:
-            due, turns = stop is not None and final_stage, 1
+            due, turns = stop is not None and final_stage and self.validates, 1
         validation, validation_seconds = self._check(turns) if due else (None, None)
         if due:  # an epoch without a check must not end the stage, or its work would go unjudged
             stop = progress.stop(stage, self.rules)

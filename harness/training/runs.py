@@ -1,5 +1,6 @@
 """From a run's record to its model and its training."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,10 +11,11 @@ from harness.training.loop import Training
 from harness.training.models import Model, build_model, load_weights
 from harness.workspace.records import Run, Settings
 from recommenders.registry import model_class
+from recommenders.stages import After, OnValidation
 
 
 def untrained_model(run: Run, config: Settings, data: SearchData, device: torch.device) -> Model:
-    kind = model_class(run.setup.model)
+    kind, data = model_class(run.setup.model), data if run.refit is None else data.refitted()
     return build_model(kind, kind.config_class.from_stored(config), training_data(data, device), run.seed)
 
 
@@ -25,9 +27,20 @@ def trained_model(run: Run, config: Settings, weights: Path, data: SearchData, d
 
 def start_training(run: Run, data: SearchData, device: torch.device) -> Training:
     rules = run.setup.rules
-    validation = validation_holdout(data, rules.hide_seen, device)
     model = untrained_model(run, run.config, data, device)
-    return Training(model, validation, rules, run.seed, spaced_checks=run.spaced_checks)
+    validation = validation_holdout(data, rules.hide_seen, device)
+    if run.refit is None:
+        return Training(model, validation, rules, run.seed, spaced_checks=run.spaced_checks)
+    stages = [
+        replace(stage, stop=After(run.refit[stage.name])) if isinstance(stage.stop, OnValidation) else stage
+        for stage in model.stages()
+    ]
+    return Training(model, validation, rules.model_copy(update={"time_limit": None}), run.seed, stages, validates=False)
+
+
+def refit_run(run: Run) -> Run:
+    """The complete ``run`` again, on the training and validation rows, for as many epochs as it took to do best."""
+    return Run(setup=run.setup, config=run.scored_config, seed=run.seed, trial=run.trial, refit=run.best_epochs)
 
 
 def failure_cause(error: Exception) -> str:

@@ -50,6 +50,11 @@ class RunFolder:
     def per_query(self) -> Path:
         return self.path / "test.parquet"
 
+    @property
+    def refitted(self) -> "RunFolder":
+        """That of the run which repeats this one on the training and validation rows."""
+        return RunFolder(self.path.with_name(f"{self.path.name}-refitted"))
+
     def load(self) -> Run | None:
         return Run.read(self.record) if self.record.exists() else None
 
@@ -138,7 +143,9 @@ class SweepFolder(_Droppable):
         return RunFolder(self.path / "finals" / f"trial-{trial:04d}-seed-{seed}{'-unlimited' * unlimited}")
 
     def final_seed(self, final: Final, seed: int) -> RunFolder:
-        return self.seed(final.trial, seed, seed in final.unlimited_seeds)
+        """The run that was tested."""
+        folder = self.seed(final.trial, seed, seed in final.unlimited_seeds)
+        return folder.refitted if final.setup.data.refit else folder
 
     def study_run(self, trial: int, seed: int, change: str) -> RunFolder:
         name = safe_name(change, hashlib.sha256(change.encode()).hexdigest())

@@ -29,6 +29,7 @@ def sweep_identity(spec: SweepSpec, config_class: type[ModelConfig]) -> dict[str
         "the model's version": setup.model_version,
         **{f"the source of the {plugin}": digest for plugin, digest in setup.code.items()},
         **{f"the data's {name}": value for name, value in setup.data.model_dump(include=DATA_FIELDS).items()},
+        "refit": setup.data.refit,
         **setup.rules.model_dump(include=RULE_FIELDS),
         "the axes": (spec.axes, spec.scoring, spec.conditions, spec.constraints),
         "the reference trial": spec.reference_trial,

@@ -8,9 +8,9 @@ from uuid import uuid4
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from harness.workspace.files import Part, Record
+from harness.workspace.protocol import Protocol
 from recommenders.scenarios import Scenario
 
-Protocol = Literal["eval4direc", "standard"]
 Precision = Literal["float32", "tf32", "bf16"]
 Metrics = dict[str, float]
 Settings = dict[str, JsonValue]
@@ -34,16 +34,32 @@ def new_key() -> str:
 class DataInfo(Part):
     name: str
     scenario: Scenario
-    protocol: Protocol
+    protocol: str  # its name
     fingerprint: str
     modalities: list[str] = Field(default_factory=list)
     missing_modalities: list[str] = Field(default_factory=list)
     synthetic: bool = False
     leaks: list[Leak] | None = None  # the ways in which training sees held-out rows; None if nobody has looked
+    definition: Protocol | None = None  # None in an older record, whose protocol is the preset of that name
+    given_split: str | None = None  # such as "70:20:10", if the data came with its split
+
+    @property
+    def refit(self) -> bool:
+        return self.definition is not None and self.definition.refit
+
+    @property
+    def cutoffs(self) -> list[int]:
+        return self.definition.cutoffs if self.definition else []
+
+    @property
+    def hides(self) -> bool:
+        """Whether the protocol hides a user's earlier items."""
+        return self.definition.hides if self.definition else self.scenario != "poi"
 
     @property
     def label(self) -> str:
-        details = [self.scenario, self.protocol, *(["synthetic"] if self.synthetic else [])]
+        split = f"given split {self.given_split}" if self.given_split else self.protocol
+        details = [self.scenario, split, *["refitted"] * self.refit, *["synthetic"] * self.synthetic]
         if self.modalities:
             details.append(" + ".join(self.modalities))
         if self.missing_modalities:
@@ -77,7 +93,8 @@ class Setup(Part):
     def split(self) -> tuple[str, ...]:
         """Results can be compared only if this is equal."""
         data = self.data
-        return data.scenario, data.protocol, data.name, data.fingerprint, "" if self.rules.hide_seen else "unhidden"
+        ways = ["unhidden"] * (not self.rules.hide_seen) + ["refitted"] * data.refit
+        return data.scenario, data.protocol, data.name, data.fingerprint, " ".join(ways)
 
     @property
     def task(self) -> tuple[str, str]:
@@ -130,6 +147,7 @@ class Run(Record):
     requested: bool = False  # a trial that the user asked for, with --try
     stands_in: bool = False  # it led when the sweep's time ran out, and so can win without being complete
     inherited_from: str | None = None  # SWEEP:TRIAL, if it is a copy of another sweep's trial
+    refit: dict[str, int] | None = None  # if it trains on the validation rows too: the epochs of each validated stage
     change: str | None = None  # in a study: how it departs from the tuned run
     peak_bytes: int | None = None  # of its GPU or, on a CPU, of a worker that ran nothing before it
 
@@ -147,6 +165,13 @@ class Run(Record):
         """The earliest of the last stage's best checks."""
         checks = [epoch for epoch in self.curve if epoch.final_stage and epoch.validation]
         return max(checks, key=lambda epoch: (epoch.validation or {})[self.setup.rules.metric], default=None)
+
+    @property
+    def best_epochs(self) -> dict[str, int]:
+        """For each stage that was validated, the epoch of its best check."""
+        checks = [epoch for epoch in reversed(self.curve) if epoch.validation]
+        checks.sort(key=lambda epoch: (epoch.validation or {})[self.setup.rules.metric])
+        return {epoch.stage: epoch.number for epoch in checks}
 
     @property
     def chosen(self) -> Scored | None:

@@ -57,8 +57,8 @@ def on_demo(page, command, arguments, folder):
         file = folder / value.partition(":")[0]
         if flag == "--dataset" and not file.exists():
             arguments[position] = "demo"
-        if flag in ("--space", "--model") and file.suffix and not file.exists():
-            file.write_text(blocks(page, "yaml" if flag == "--space" else "python")[0])
+        if flag in ("--space", "--protocol", "--model") and file.suffix and not file.exists():
+            file.write_text(blocks(page, "python" if flag == "--model" else "yaml")[0])
     if command == "tune" and "--sweep" in arguments:  # it takes no stopping rules
         return [*arguments, "--trials", 2]
     return [*arguments, *BRIEF.get(command, [])]

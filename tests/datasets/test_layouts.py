@@ -228,7 +228,7 @@ def test_a_threshold_that_a_given_split_does_not_meet_is_refused(tmp_path):
     write_csv(tmp_path / "test.csv", [HEADER[:3], (0, 2, 5)])
     card = tmp_path / "shop.yaml"
     card.write_text("name: shop\nlayouts: [{train: train.csv, test: test.csv}]\nmin_rating: 2")
-    assert len(prepare(card).visible.train) == 2
+    assert sum(map(len, parts(prepare(card)))) == 3
     card.write_text("name: shop\nlayouts: [{train: train.csv, test: test.csv}]\nmin_rating: 4")
     with pytest.raises(InputError, match=r"min_rating.*1 of its rows are rated below 4"):
         prepare(card)
@@ -260,4 +260,4 @@ def test_the_cache_follows_content_and_protocol_and_notices_damage(tmp_path):
 def test_the_cache_key_stays_when_a_record_or_a_card_gains_a_field(tmp_path):
     """Only raising pipeline.VERSION may change this key."""
     path = write_csv(tmp_path / "r.csv", [("user", "item"), *np.ndindex(5, 5)])
-    assert open_dataset(DataRequest(str(path)), tmp_path / "cache").folder.name == "3665c1f1f830688d3787"
+    assert open_dataset(DataRequest(str(path)), tmp_path / "cache").folder.name == "1a336a7c72dc04388a54"

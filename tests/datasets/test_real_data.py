@@ -66,6 +66,19 @@ def test_split_sizes_and_popularity(name, options, sizes, scores, data_dir):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "users", "rows", "targets"),
+    [
+        ("beauty", (20_341, 6263, 6110), (160_178, 17_806, 19_828), 19_235),
+        ("ml-1m", (5453, 1046, 1209), (809_685, 89_965, 99_961), 99_932),
+    ],
+)
+def test_the_global_split_of_time_to_split(name, users, rows, targets, data_dir):
+    dataset = real(name, data_dir=data_dir, scenario="sequential", protocol="time-to-split")
+    assert tuple(len(np.unique(part.users)) for part in parts(dataset)) == users
+    assert (tuple(map(len, parts(dataset))), len(final_holdout(dataset, True, CPU).queries)) == (rows, targets)
+
+
 def test_beauty_s_short_users(data_dir):
     dataset = real("beauty", data_dir=data_dir)
     assert (np.bincount(np.concatenate([rows.users for rows in parts(dataset)])) < 3).sum() == 9

@@ -14,10 +14,12 @@ from harness.datasets import filters, splits
 from harness.datasets.dataset import Provenance
 from harness.datasets.perturbation import add_rows, remove_rows
 from harness.datasets.pipeline import build
+from harness.datasets.protocols import read_protocol
 from harness.datasets.raw import Raw
 from harness.datasets.readers.events import Events, as_ids
 from harness.datasets.readers.features import Features
 from harness.datasets.summary import summarise
+from harness.workspace.protocol import Core
 from harness.workspace.records import DataInfo
 from recommenders.errors import InputError
 from recommenders.scenarios import SCENARIOS
@@ -37,9 +39,9 @@ def random_events(rng, size=900):
 def built(events, scenario, protocol="standard", seed=0, source=None):
     features = {"x": Features("x", as_ids(np.arange(80)), np.arange(80.0)[:, None])} if scenario == "multimodal" else {}
     raw = Raw(events, source=source if scenario == "cross-domain" else None, features=features)
-    return build(
-        raw, DataInfo(name="r", scenario=scenario, protocol=protocol, fingerprint=""), None, seed, Provenance()
-    )
+    definition = read_protocol(protocol, scenario)
+    info = DataInfo(name="r", scenario=scenario, protocol=definition.name, definition=definition, fingerprint="")
+    return build(raw, info, seed, Provenance())
 
 
 def plain_one_pass(rows):
@@ -121,13 +123,15 @@ def test_splits_are_disjoint_complete_and_in_time_order(scenario, protocol, seed
 @pytest.mark.parametrize("protocol", ["eval4direc", "standard"])
 def test_rounding_is_exact_at_every_length(protocol):
     for count in range(1, 400):
-        found = np.bincount(splits.by_ratio(np.zeros(count, dtype=int), protocol), minlength=3)
+        found = np.bincount(
+            splits.by_ratio(np.zeros(count, dtype=int), read_protocol(protocol, "cf").split), minlength=3
+        )
         assert tuple(found) == expected_sizes(count, "cf", protocol)
 
 
 def test_the_one_pass_filter_spares_the_row_after_a_dropped_one():
     items = np.array([1, 2, 3, 0, 0, 4, 5, 0, 0, 0, 6])
-    kept = filters.one_pass_core(np.array([0] * 6 + [1] * 5), items)
+    kept = filters.one_pass_core(np.array([0] * 6 + [1] * 5), items, Core(users=5, items=5))
     assert items[kept].tolist() == [2, 0, 0, 0, 0, 0]
 
 
@@ -145,12 +149,11 @@ def test_without_timestamps_the_recorded_seed_decides_and_file_order_does_not(se
 def test_the_summary_counts_ties_cold_items_and_missing_validation():
     users, items = np.array([0, 0, 1, 2, 0, 0, 1, 2]), np.array([0, 1, 0, 0, 2, 3, 1, 1])
     events = Events(as_ids(users), as_ids(items), None, np.array([1.0, 2, 5, 9, 2, 2, 6, 8]), True)
-    info = DataInfo(name="r", scenario="cf", protocol="standard", fingerprint="")
-    dataset = build(Raw(events, (4, 1, 3)), info, None, 0, Provenance())
+    dataset = built(replace(events, parts=np.repeat([0, 1, 2], [4, 1, 3])), "cf")
     assert "not in time order for 1 users" in dataset.provenance.notices[0]
     held = summarise(dataset).held_out
-    assert list(held["validation"].model_dump().values()) == [2, 0, 1, 1, 0]
-    assert list(held["test"].model_dump().values()) == [0, 0, 1, 1, 1]
+    assert list(held["validation"].model_dump().values()) == [1, 1, 2, 0, 1, 1, 0]
+    assert list(held["test"].model_dump().values()) == [3, 3, 0, 0, 1, 1, 1]
 
 
 def pairs(rows):

@@ -7,16 +7,15 @@ import lzma
 import zipfile
 from datetime import UTC, datetime, timedelta, timezone
 
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from harness.datasets import limits
-from harness.datasets.cards import Dialect, Layout
+from harness.datasets.cards import Layout
 from harness.datasets.dataset import Provenance
 from harness.datasets.readers.events import read_events
-from harness.datasets.readers.regular import read_regular
-from harness.datasets.readers.tables import open_sheet
 from recommenders.errors import InputError
 from tests.datasets.samples import HEADER, ITEMS, ROWS, USERS, clean, identity, text
 from tests.helpers import named_rows, parts, prepare
@@ -41,6 +40,12 @@ SAME = {
     "semicolons and decimal commas": text(
         [[*row[:2], str(row[2]).replace(".", ","), row[3]] for row in ROWS], separator=";"
     ),
+    "UTF-16 with its mark": text(separator="\t", end="\r\n").encode("utf-16"),
+    "a header behind a hash": "# " + text(),
+    "invisible marks round ids": text([[f"\u200b{row[0]}", f"{row[1]}\u200b\u00a0", *row[2:]] for row in ROWS]),
+    "a session beside the user": text([[*row, "s"] for row in ROWS], [*HEADER, "session_id"]),
+    "a shop's names": text(header=["session_id", "SKU", "rating", "timestamp"]),
+    "a clock of twelve hours": with_times(lambda time: time.strftime("%m/%d/%Y %I:%M:%S %p")),
     "tabs": text(separator="\t"),
     "pipes": text(separator="|"),
     "byte-order mark and Windows line ends": "\ufeff" + text(end="\r\n"),
@@ -78,16 +83,7 @@ SAME = {
 def test_another_way_of_saving_gives_the_same_dataset(form, tmp_path):
     path = saved(tmp_path, SAME[form])
     assert identity(prepare(path)) == clean(tmp_path)
-    assert read_events(path, Layout(files="x"), Provenance(), False).ratings.tolist() == [row[2] for row in ROWS]
-
-
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_the_fast_reader_and_the_careful_one_agree_on_cells_and_lines(end, tmp_path):
-    path = saved(tmp_path, f"\ufeffA title{end}{end}" + text(end=end))
-    lines, cells = read_regular(path, ",", ["A title", "", ",".join(HEADER)], HEADER, [1, 0])
-    careful = open_sheet(path, Dialect(encoding="utf-8")).read([1, 0])
-    assert lines.tolist() == careful[0].lines.tolist() == list(range(4, 60))
-    assert cells == [column.cells for column in careful]
+    assert read_events({path: None}, Layout(files="x"), Provenance()).ratings.tolist() == [row[2] for row in ROWS]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +119,7 @@ def test_a_zip_of_several_files_is_refused(tmp_path):
         prepare(tmp_path / "r.csv.zip")
 
 
-def test_zip_parquet_and_json_lines(tmp_path):
+def test_every_container_gives_the_same_dataset(tmp_path):
     with zipfile.ZipFile(tmp_path / "r.csv.zip", "w") as archive:
         archive.writestr("r.csv", text())
     frame = pd.DataFrame(ROWS, columns=HEADER)
@@ -131,7 +127,33 @@ def test_zip_parquet_and_json_lines(tmp_path):
     dated = frame.assign(timestamp=pd.to_datetime(frame.timestamp, unit="s", utc=True).dt.tz_convert("Asia/Tokyo"))
     dated.astype({"user": "category"}).set_index("item").to_parquet(tmp_path / "typed.PARQUET")
     saved(tmp_path, "\n\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS), "r.jsonl")
-    for name in ("r.csv.zip", "plain.parquet", "typed.PARQUET", "r.jsonl"):
+    frame.to_json(tmp_path / "array.json", orient="records", indent=2)
+    saved(tmp_path, json.dumps(frame.to_dict("list")), "columns.json")
+    (tmp_path / "parts").mkdir()
+    for number, piece in enumerate((frame[:20], frame[20:])):
+        piece.to_parquet(tmp_path / "parts" / f"part-0000{number}.snappy.parquet")
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the export"])
+    for row in [
+        ["A title"],
+        [],
+        HEADER,
+        *([*row[:3], datetime.fromtimestamp(row[3], UTC).replace(tzinfo=None)] for row in ROWS),
+    ]:
+        (book["log"] if "log" in book else book.create_sheet("log")).append(row)
+    for cell in book["log"]["A"]:
+        cell.data_type = "s" if cell.value else cell.data_type  # one id starts like a formula
+    book.save(tmp_path / "r.xlsx")
+    for name in (
+        "r.csv.zip",
+        "plain.parquet",
+        "typed.PARQUET",
+        "r.jsonl",
+        "array.json",
+        "columns.json",
+        "parts",
+        "r.xlsx",
+    ):
         assert identity(prepare(tmp_path / name)) == clean(tmp_path), name
 
 
@@ -177,8 +199,8 @@ REFUSED = {
     "one unusual name": (text(header=["user", "sku2", "rating", "time"]), "no item column.*--columns"),
     "two candidates": (text(header=["user", "item", "date", "time"]), "'date' and 'time'.*--columns timestamp=NAME"),
     "no header and five columns": (text([[*row, 1] for row in ROWS], None), "no header.*--columns"),
-    "another encoding": (text().encode("latin-1"), "Save it as UTF-8"),
-    "UTF-16": (text().encode("utf-16"), "UTF-8"),
+    "another encoding": (text().encode("latin-1"), "--encoding cp1252"),
+    "UTF-16 without its mark": (text().encode("utf-16-le"), "--encoding"),
     "an empty file": ("", "no rows"),
     "only a header": (text([]), "no rows"),
     "too few rows": (text(ROWS[:12]), "all 12 were dropped as 'outside the 5-core'"),
@@ -222,7 +244,8 @@ def test_a_wrong_columns_flag(columns, message, tmp_path):
 def test_date_format_settles_it(tmp_path):
     def second_time(date_format):
         layout = Layout(files="x", date_format=date_format)
-        return read_events(saved(tmp_path, text([["a", "b", 1, "01/02/2024"]])), layout, Provenance(), False).order[0]
+        path = saved(tmp_path, text([["a", "b", 1, "01/02/2024"]]))
+        return read_events({path: None}, layout, Provenance()).order[0]
 
     assert second_time("%d/%m/%Y") == datetime(2024, 2, 1, tzinfo=UTC).timestamp()
     assert second_time("%m/%d/%Y") == datetime(2024, 1, 2, tzinfo=UTC).timestamp()
@@ -233,7 +256,7 @@ def test_date_format_settles_it(tmp_path):
     [
         (SAME["a title"], "2 line(s) above it were skipped"),
         (SAME["no header"], "read as --columns user,item,rating,timestamp"),
-        (text(header=["user", "item", "rating", "moment"]), "not used: moment"),
+        (text([[*row, "x"] for row in ROWS], [*HEADER, "shop"]), "not used: shop"),
         (with_times(lambda time: time.timestamp() / 86_400 + 25_569), "order, but no real times"),
     ],
 )
@@ -245,7 +268,7 @@ def test_bad_values_in_json_lines_and_parquet_name_their_place(tmp_path):
     with pytest.raises(InputError, match="line 3, column 'item': an empty value"):
         prepare(saved(tmp_path, '{"user": 1, "item": 2}\n\n{"user": 1, "item": null}\n', "r.jsonl"))
     with pytest.raises(InputError, match="line 1: JSON Lines needs"):
-        prepare(saved(tmp_path, '[{"user": 1, "item": 2}]', "r.json"))
+        prepare(saved(tmp_path, '{"user": 1,\n"item": 2}', "r.json"))
     pd.DataFrame({"user": [1, None], "item": [1, 2]}).to_parquet(tmp_path / "r.parquet")
     with pytest.raises(InputError, match="row 2, column 'user'"):
         prepare(tmp_path / "r.parquet")

@@ -1,28 +1,16 @@
 """Which column plays which role: from the usual names, or from --columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.datasets.readers.names import column_names
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
 
-USUAL_NAMES = {
-    "user": "user userid uid reviewerid customerid",
-    "item": "item itemid iid movie movieid asin productid businessid venue venueid poi poiid locationid",
-    "rating": "rating overall stars",
-    "timestamp": "timestamp time ts date datetime unixreviewtime utctimestamp eventtime createdat",
-    "position": "position",  # an order without a time
-    "latitude": "latitude lat",
-    "longitude": "longitude lon lng",
-    "coordinates": "",  # "latitude,longitude" in one cell
-    "day": "",  # a day's number; with a clock column it gives a time
-    "clock": "",  # the time of day, as HH:MM
-    "items": "",  # the rest of a one-line-per-user sequence
-}
-ROLE_OF = {name: role for role, names in USUAL_NAMES.items() for name in names.split()}
 SKIP = "-"
+LINES_OF_ITEMS = (["user", "items"], ["count", "items"])  # as positions: all cells after the first are items
 
 
 def bare(header: str) -> str:
@@ -49,22 +37,31 @@ class ColumnChoice:
             raise InputError(f"--columns gives the role {repeated[0]} twice.")
         if entries and entries[0][1]:
             return cls(named={role: name.strip() or SKIP for role, (_, _, name) in zip(roles, entries, strict=True)})
-        if roles and roles != ["user", "items"] and not {"user", "item"} <= set(roles):
+        if roles and not (roles in LINES_OF_ITEMS or ("user" in roles and {"item", "items"} & set(roles))):
             raise InputError(f"--columns {text} must include user and item, or be user,items for sequences.")
         return cls(positional=roles)
 
     def candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
-        """For each role, the positions whose names fit it."""
-        chosen = {bare(name): role for role, name in self.named.items() if name != SKIP}
-        usual = {name: role for name, role in ROLE_OF.items() if role not in self.named}
+        """For each role, the positions whose names fit it best."""
+        names = [bare(name) for name in header]
+        chosen = {bare(name) for name in self.named.values() if name != SKIP}
         found: dict[str, list[int]] = {}
-        for position, name in enumerate(header):
-            if role := (usual | chosen).get(bare(name)):
-                found.setdefault(role, []).append(position)
+        for role, tiers in column_names().roles.items():
+            usual = [set(tier) - chosen for tier in tiers]
+            wanted = usual if role not in self.named else [{bare(self.named[role])} & chosen]
+            fits = ([position for position, name in enumerate(names) if name in tier] for tier in wanted)
+            if positions := next(filter(None, fits), None):
+                found[role] = positions
+        if "item" in found and "items" in found:
+            del found["item" if "items" in self.named else "items"]
         return found
 
+    def lacking(self, found: Collection[str]) -> list[str]:
+        """The required roles that are not among those ``found``. A list of items stands for an item."""
+        return [role for role in self.required if role not in found and not (role == "item" and "items" in found)]
+
     def is_header(self, cells: Sequence[str]) -> bool:
-        return set(self.required) <= set(self.candidates(cells))
+        return not self.lacking(self.candidates(cells))
 
     def roles(self, header: Sequence[str], path: Path) -> dict[str, int]:
         """The position of each role that the table has."""
@@ -74,7 +71,7 @@ class ColumnChoice:
             return {role: position for position, role in enumerate(self.positional) if role != SKIP}
         found = self.candidates(header)
         listed = ", ".join(repr(name) for name in header[:20])
-        for role in (*(role for role, name in self.named.items() if name != SKIP), *self.required):
+        for role in (*(role for role, name in self.named.items() if name != SKIP), *self.lacking(found)):
             if role not in found and self.needs_header:
                 raise InputError(f"{path} has no {role} column. Its first row holds {listed}. {self.needs_header}")
             if role not in found:
@@ -94,6 +91,6 @@ class ColumnChoice:
 
 
 def _role(typed: str) -> str:
-    return (
-        SKIP if typed in (SKIP, "_", "") else ROLE_OF.get(fold(typed)) or match_name(typed, USUAL_NAMES, "column role")
-    )
+    roles = column_names().roles
+    usual = (role for role, tiers in roles.items() if any(fold(typed) in tier for tier in tiers))
+    return SKIP if typed in (SKIP, "_", "") else next(usual, None) or match_name(typed, roles, "column role")

@@ -1,6 +1,6 @@
-"""Reads one file of interactions, whatever its format."""
+"""Reads a dataset's files of interactions, whatever their format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from harness.datasets.dataset import Integers, Provenance
 from harness.datasets.limits import require_within
 from harness.datasets.readers import values
 from harness.datasets.readers.arrays import read_matrix_file
-from harness.datasets.readers.columns import SKIP
+from harness.datasets.readers.checks import check_tables, check_unused_columns
+from harness.datasets.readers.columns import SKIP, ColumnChoice
+from harness.datasets.readers.forms import Table, reshaped
 from harness.datasets.readers.opening import plain_name
 from harness.datasets.readers.pickles import read_matrix
 from harness.datasets.readers.sheets import TEXT, Column, Sheet
@@ -34,6 +36,7 @@ class Events:
     timed: bool = False  # the order is in seconds
     coordinates: Floats | None = None  # (rows, 2)
     shape: tuple[int, int] = (0, 0)  # in a numbered layout, all ids below these exist, with or without rows
+    parts: Integers | None = None  # of each row, if the data comes with its split
 
     def __len__(self) -> int:
         return len(self.users)
@@ -44,6 +47,7 @@ class Events:
             "ratings": self.ratings,
             "times" if self.timed else "an order": self.order,
             "places": self.coordinates,
+            "a split": self.parts,
         }
         return [name for name, column in present.items() if column is not None]
 
@@ -60,7 +64,7 @@ def joined(parts: Sequence[Events], paths: Sequence[Path]) -> Events:
             raise InputError(f"{paths[0]} has {has}, but {path.name} has {lacks}. They need the same columns.")
     columns = {
         name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("ratings", "order", "coordinates")
+        for name in ("ratings", "order", "coordinates", "parts")
         if getattr(first, name) is not None
     }
     return replace(
@@ -72,57 +76,110 @@ def joined(parts: Sequence[Events], paths: Sequence[Path]) -> Events:
     )
 
 
-def read_events(path: Path, layout: Layout, log: Provenance, places: bool, times: Path | None = None) -> Events:
-    if is_table(path):
-        return _from_table(open_sheet(path, layout), layout, log, places, times)
+def read_events(
+    files: Mapping[Path, int | None], layout: Layout, log: Provenance, places: bool = False,
+    min_rating: float | None = None, times: Path | None = None,
+) -> Events:  # fmt: skip
+    """The events of ``files``, each of which is mapped to its part if the data comes with a split.
+
+    ``places`` asks for the coordinates. ``times`` is a file that runs parallel to one of sequences.
+    """
+    sheets = _opened_alike([path for path in files if is_table(path)], layout)
+    for sheet in sheets:
+        log.notices += [*sheet.notices, *_remarks(sheet, layout)]
+        check_unused_columns(sheet, layout, has_split=files[sheet.path] is not None)
+    unused = () if places else ("latitude", "longitude", "coordinates")
+    tables = reshaped(sheets, [files[sheet.path] for sheet in sheets], unused)
+    if times:
+        tables = [_with_parallel_times(table, times, layout) for table in tables]
+    tables = [_wanted_rows(table, layout, log) for table in tables]
+    if tables:
+        check_tables(tables, layout, min_rating)
+    read = {table.sheet.path: _from_table(table, layout, log) for table in tables}
+    return joined(
+        [read[path] if path in read else _from_matrix(path, part, log) for path, part in files.items()], list(files)
+    )
+
+
+def _opened_alike(paths: Sequence[Path], layout: Layout) -> list[Sheet]:
+    """If one file has a user's items on each line, so do the others, although short lines look like a table's rows."""
+    sheets, errors = {}, []
+    for path in paths:
+        try:
+            sheets[path] = open_sheet(path, layout)
+        except InputError as error:
+            errors.append(error)
+    if any(sheet.guessed and "items" in sheet.roles for sheet in sheets.values()):
+        in_lines = ColumnChoice(positional=["user", "items"])
+        known = {path: sheet for path, sheet in sheets.items() if "items" in sheet.roles or not sheet.guessed}
+        return [known.get(path) or open_sheet(path, layout, in_lines) for path in paths]
+    if errors:
+        raise errors[0]
+    return list(sheets.values())
+
+
+def _remarks(sheet: Sheet, layout: Layout) -> Iterator[str]:
+    ignored = [name for position, name in enumerate(sheet.header) if position not in sheet.roles.values()]
+    if not layout.columns and (ignored := [name for name in ignored if name not in ("", SKIP)]):
+        yield f"{sheet.path.name}: not used: {', '.join(ignored[:20])}. --columns can give one a role."
+    if ("latitude" in sheet.roles) != ("longitude" in sheet.roles):
+        yield f"{sheet.path.name} has only one of latitude and longitude, so it gives no places."
+
+
+def _from_matrix(path: Path, part: int | None, log: Provenance) -> Events:
     if plain_name(path).suffix in MATRICES:
         shape, users, items, entries = read_matrix(path)
         log.rows_read += len(entries)
         log.drop("stored as zero", int((entries == 0).sum()))
-        return Events(as_ids(users[entries != 0]), as_ids(items[entries != 0]), shape=shape)
-    pairs = read_matrix_file(path)
-    if pairs.shape[1] != 2 or (pairs < 0).any() or (pairs % 1).any():
-        raise InputError(
-            f"{path} must hold (user, item) pairs of whole numbers from 0, and has the shape {pairs.shape}."
+        users, items = users[entries != 0], items[entries != 0]
+    else:
+        pairs = read_matrix_file(path)
+        if pairs.shape[1] != 2 or (pairs < 0).any() or (pairs % 1).any():
+            raise InputError(
+                f"{path} must hold (user, item) pairs of whole numbers from 0, and has the shape {pairs.shape}."
+            )
+        require_within(path, int(pairs.max()) + 1, "users or items")
+        users, items = pairs.astype(np.int64).T
+        log.rows_read += len(pairs)
+        shape = (int(users.max()) + 1, int(items.max()) + 1)
+    return Events(as_ids(users), as_ids(items), shape=shape, parts=None if part is None else np.full(len(users), part))
+
+
+def _wanted_rows(table: Table, layout: Layout, log: Provenance) -> Table:
+    """Without the ids that the user has ruled out, and the rows whose label says that nothing happened."""
+    log.rows_read += len(table)
+    for role, ignored in {"user": layout.ignore_users, "item": layout.ignore_items}.items():
+        if ignored:
+            wanted = ~np.asarray(pc.is_in(table.columns[role].cells, pa.array(ignored, TEXT)))
+            log.drop(f"{role} is {' or '.join(ignored)}", int((~wanted).sum()))
+            table = table[wanted]
+    if (labels := table.columns.get("label")) and not (positive := values.labels(labels)).all():
+        count = int((~positive).sum())
+        log.drop(f"{labels.name} says no interaction", count)
+        log.notices.append(
+            f"{table.sheet.path.name}: {count:,} rows were dropped, since '{labels.name}' marks them as no interaction."
         )
-    require_within(path, int(pairs.max()) + 1, "users or items")
-    users, items = pairs.astype(np.int64).T
-    log.rows_read += len(pairs)
-    return Events(as_ids(users), as_ids(items), shape=(int(users.max()) + 1, int(items.max()) + 1))
+        table = table[positive]
+    if not len(table):
+        raise InputError(f"{table.sheet.path} has no interactions left.")
+    return table
 
 
-def _from_table(sheet: Sheet, layout: Layout, log: Provenance, places: bool, times: Path | None) -> Events:
-    unused = () if places else ("latitude", "longitude", "coordinates")
-    roles = {role: position for role, position in sheet.roles.items() if role not in unused}
-    columns = dict(zip(roles, sheet.read(list(roles.values())), strict=True))
-    log.notices += sheet.notices
-    ignored = [name for position, name in enumerate(sheet.header) if position not in sheet.roles.values()]
-    if not layout.columns and (ignored := [name for name in ignored if name not in ("", SKIP)]):
-        log.notices.append(f"{sheet.path.name}: not used: {', '.join(ignored[:20])}. --columns can give one a role.")
-    if ("latitude" in sheet.roles) != ("longitude" in sheet.roles):
-        log.notices.append(f"{sheet.path.name} has only one of latitude and longitude, so it gives no places.")
-    if "items" in columns:
-        columns["item"] = columns.pop("items")
-        if times:
-            columns["timestamp"] = _parallel_times(times, layout, columns["user"])
-    log.rows_read += len(columns["user"].lines)
-    if layout.ignore_items:
-        wanted = ~np.asarray(pc.is_in(columns["item"].cells, pa.array(layout.ignore_items, TEXT)))
-        log.drop(f"item is {' or '.join(layout.ignore_items)}", int((~wanted).sum()))
-        columns = {role: column[wanted] for role, column in columns.items()}
+def _from_table(table: Table, layout: Layout, log: Provenance) -> Events:
+    columns = table.columns
     users, items = values.ids(columns["user"]), values.ids(columns["item"])
     ratings = values.ratings(columns["rating"]) if "rating" in columns else None
-    return Events(users, items, ratings, *_order(columns, layout, log), _coordinates(columns))
+    return Events(users, items, ratings, *_order(columns, layout, log), _coordinates(columns), parts=table.parts)
 
 
-def _parallel_times(path: Path, layout: Layout, users: Column) -> Column:
-    own_users, times = open_sheet(path, layout).read([0, 1])
-    shared = min(len(users.lines), len(times.lines))
-    problem = f"does not have the same events as in {users.sheet.path.name}"
+def _with_parallel_times(table: Table, path: Path, layout: Layout) -> Table:
+    (own,) = reshaped([open_sheet(path, layout)], [None], ())
+    users, own_users, shared = table.columns["user"], own.columns["user"], min(len(table), len(own))
+    problem = f"does not have the same events as in {table.sheet.path.name}"
     own_users.require(np.asarray(pc.equal(own_users.cells[:shared], users.cells[:shared])), problem)
-    if len(users.lines) != len(times.lines):
+    if len(table) != len(own):
         own_users.refuse(shared - 1, problem)
-    return times
+    return replace(table, columns=table.columns | {"timestamp": own.columns["item"]})
 
 
 def _order(columns: dict[str, Column], layout: Layout, log: Provenance) -> tuple[Floats | None, bool]:

@@ -14,6 +14,7 @@ from harness.datasets.readers import values
 from harness.datasets.readers.arrays import read_matrix_file
 from harness.datasets.readers.columns import SKIP, ColumnChoice, bare
 from harness.datasets.readers.events import as_ids
+from harness.datasets.readers.names import column_names
 from harness.datasets.readers.sheets import Sheet
 from harness.datasets.readers.tables import is_table, open_sheet
 from recommenders.errors import InputError
@@ -44,7 +45,7 @@ def feature_sheet(path: Path, dialect: Dialect) -> Sheet:
     """Open a table of features. Its item column has a usual name, or the name that it has in the interactions."""
     own = Dialect(encoding=dialect.encoding, quoted=dialect.quoted)
     name = ColumnChoice.parse(dialect.columns).named.get("item")
-    others = dict.fromkeys(["user", "rating", "timestamp", "position", "latitude", "longitude"], SKIP)
+    others = dict.fromkeys(column_names().roles.keys() - {"item"}, SKIP)
     try:
         return open_sheet(path, own, ColumnChoice(named=others, required=("item",)))
     except InputError:

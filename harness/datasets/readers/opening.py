@@ -1,5 +1,6 @@
 """Opens plain and compressed files, and turns their failures into clear messages."""
 
+import codecs
 import io
 import lzma
 import zipfile
@@ -8,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 import fsspec  # type: ignore[import-untyped]
 import pyarrow as pa
@@ -50,27 +51,37 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
-def require_readable_size(path: Path) -> None:
-    """Counts lines and unpacked bytes, which is far faster than finding out by parsing them."""
+def unpacked_size(path: Path) -> int:
+    """Refuses too many lines or bytes. Counting them is far faster than finding out by parsing them."""
     size = lines = 0
     with open_bytes(path) as file:
         while block := file.read(2**22):
             size, lines = size + len(block), lines + block.count(b"\n")
             require_within(path, size, "bytes")
             require_within(path, lines, "lines")
+    return size
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """A byte-order mark of UTF-16 overrules ``encoding``. Nothing else is detected."""
+    with open_bytes(path) as file:
+        encoding = "utf-16" if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else encoding
+    with open_bytes(path) as file:
+        try:
+            with io.TextIOWrapper(file, encoding=encoding, newline="") as text:
+                yield text
+        except (UnicodeError, LookupError) as error:
+            raise InputError(
+                f"{path} is not text in the expected encoding ({error}). Save it as UTF-8, or name its encoding, as in "
+                "--encoding cp1252."
+            ) from None
 
 
 def read_lines(path: Path, encoding: str) -> Generator[str]:
     longest = LIMITS["characters on one line"]
-    with open_bytes(path) as file:
-        try:
-            with io.TextIOWrapper(file, encoding=encoding, newline="") as text:
-                while line := text.readline(longest + 1):
-                    if len(line) > longest:
-                        require_within(path, len(line), "characters on one line")
-                    yield line
-        except (UnicodeError, LookupError) as error:
-            raise InputError(
-                f"{path} is not text in the expected encoding ({error}). "
-                "Save it as UTF-8, or name its encoding in a card."
-            ) from None
+    with open_text(path, encoding) as text:
+        for line in iter(partial(text.readline, longest + 1), ""):
+            if len(line) > longest:
+                require_within(path, len(line), "characters on one line")
+            yield line

@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 
 from harness.datasets.dataset import Integers, Mask
 from harness.datasets.limits import require_within
-from harness.datasets.readers.opening import require_readable_size
+from harness.datasets.readers.opening import unpacked_size
 from recommenders.errors import InputError
 
 TEXT = pa.large_string()
 BATCH_ROWS = 512  # small batches are freed early, which keeps Python's garbage collection cheap
+# Every kind of space, and the marks of zero width that come along when text is copied from a web page.
+INVISIBLE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
 
 Line = tuple[int, Sequence[str]]
 Batch = tuple[Integers, list[pa.Array]]  # line numbers, and the chosen columns
@@ -30,13 +32,21 @@ class Sheet:
     batches: Callable[[Sequence[int]], Iterator[Batch]]
     unit: str = "line"
     notices: list[str] = field(default_factory=list)
+    guessed: bool = False  # whether its columns were taken to be in the usual order
+
+    def sample(self, positions: Sequence[int]) -> list["Column"]:
+        """The first rows of these columns."""
+        return self._columns(positions, islice(self.batches(positions), 1))
 
     def read(self, positions: Sequence[int]) -> list["Column"]:
-        """These columns, without the spaces round their cells."""
+        """These columns, without the spaces and the invisible marks round their cells."""
         if self.unit == "line":
-            require_readable_size(self.path)
+            unpacked_size(self.path)
+        return self._columns(positions, self.batches(positions))
+
+    def _columns(self, positions: Sequence[int], source: Iterable[Batch]) -> list["Column"]:
         batches, rows = [], 0
-        for batch in self.batches(positions):
+        for batch in source:
             batches.append(batch)
             rows += len(batch[0])
             require_within(self.path, rows, "rows")
@@ -45,7 +55,7 @@ class Sheet:
         lines = np.concatenate([lines for lines, _ in batches])
         joined = (pa.concat_arrays([cells[n] for _, cells in batches]) for n in range(len(positions)))
         return [
-            Column(self, self.header[position], lines, pc.utf8_trim_whitespace(cells))
+            Column(self, self.header[position], lines, pc.utf8_trim(cells, INVISIBLE))
             for position, cells in zip(positions, joined, strict=True)
         ]
 
@@ -81,6 +91,11 @@ class Column:
 
     def matching(self, pattern: str) -> Mask:
         return np.asarray(pc.match_substring_regex(self.cells, pattern))
+
+
+def list_cell(entries: Iterable[str]) -> str:
+    """A list as one cell. Line breaks part its entries, since no id has any."""
+    return "[\n" + "\n".join(entries) + "]"
 
 
 def batched(lines: Iterable[Line], positions: Sequence[int]) -> Iterator[Batch]:

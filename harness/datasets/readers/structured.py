@@ -1,9 +1,11 @@
-"""JSON Lines and Parquet, as the same text cells that a CSV file would give."""
+"""Loads JSON and Parquet, as the same text cells that a CSV file would give."""
 
 import io
 import json
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,28 +18,57 @@ import pyarrow.parquet as pq
 from harness.datasets.cards import Dialect
 from harness.datasets.limits import require_within
 from harness.datasets.readers.columns import ColumnChoice
-from harness.datasets.readers.opening import COMPRESSIONS, open_bytes, read_lines
-from harness.datasets.readers.sheets import TEXT, Batch, Sheet, batched
+from harness.datasets.readers.opening import COMPRESSIONS, open_bytes, open_text, read_lines, unpacked_size
+from harness.datasets.readers.sheets import TEXT, Batch, Sheet, batched, list_cell
 from recommenders.errors import InputError
 
 SAMPLE_RECORDS = 1000
 NUMBERS_AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+PEEK = 2**16  # characters, which tell one document from JSON Lines
+EXAMPLE = '{"user": 1, "item": 101}'
+
+Record = tuple[int, dict[str, Any]]  # with the number of its line or entry
 
 
-def json_lines_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet:
-    def records() -> Generator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(read_lines(path, dialect.encoding), 1):
-            if line.strip():
-                try:
-                    record = NUMBERS_AS_WRITTEN.decode(line)
-                except (json.JSONDecodeError, RecursionError):
-                    record = None
-                if not isinstance(record, dict):
-                    raise InputError(f"{path}, line {number}: JSON Lines needs one whole JSON object on each line.")
-                yield number, record
+def json_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet:
+    """JSON Lines, or one document: an array of objects, a list for each column, or a list of items for each user."""
+    with open_text(path, dialect.encoding) as text:
+        start = text.read(PEEK).lstrip()
+    keys = re.findall(r'"((?:[^"\\]|\\.)*)"\s*:\s*(\S)', start)
+    of_lists = start.startswith("{") and len(dict(keys)) == len(keys) > 0 and {first for _, first in keys} == {"["}
+    if not (start.startswith("[") or of_lists):
+        return _records_sheet(path, choice, partial(_json_lines, path, dialect), "line")
+    require_within(path, unpacked_size(path), "bytes of one JSON document")
+    with open_text(path, dialect.encoding) as text:
+        try:
+            document = NUMBERS_AS_WRITTEN.decode(text.read())
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"{path} is not valid JSON: {error}.") from None
+    if isinstance(document, list):
+        records = document
+    elif choice.is_header(list(document)) and len({len(values) for values in document.values()}) == 1:
+        records = [dict(zip(document, values, strict=True)) for values in zip(*document.values(), strict=True)]
+    else:
+        records = [{"user": user, "items": items} for user, items in document.items()]
+    if stray := [number for number, record in enumerate(records, 1) if not isinstance(record, dict)]:
+        raise InputError(f"{path}, entry {stray[0]}: an array must hold objects, such as {EXAMPLE}.")
+    return _records_sheet(path, choice, lambda: enumerate(records, 1), "entry")
 
-    with closing(records()) as source:
-        header = list(dict.fromkeys(key for _, record in islice(source, SAMPLE_RECORDS) for key in record))
+
+def _json_lines(path: Path, dialect: Dialect) -> Iterator[Record]:
+    for number, line in enumerate(read_lines(path, dialect.encoding), 1):
+        if line.strip():
+            try:
+                record = NUMBERS_AS_WRITTEN.decode(line)
+            except (json.JSONDecodeError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise InputError(f"{path}, line {number}: JSON Lines needs one whole JSON object on each line.")
+            yield number, record
+
+
+def _records_sheet(path: Path, choice: ColumnChoice, records: Callable[[], Iterator[Record]], unit: str) -> Sheet:
+    header = list(dict.fromkeys(key for _, record in islice(records(), SAMPLE_RECORDS) for key in record))
     if not header:
         raise InputError(f"{path} has no rows of data.")
 
@@ -46,13 +77,12 @@ def json_lines_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Shee
         rows = ((number, [_text(record.get(key)) for key in keys]) for number, record in records())
         return batched(rows, range(len(keys)))
 
-    return Sheet(path, header, choice.roles(header, path), batches)
+    return Sheet(path, header, choice.roles(header, path), batches, unit)
 
 
 def _text(value: object) -> str:
-    """A JSON value as a cell. A list's entries are joined by line breaks, which a vector allows and an id does not."""
     if isinstance(value, list | dict):
-        return "[\n" + "\n".join(map(str, value)) + "]"
+        return list_cell(map(str, value))
     return "" if value is None else str(value)
 
 

@@ -7,12 +7,14 @@ from harness.datasets.readers.columns import ColumnChoice
 from harness.datasets.readers.delimited import delimited_sheet
 from harness.datasets.readers.opening import plain_name
 from harness.datasets.readers.sheets import Sheet
-from harness.datasets.readers.structured import json_lines_sheet, parquet_sheet
+from harness.datasets.readers.spreadsheets import workbook_sheet
+from harness.datasets.readers.structured import json_sheet, parquet_sheet
 from recommenders.errors import InputError
 
 READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".data", ".inter"], delimited_sheet),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_lines_sheet),
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".data", ".inter", ".rating"], delimited_sheet),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_sheet),
+    ".xlsx": workbook_sheet,
     **dict.fromkeys([".parquet", ".pq"], parquet_sheet),
 }
 MATRICES = (".pkl", ".pickle")
@@ -25,6 +27,6 @@ def is_table(path: Path) -> bool:
 
 def open_sheet(path: Path, dialect: Dialect, choice: ColumnChoice | None = None) -> Sheet:
     suffix = plain_name(path).suffix
-    if suffix in (".xls", ".xlsx", ".ods"):
-        raise InputError(f"{path} is a spreadsheet. Save its sheet as CSV in UTF-8.")
+    if suffix in (".xls", ".ods"):
+        raise InputError(f"{path} is a spreadsheet. Save it as .xlsx, or its sheet as CSV in UTF-8.")
     return READERS.get(suffix, delimited_sheet)(path, dialect, choice or ColumnChoice.parse(dialect.columns))

@@ -7,6 +7,7 @@ import re
 import warnings
 
 import numpy as np
+import pyarrow.compute as pc
 
 from harness.datasets.readers.sheets import Column
 from harness.datasets.readers.values import NUMBER, Floats, numbers
@@ -16,7 +17,14 @@ UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 EARLIEST = 1e8  # March 1973 in Unix seconds. Times from 1e11 are taken for ms, from 1e14 for us, and from 1e17 for ns.
 COMPACT_DATES = {
     "%Y%m%d": r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$",
+    "%Y%m%d%H": r"^(19[7-9]\d|20[0-3]\d)(0[1-9]|1[0-2])[0-3]\d[0-2]\d$",
+    "%Y%m%d%H%M": r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d$",
     "%Y%m%d%H%M%S": r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d[0-5]\d$",
+}
+# As a number, such a date has lost any zero in front, and sorts in the wrong order.
+YEAR_LAST = {
+    "%d%m%Y": r"^(0?[1-9]|[12]\d|3[01])(0[1-9]|1[0-2])(19|20)\d\d$",
+    "%m%d%Y": r"^(0?[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(19|20)\d\d$",
 }
 ZONE = r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$"
 ADVICE = "If it is right, say how to read it with --date-format"
@@ -35,7 +43,12 @@ def _convert(column: Column, date_format: str | None) -> tuple[Floats, bool]:
     if date_format is None and column.matching(NUMBER).mean() > 0.5:
         date_format = next((form for form, shape in COMPACT_DATES.items() if column.matching(shape).all()), None)
         if date_format is None:
+            if forms := [form for form, shape in YEAR_LAST.items() if column.matching(shape).all()]:
+                flags = " or ".join(f"--date-format '{form}'" for form in forms)
+                column.refuse(0, f"looks like a date with the year last. Give {flags}, or --date-format s for seconds")
             return _unix_times(column)
+    if date_format in YEAR_LAST:
+        column = column.holding(pc.utf8_lpad(column.cells, 8, "0"))
     return _dates(column, date_format), True
 
 
@@ -78,6 +91,8 @@ def _likely_formats(example: str) -> list[str]:
 
     if re.match(r"\d{4}-\d\d-\d\d($|[T ][\d:.]+ ?(Z|[+-][\d:]+)?$)", example):
         return ["ISO8601"]
+    # pandas recognises a clock of twelve hours only at some times of the morning.
+    example = re.sub(r"(?i)\b\d\d?((?::\d\d)+ ?)[AP]M\b", r"09\1AM", example)
     with warnings.catch_warnings(action="ignore"):  # pandas warns when the example overrules dayfirst
         guesses = [guess_datetime_format(example, dayfirst=dayfirst) or "ISO8601" for dayfirst in (False, True)]
     guesses = [guess for guess in guesses if not re.match(r"%Y.?%d", guess)]

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from harness.datasets.dataset import Mask
 from harness.datasets.readers.sheets import Column
 
 NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
@@ -33,6 +34,18 @@ def ratings(column: Column) -> Floats:
     distinct, places = column.distinct()
     distinct.require(distinct.matching(NUMBER), "is not a number. --columns rating=- leaves the ratings out")
     return numbers(distinct)[places]
+
+
+def labels(column: Column) -> Mask:
+    """Which rows are interactions. A column of other words, such as the names of record labels, marks none as not."""
+    distinct, places = column.distinct()
+    no, yes = (
+        distinct.matching(r"(?i)^(false|no|-1([.,]0*)?|0([.,]0*)?)$"),
+        distinct.matching(r"(?i)^(true|yes|1([.,]0*)?)$"),
+    )
+    if no.any() or (yes.any() and (yes | distinct.matching("^$")).all()):  # an empty cell might mean either
+        distinct.require(no | yes, "is neither 1 nor 0, as a label must be. --columns label=- leaves the column out")
+    return ~no[places]
 
 
 def degrees(column: Column, limit: int) -> Floats:

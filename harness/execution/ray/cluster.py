@@ -101,7 +101,7 @@ class Cluster(ExitStack):
     def _trial_config(self, queue: RunQueue, entry: Entry) -> dict[str, object]:
         """The data goes into the object store once, and each node fetches one copy for all its workers."""
         own_code = plugins.in_use()
-        key = repr((entry.run.setup.data.fingerprint, sorted(own_code)))
+        key = repr((entry.run.setup.data.fingerprint, entry.run.setup.data.cutoffs, sorted(own_code)))
         if key not in self._inputs:
             self._inputs[key] = ray.put(Inputs(entry.data(), own_code))
         job = queue.job(entry, seconds(self.machine.checkpoint_every))
