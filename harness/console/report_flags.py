@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from harness.console.options import listed, star_test
-from harness.metric_names import metric_name
+from harness.metric_names import METRICS, metric_name
 from harness.workspace.suites import MOST_DIGITS, ReportStyle, SuiteRecord
 from recommenders.errors import InputError
 
@@ -48,9 +48,9 @@ class ReportFlags:
     def report(
         self, workspace: "Workspace", chosen: "Sequence[RowFolder]", archived: "Contents | None" = None
     ) -> "Report":
-        """Only the metrics that these flags name are computed, since a stored name could be anyone's code.
+        """Only a metric that these flags name may run code, since a stored name could be anyone's.
 
-        For an ``archived`` workspace, none is.
+        For an ``archived`` workspace, no metric is added at all.
         """
         from harness.experiments.later_metrics import add_metrics
         from harness.reporting.gathering import gather
@@ -64,8 +64,8 @@ class ReportFlags:
         style = self._over(
             stored, [row for folder, row in rows_of(workspace.row_folders()).items() if folder in chosen]
         )
-        if self.metric and not archived:
-            add_metrics(workspace, gather(workspace, chosen).results, self.metrics())
+        if not archived and set(style.metrics) - set(METRICS):
+            add_metrics(workspace, gather(workspace, chosen).results, style.metrics, runs_code=bool(self.metric))
         report = gather(workspace, chosen, star_test(self.stars) if self.stars else stars, style)
         if absent := [name for name in self.metrics() if not any(result.has(name) for result in report.results)]:
             raise InputError(f"No result has the metric {absent[0]}, and it cannot be added here.")

@@ -16,11 +16,15 @@ from recommenders.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def add_metrics(workspace: Workspace, results: Sequence[Result], metrics: Sequence[str]) -> None:
+def add_metrics(
+    workspace: Workspace, results: Sequence[Result], metrics: Sequence[str], runs_code: bool = True
+) -> None:
     """A row that cannot get a metric is left without it, and a warning says why.
 
-    This imports a metric of the user's own and, for a cut-off beyond the stored lists, their models.
+    If it ``runs_code``, this imports a metric of the user's own and, for a cut-off beyond the stored lists, their
+    models. Otherwise it adds only the built-in metrics that the stored lists can give.
     """
+    metrics = [name for name in metrics if runs_code or built_in_metric(name)]
     wanted = [
         name for name in metrics if name not in METRICS and any(one.setup.rules.metric != name for one in results)
     ]
@@ -32,7 +36,7 @@ def add_metrics(workspace: Workspace, results: Sequence[Result], metrics: Sequen
         lacking = [name for name in wanted if not all(has_metric(folder, name) for folder in result.runs.values())]
         # Those that the stored lists answer go first, so that they do not depend on the weights.
         depth = result.folder.record.depth if isinstance(result, OutsideResult) else DEPTH
-        for deep in (False, True):
+        for deep in (False, True) if runs_code else (False,):
             if names := [name for name in lacking if (depth_needed([name]) > depth) == deep]:
                 try:
                     _add(workspace, result, names, deep)

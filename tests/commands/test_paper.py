@@ -46,7 +46,7 @@ def paper(tmp_path_factory, ray_session):
     call("prepare", "--dataset", "ratings.csv", "--scenario", "sequential", "--export", "split", cwd=folder)
     subprocess.run([sys.executable, "other_tool.py", "split", "other.csv"], cwd=folder, check=True)
     call("score", "--dataset", "ratings.csv", "--lists", "other.csv", "--name", "Other", "--deterministic", cwd=folder)
-    report = call_json("report", "--metric", "ndcg@20,hr@50", cwd=folder)
+    report = call_json("report", cwd=folder)
     return SimpleNamespace(folder=folder, report=report, rows=rows_in(report))
 
 
@@ -80,6 +80,7 @@ def test_one_ablation_inherits_the_winner_and_the_other_is_tuned_afresh(paper):
     )
     assert (retuned["fixed"], retuned["from"], retuned["trials"]) == (SMALL | {"smoothing": 0}, None, 2)
     assert len({row["test"]["ndcg@20"]["mean"] for row in paper.rows.values()}) == 5
+    assert all(list(row["test"]) == SUITE["report"]["metrics"] for row in paper.rows.values())
     assert paper.report["splits"][0]["reference"]["name"] == "Ours"
 
 
