@@ -26,7 +26,7 @@ test: install
 	"$(BIN)/pytest" -m "not slow" --numprocesses 2 --dist loadfile
 
 test-slow: install
-	"$(BIN)/pytest" -m slow
+	"$(BIN)/pytest" -m slow --numprocesses 2 --dist loadfile
 
 lint: install
 	"$(BIN)/ruff" check .
