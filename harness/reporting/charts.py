@@ -104,7 +104,7 @@ def _curves(plot: Axes, panel: Panel, drawn: dict[int, Series]) -> None:
         )
         for order, (style, series) in enumerate(drawn.items())
     ]
-    plot.set_xticks(places, [_plain(point.rpartition(":")[2]) for point in panel.points])
+    plot.set_xticks(places, [_plain(point.rpartition(":")[2]).replace(" (", "\n(") for point in panel.points])
     plot.set(xlim=(-0.5, len(places) - 0.5), title=panel.title, xlabel=panel.x_label, ylabel=_plain(panel.y_label))
     plot.grid(alpha=0.3)
     if lines:
