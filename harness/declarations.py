@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -12,6 +13,7 @@ from recommenders.config import describe
 from recommenders.errors import InputError
 
 MAX_BYTES = 100_000
+MAX_VALUES = 100_000  # with each alias written out, since a few lines of them can stand for billions
 
 
 class Declaration(BaseModel):
@@ -40,6 +42,17 @@ def about(place: object) -> Iterator[None]:
 
 
 class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        @cache
+        def values(node: yaml.Node) -> int:
+            if isinstance(node, yaml.MappingNode):
+                return 1 + sum(values(key) + values(value) for key, value in node.value)
+            return 1 + (sum(map(values, node.value)) if isinstance(node, yaml.SequenceNode) else 0)
+
+        if values(node) > MAX_VALUES:
+            raise InputError(f"with its aliases written out, it has more than {MAX_VALUES:,} values.")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:

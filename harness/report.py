@@ -1,5 +1,6 @@
 """python -m harness.report"""
 
+import errno
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from harness.console import options as opt
-from harness.console.output import print_json
+from harness.console.output import print_json, say
 from harness.console.report_flags import ReportFlags
 from harness.console.running import run
 from harness.requests import DataDir
@@ -38,7 +39,7 @@ def report(
 
     from harness.console.reports import files_json, print_files, print_report
     from harness.experiments.archives import opened_archive
-    from harness.reporting.documents import write_report
+    from harness.reporting.documents import report_files, write_report
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace, data_dir)
@@ -49,14 +50,23 @@ def report(
             unpacked, contents = stack.enter_context(opened_archive(archive))
             chosen = [folder for folder in only.folders(unpacked) if folder.path.name in contents.folders]
             found = flags.report(unpacked, chosen, contents)
-        files = write_report(found, home, output)
+        try:
+            files = write_report(found, home, output)
+        except OSError as error:
+            if output or error.errno not in (errno.EROFS, errno.EACCES):
+                raise
+            files = {}
         if as_json:
             print_json(files_json(found, files))
         elif shown == "terminal":
             print_report(found)
         else:
-            print(files[FORMATS[shown]].read_text("utf-8-sig"), end="")
-    print_files(files, stderr=as_json or shown != "terminal")
+            content = files[FORMATS[shown]].read_bytes() if files else report_files(found)[FORMATS[shown]]
+            print(content.decode("utf-8-sig"), end="")
+    if files:
+        print_files(files, stderr=as_json or shown != "terminal")
+    else:
+        say("The workspace is read-only, so no file was written. --output DIR puts them elsewhere.", stderr=True)
 
 
 if __name__ == "__main__":

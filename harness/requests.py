@@ -135,10 +135,12 @@ class Machine:
     address: Annotated[str | None, _machine(help="HOST:PORT of a Ray cluster to join.")] = None
     storage: Annotated[str | None, _machine(help="A folder or URI for checkpoints, seen by every node.")] = None
     checkpoint_every: Annotated[str, _machine(help="Training between two checkpoints.")] = "30s"
+    silence_limit: Annotated[str | None, _machine(help="Fail a run that finishes no batch for this long.")] = None
 
     def __post_init__(self) -> None:
         require_counts(threads=self.threads, concurrency=self.concurrency)
         seconds(self.checkpoint_every)
+        seconds(self.silence_limit)
 
 
 SEARCH_DEFAULTS: dict[str, Any] = {

@@ -1,10 +1,14 @@
 """Results go to standard output and progress to standard error. Nothing printed is read as markup."""
 
+import errno
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
 
 from rich import box
 from rich.cells import cell_len
@@ -17,9 +21,32 @@ GAP = 2  # between two columns
 SHORT_CELL = 24  # a cell of up to so many characters, such as a name or a figure, stays on one line
 
 
+@contextmanager
+def unless_closed(stream: IO[str]) -> Iterator[None]:
+    """If the terminal or the pipe behind ``stream`` is gone, the work goes on, and its further output is dropped."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would end the process."""
+        with unless_closed(self.file):
+            raise BrokenPipeError(errno.EPIPE, "the reader has gone")
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        with unless_closed(self.file):
+            super().print(*objects, **options)
+
+
 def console(stderr: bool = False) -> Console:
     has_width = (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if has_width else PIPE_WIDTH)
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if has_width else PIPE_WIDTH)
 
 
 def say(text: str, stderr: bool = False) -> None:

@@ -1,5 +1,6 @@
 """Runs a command, and turns the way it ends into an exit status."""
 
+import errno
 import inspect
 import logging
 import signal
@@ -10,7 +11,7 @@ from typing import Any
 
 import typer
 
-from harness.console.output import say
+from harness.console.output import say, unless_closed
 from recommenders.errors import InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -19,7 +20,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)  # looked up now, since a live table redirects it
+        with unless_closed(sys.stderr):  # looked up now, since a live table redirects it
+            print(prefix + record.getMessage(), file=sys.stderr)
 
 
 def run(*commands: Callable[..., None], about: str | None = None) -> None:
@@ -29,6 +31,8 @@ def run(*commands: Callable[..., None], about: str | None = None) -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     settings = {"help_option_names": ["-h", "--help"]}
     app = typer.Typer(
         add_completion=False,
@@ -51,6 +55,9 @@ def run(*commands: Callable[..., None], about: str | None = None) -> None:
     except OSError as error:
         from harness.workspace.files import is_storage_fault
 
+        if error.errno == errno.EROFS:
+            say(f"Error: cannot write {error.filename}: {error.strerror}.", stderr=True)
+            sys.exit(BAD_INPUT)
         if not is_storage_fault(error):
             raise
         say(f"Error: {error}. Finished results are kept: make room, and run the command again.", stderr=True)

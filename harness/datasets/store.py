@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
+from typing import ClassVar
 from urllib.parse import unquote_to_bytes
 
 import pyarrow as pa
@@ -21,6 +22,8 @@ INPUTS = "inputs.json"  # names folders of this machine, so leave it out when pr
 
 
 class Prepared(Record):
+    remedy: ClassVar = "Delete its folder. The next command prepares the data again."
+
     info: DataInfo
     provenance: Provenance
 

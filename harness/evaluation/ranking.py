@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harness.evaluation.holdouts import Holdout
 from harness.evaluation.metrics import depth_needed, per_query_metric
+from harness.heartbeat import beat
 from harness.metric_names import VISITS, metrics_at
 from recommenders.inputs import Histories, Queries, Ranking
 from recommenders.layers.top import top_items
@@ -85,6 +86,7 @@ def top_lists(score: Scorer, holdout: Holdout, depth: int, batch_size: int | Non
     for rows, queries in holdout.batches(batch_size or queries_per_batch(width)):
         top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, depth)
         tops[rows], all_equal = top, all_equal and equal
+        beat()
     return tops, all_equal
 
 

@@ -23,6 +23,7 @@ class Job(BaseModel):
     keep_weights: bool
     share_stages: bool = False
     checkpoint_seconds: float | None = None  # None writes no checkpoint
+    silence_seconds: float | None = None  # None leaves it to the watchdog
 
 
 class JobEvent(BaseModel):
@@ -38,7 +39,7 @@ class JobEvent(BaseModel):
     wants: str | None = None  # the key of a shared stage, which the job will train unless it is stopped now
     paused_bytes: int | None = None  # it has paused as it was asked to, and its checkpoint has this size
     failure: str | None = None  # the run has failed, through its own fault
-    lost: str | None = None  # its worker died
+    lost: bool = False  # its worker died
     unfit: str | None = None  # the cluster is set up wrongly
     unsaved: str | None = None  # its weights could not be stored
 

@@ -13,8 +13,9 @@ from typing import NamedTuple, TypeVar
 
 from harness.datasets.dataset import SearchData
 from harness.execution.jobs import Job, JobEvent
+from harness.execution.run_logs import CRASHED, HUNG, last_words
 from harness.workspace.files import StorageError, replacing
-from harness.workspace.folders import CHECKPOINT, RESUME, WEIGHTS, RunFolder, SweepFolder
+from harness.workspace.folders import CHECKPOINT, LOG, RESUME, WEIGHTS, RunFolder, SweepFolder
 from harness.workspace.records import EVALUATION_RULES, SAVE_SECONDS, Run
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
@@ -175,12 +176,7 @@ class RunQueue:
             else:
                 entry.making = event.wants
         elif event.lost:  # it keeps its turn at a shared stage, since its checkpoint has the work so far
-            run.state, entry.losses = "interrupted", entry.losses + 1
-            if entry.losses < MOST_LOSSES:
-                log.warning("Trial %s lost its worker, and goes on from its last checkpoint.", run.trial)
-            else:
-                run.state = "failed"
-                run.cause = f"its worker was lost {MOST_LOSSES} times, perhaps for lack of memory ({event.lost})"
+            self._after_loss(entry)
         elif event.paused_bytes is not None:
             run.state, entry.paused_bytes = "paused", event.paused_bytes
         elif event.failure:
@@ -193,6 +189,20 @@ class RunQueue:
                 entry.making = None
             if event.position == 0:
                 entry.saved_at = 0
+
+    def _after_loss(self, entry: Entry) -> None:
+        """A run that hung would only hang again. Any other gets another worker, a few times."""
+        run, said = entry.run, last_words(self.store.path(f"{self._place(entry)}/{LOG}")) or ""
+        run.state, entry.losses = "failed", entry.losses + 1
+        if said.startswith(HUNG):
+            run.cause = f"it hung: {said.removeprefix(HUNG)}. If it is only slow, raise --silence-limit"
+        elif entry.losses < MOST_LOSSES:
+            run.state = "interrupted"
+            log.warning("Trial %s lost its worker, and goes on from its last checkpoint.", run.trial)
+        elif said:
+            run.cause = f"it crashed {MOST_LOSSES} times ({said.removeprefix(CRASHED)})"
+        else:
+            run.cause = f"its worker was killed {MOST_LOSSES} times, perhaps for lack of memory"
 
     def decide(self, entry: Entry) -> None:
         """Called after each check of a run's last stage that does not end it. A subclass may stop or pause it."""
@@ -209,6 +219,8 @@ class RunQueue:
         if run.finished:
             entry.making = None
             self.in_background(self.tidy, entry)
+        if run.state == "failed" and self.store.path(LOG):
+            log.warning("Trial %s failed. Its output and traceback are in %s", run.trial, entry.folder.log)
 
     def in_background(self, chore: Callable[[Entry], None], entry: Entry) -> None:
         self._tidying.append(TIDYING.submit(chore, entry))
@@ -225,11 +237,16 @@ class RunQueue:
         self._observe(self, entry.run)
 
     def tidy(self, entry: Entry) -> None:
-        """Fetch a finished run's weights if they are stored elsewhere, and delete what it has in the store."""
+        """Fetch a finished run's weights and log if they are stored elsewhere, and delete what it has in the store."""
         place = self._place(entry)
         if self._stores_elsewhere and self.keep_weights and self.store.has(f"{place}/{WEIGHTS}"):
             with self.store.reading(f"{place}/{WEIGHTS}") as there, replacing(entry.folder.weights) as here:
                 shutil.copyfile(there, here)
+        with suppress(OSError):
+            if (written := self.store.path(f"{place}/{LOG}")) and not written.stat().st_size:
+                written.unlink()
+            elif written and self._stores_elsewhere:
+                shutil.copyfile(written, entry.folder.log)
         self.delete_checkpoint(entry)
 
     def checkpoint_bytes(self, entry: Entry) -> int:

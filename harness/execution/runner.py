@@ -25,6 +25,8 @@ class JobRunner:
         self.job, self.device, self.store = job, device, Store(job.store)
         self.checkpoint = f"{job.place}/{CHECKPOINT}"
         self.warning: str | None = None
+        if job.run.setup.rules.compile:  # a worker's compiler would give up after eight shapes of earlier jobs
+            torch.compiler.reset()
         self.training = start_training(job.run, data, device)
         if self.store.has(self.checkpoint) and not self._load(self.checkpoint, self.training.load_checkpoint):
             self.training = start_training(job.run, data, device)  # the first may be half loaded

@@ -2,7 +2,9 @@
 
 import logging
 import sqlite3
+import time
 from contextlib import closing
+from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
@@ -11,6 +13,8 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from harness.workspace.files import replacing, sqlite_url
 from harness.workspace.layout import Workspace
 
+log = logging.getLogger(__name__)
+
 # It logs a traceback for each error that it also raises, and the mirror reports those.
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
@@ -18,6 +22,11 @@ logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 def local_client(workspace: Workspace) -> MlflowClient:
     database = workspace.tracking_database
     with workspace.lock():  # two processes that create one database crash
+        if database.exists() and _is_damaged(database):
+            aside = database.rename(database.with_name(f"{database.name}.damaged-{time.time_ns()}"))
+            log.warning(
+                "%s was damaged, and is now %s. harness.final copies the sweeps into a new one.", database, aside.name
+            )
         if not database.exists():
             with replacing(database) as partial:  # a kill or a full disk would leave its tables half made for good
                 MlflowClient(sqlite_url(partial))
@@ -29,6 +38,15 @@ def local_client(workspace: Workspace) -> MlflowClient:
 def artifacts_of(client: MlflowClient, run_id: str) -> ArtifactRepository:
     """The client's own methods remember a run's place, and would write to a workspace that this one is a copy of."""
     return get_artifact_repository(client.get_run(run_id).info.artifact_uri, client.tracking_uri)
+
+
+def _is_damaged(database: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("SELECT count(*) FROM sqlite_master")
+    except sqlite3.DatabaseError as error:  # one that is merely busy, or on a full disk, must stay where it is
+        return error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return False
 
 
 def _follow_move(workspace: Workspace) -> None:

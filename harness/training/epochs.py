@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from harness.evaluation.ranking import DivergedError
+from harness.heartbeat import beat
 from harness.training.devices import keep_freed_memory, without_denormals
 from harness.training.precision import forward_in, products_in
 from harness.workspace.records import Rules
@@ -84,6 +85,7 @@ class StageRunner:
         for batch in part.batches(self.model.data, part.batch_size):
             totals = {name: total + self.updaters[name].update(batch).double() for name, total in totals.items()}
             count += 1
+            beat()
         self.model.zero_grad()  # frees their memory for validation
         return {f"{name}_loss": float(total) / count for name, total in totals.items()}
 

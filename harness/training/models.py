@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_model, save_model
 
 from harness.evaluation.holdouts import Holdout
@@ -15,6 +15,7 @@ from harness.workspace.files import replacing
 from harness.workspace.migrations import WEIGHTS
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
+from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.stages import Scorer
 
@@ -48,6 +49,9 @@ def save_weights(model: Model, path: Path) -> None:
 
 
 def load_weights(model: Model, path: Path) -> None:
-    with safe_open(path, framework="pt") as file:
-        WEIGHTS.upgrade({"format": int(file.metadata()["harness_format"])}, path)
-    load_model(model, path)
+    try:
+        with safe_open(path, framework="pt") as file:
+            WEIGHTS.upgrade({"format": int(file.metadata()["harness_format"])}, path)
+        load_model(model, path)
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}. Delete its folder, and run harness.final again.") from None

@@ -43,5 +43,5 @@ def refit_run(run: Run) -> Run:
     return Run(setup=run.setup, config=run.scored_config, seed=run.seed, trial=run.trial, refit=run.best_epochs)
 
 
-def failure_cause(error: Exception) -> str:
+def failure_cause(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"

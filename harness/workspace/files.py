@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -53,6 +53,8 @@ class Part(BaseModel):
 class Record(Part):
     """A JSON file of the workspace."""
 
+    remedy: ClassVar = "Restore it from a copy of the workspace."  # for a damaged file
+
     format: int = RECORDS.current
 
     def write(self, path: Path) -> None:
@@ -62,8 +64,11 @@ class Record(Part):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls.model_validate(RECORDS.upgrade(json.loads(path.read_bytes()), path), extra="ignore")
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path} is damaged: {error}.") from None
-        except ValidationError as error:
-            raise InputError(f"{path} is damaged: {describe(error)}.") from None
+            if not isinstance(content := json.loads(path.read_bytes()), dict):
+                raise ValueError("it is no JSON object")
+            return cls.model_validate(RECORDS.upgrade(content, path), extra="ignore")
+        except InputError:
+            raise
+        except ValueError as error:
+            cause = describe(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"{path} is damaged: {cause}. {cls.remedy}") from None

@@ -31,6 +31,7 @@ SWEEP_RECORD, WEIGHTS = "sweep.json", "weights.safetensors"
 OUTSIDE_RECORD, DROPPED_RECORD = "lists.json", "dropped.json"
 RESUME = "resume"  # a run's folder for its checkpoint, and for any half-written one that a killed worker left
 CHECKPOINT = f"{RESUME}/checkpoint.pt"
+LOG = "output.log"
 UNTRACKED = "untracked"  # marks a single run that MLflow has yet to receive
 
 
@@ -54,6 +55,10 @@ class RunFolder:
     def refitted(self) -> "RunFolder":
         """That of the run which repeats this one on the training and validation rows."""
         return RunFolder(self.path.with_name(f"{self.path.name}-refitted"))
+
+    @property
+    def log(self) -> Path:
+        return self.path / LOG
 
     def load(self) -> Run | None:
         return Run.read(self.record) if self.record.exists() else None

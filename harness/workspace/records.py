@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 from uuid import uuid4
 
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
@@ -129,6 +129,8 @@ class Scored(Part):
 
 class Run(Record):
     """One training: a sweep's trial, a seed of a final, a point of a study, or a run on its own."""
+
+    remedy: ClassVar = "Delete its folder, and run the command that made it again. Only that run is lost."
 
     key: str = Field(default_factory=new_key)
     setup: Setup
@@ -337,6 +339,8 @@ class Finalist(Part):
 
 class Final(Record):
     """A sweep's winner over several seeds."""
+
+    remedy: ClassVar = "Delete it, and run harness.final, which writes it again without training."
 
     setup: Setup
     trial: int

@@ -29,6 +29,10 @@ class Store:
         system, base = fs.FileSystem.from_uri(self.root)
         return system, base
 
+    def path(self, name: str) -> Path | None:
+        """For a file that grows bit by bit, which only a folder can hold."""
+        return Path(self.root, name) if self._is_folder else None
+
     def has(self, name: str) -> bool:
         system, base = self._opened
         return bool(system.get_file_info(f"{base}/{name}").is_file)

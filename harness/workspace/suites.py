@@ -1,6 +1,6 @@
 """What a workspace remembers of the suite that last ran in it, and how a report is laid out."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import ConfigDict, Field
 
@@ -37,6 +37,8 @@ class PlannedCell(Part):
 
 
 class SuiteRecord(Record):
+    remedy: ClassVar = "Delete it, and run the suite again."
+
     name: str
     cells: list[PlannedCell]
     slots: int  # how many runs train at a time

@@ -156,7 +156,7 @@ class PrototypeEncoder(AttentionBlock):
             logits = probes.index_select(0, members) @ visited.mT
             weights = self.drop(logits.masked_fill(~real[:, None], -math.inf).softmax(2))
             pooled.index_copy_(0, members, weights @ visited)
-            shares.index_copy_(0, members, weights.sum(2, keepdim=True))  # 1, but for dropout
+            shares.index_copy_(0, members, weights.sum(2, keepdim=True).to(shares.dtype))  # 1, but for dropout
         attended = torch.einsum("qhd,hkd->qhk", pooled, values) + shares * self.value.bias.view(self.heads, -1)
         return self.finish(self.output(attended.flatten(1)))
 

@@ -62,6 +62,12 @@ def test_two_names_for_one_sweep_and_an_ablation_that_cannot_train_are_skipped(t
     assert "the same sweep as sasrec" in outcomes[1].reason
 
 
+def test_aliases_that_stand_for_billions_of_values_are_refused(tmp_path):
+    levels = ", ".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(12))
+    with pytest.raises(InputError, match="with its aliases written out"):
+        suite(tmp_path, f"{{datasets: demo, models: [{{model: ease, set: {{a0: &a0 [0], {levels}}}}}]}}")
+
+
 def test_narrowing():
     cells = read_suite("eval4direc", None, {}).cells
     kept = narrowed(cells, ["CF"], ["EASE", "bpr_mf"], ["ML1M"])

@@ -263,9 +263,9 @@ def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_furthe
     for reached in (1, 2, 3, 4, 4, 4):
         entry = start(queue)
         play(queue, [0.1] * 9, until=reached, entry=entry)
-        assert not tell(queue, entry, lost="killed")
+        assert not tell(queue, entry, lost=True)
     assert start(queue) is None
-    assert "lost 3 times" in queue.runs[0].cause
+    assert "killed 3 times" in queue.runs[0].cause
 
 
 def test_one_trial_trains_a_shared_stage_and_another_takes_over_if_it_fails(workspace):

@@ -1,5 +1,6 @@
 """What the GPU path needs of every model, as far as a CPU can show it."""
 
+from contextlib import nullcontext
 from itertools import islice
 
 import pytest
@@ -52,6 +53,22 @@ class Waits(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
+class CudaAutocast(TorchFunctionMode):
+    """Runs in float32 the operations that CUDA's autocast does and the CPU's does not (ATen/autocast_mode.h)."""
+
+    IN_FLOAT32 = (
+        "softmax", "log_softmax", "sum", "cumsum", "logsumexp", "exp", "log", "log1p", "pow", "__pow__", "rsqrt",
+        "reciprocal", "softplus", "layer_norm", "group_norm", "norm", "cosine_similarity",
+    )  # fmt: skip
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__ in self.IN_FLOAT32 and torch.is_autocast_enabled("cpu"):
+            args = [
+                one.float() if isinstance(one, torch.Tensor) and one.dtype == torch.bfloat16 else one for one in args
+            ]
+        return function(*args, **kwargs or {})
+
+
 def passes(name, settings):
     """Each pass of each stage, after the steps before it."""
     model = start(name, **settings).model
@@ -82,13 +99,15 @@ def test_no_step_waits_for_the_device(name, settings, monkeypatch):
 
 
 @VARIANTS
-def test_bf16_gives_nearly_the_float32_loss_and_float32_gradients(name, settings):
+@pytest.mark.parametrize("rules", [nullcontext, CudaAutocast])
+def test_bf16_gives_nearly_the_float32_loss_and_float32_gradients(name, settings, rules):
     for part, data in passes(name, settings):
         batch = next(part.batches(data, 16))
         for objective in part.objectives:
-            exact, rough = (
-                seeded(forward_in(kind, data.device, objective.loss), batch) for kind in ("float32", "bf16")
-            )
+            with rules():
+                exact, rough = (
+                    seeded(forward_in(kind, data.device, objective.loss), batch) for kind in ("float32", "bf16")
+                )
             assert rough.item() == pytest.approx(exact.item(), rel=0.05)
             weights = [weight for weight in objective.parameters if weight.requires_grad]
             gradients = [one for one in torch.autograd.grad(rough, weights, allow_unused=True) if one is not None]

@@ -105,6 +105,7 @@ class Cluster(ExitStack):
         if key not in self._inputs:
             self._inputs[key] = ray.put(Inputs(entry.data(), own_code))
         job = queue.job(entry, seconds(self.machine.checkpoint_every))
+        job.silence_seconds = seconds(self.machine.silence_limit)
         return {"job": job.model_dump_json(exclude={"run": {"curve"}}), "inputs": self._inputs[key]}
 
 
@@ -122,7 +123,9 @@ def _ending(waiting: dict[RunQueue, Workflow[T]]) -> Iterator[None]:
 
 @contextmanager
 def _on_signals(handler: Callable[..., object]) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
+    if numbers and signal.getsignal(signal.SIGHUP) is signal.default_int_handler:  # a command has asked for that
+        numbers.append(signal.SIGHUP)
     previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield

@@ -201,9 +201,7 @@ class Recorder(tune.Callback):
         self._record(trial)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        error = trial.get_pickled_error()
-        last_line = str(error).strip().rpartition("\n")[2]
-        self._record(trial, JobEvent(lost=f"{type(error).__name__}: {last_line[:300]}"))
+        self._record(trial, JobEvent(lost=True))
 
     def _record(self, trial: Trial, event: JobEvent | None = None) -> None:
         with self.loop.hook():

@@ -1,6 +1,9 @@
 """The Tune Trainable. Each of Tune's steps is one step of a JobRunner, and a worker takes one job after another."""
 
+import faulthandler
 import socket
+import traceback
+from contextlib import suppress
 from typing import Any
 
 import ray
@@ -9,10 +12,12 @@ from ray import tune
 
 from harness.execution.jobs import Job, JobEvent
 from harness.execution.resources import Resources
+from harness.execution.run_logs import captured
 from harness.execution.runner import JobRunner
+from harness.execution.watchdog import Watchdog
 from harness.training.environment import versions
 from harness.training.runs import failure_cause
-from harness.workspace.folders import SWEEP_RECORD
+from harness.workspace.folders import LOG, SWEEP_RECORD
 from harness.workspace.stores import Store
 from recommenders import plugins
 
@@ -22,6 +27,8 @@ class Worker(tune.Trainable):
         """``source`` is the hash that this node's code must have, if the node may be another machine."""
         torch.set_num_threads(resources.threads)
         self.source, self.device, self.jobs_taken = source, resources.device, 0
+        self.watchdog = Watchdog()
+        faulthandler.enable(2)  # which is the run's log during a step
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -40,10 +47,13 @@ class Worker(tune.Trainable):
         self.pausing = True
 
     def step(self) -> dict[str, Any]:
-        try:
-            event = self._advance()
-        except Exception as error:  # whatever a model raises ends its run, not the sweep
-            event = JobEvent(failure=failure_cause(error))
+        with captured(Store(self.job.store).path(f"{self.job.place}/{LOG}")), self.watchdog.watching(self.job):
+            try:
+                event = self._advance()
+            except (Exception, SystemExit) as error:  # whatever a model raises ends its run, not the sweep
+                with suppress(OSError):
+                    traceback.print_exc()
+                event = JobEvent(failure=failure_cause(error))
         return {"event": event.model_dump_json()}
 
     def _advance(self) -> JobEvent:

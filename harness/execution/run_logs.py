@@ -1,0 +1,50 @@
+"""A run's log: whatever it printed, its traceback, and what ended its worker."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+HUNG = "The run hung: "  # starts the watchdog's last line
+CRASHED = "Fatal Python error: "  # starts the line of Python's faulthandler
+WORKER_ENDED = "The worker ended here."
+TAIL_BYTES = 2**17
+
+
+@contextmanager
+def captured(path: Path | None) -> Iterator[None]:
+    """Append this process's output, that of native code too, to ``path`` if that file can be opened."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            if path is not None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                file = stack.enter_context(path.open("ab", buffering=0))
+                _flush()
+                for number in (1, 2):
+                    original = os.dup(number)
+                    stack.callback(os.close, original)
+                    stack.callback(os.dup2, original, number)
+                    os.dup2(file.fileno(), number)
+                stack.callback(_flush)
+        yield
+
+
+def last_words(path: Path | None) -> str | None:
+    """After a worker has died: the line of its log that says that it hung or crashed, if there is one."""
+    if path is None:
+        return None
+    try:
+        with path.open("rb+") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            lines = file.read().decode(errors="replace").rpartition(WORKER_ENDED)[2].splitlines()
+            file.write(f"{WORKER_ENDED}\n".encode())
+    except OSError:
+        return None
+    return next((line for line in reversed(lines) if line.startswith((HUNG, CRASHED))), None)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
