@@ -132,7 +132,7 @@ class Machine:
     cpus_per_trial: Annotated[float | None, _machine(help="CPUs set aside for a run.")] = None
     gpus_per_trial: Annotated[float | None, _machine(help="0.25 packs four runs on a GPU.")] = None
     concurrency: Annotated[int | None, _machine(min=1, help="Runs at a time.")] = None
-    address: Annotated[str | None, _machine(help="HOST:PORT of a Ray cluster to join.")] = None
+    address: Annotated[str | None, _machine(help="A Ray cluster to join: HOST:PORT, or auto.")] = None
     storage: Annotated[str | None, _machine(help="A folder or URI for checkpoints, seen by every node.")] = None
     checkpoint_every: Annotated[str, _machine(help="Training between two checkpoints.")] = "30s"
     silence_limit: Annotated[str | None, _machine(help="Fail a run that finishes no batch for this long.")] = None

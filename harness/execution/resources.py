@@ -8,6 +8,7 @@ import joblib
 import torch
 
 from harness.requests import Machine
+from harness.training.devices import usable_gpus
 from recommenders.errors import InputError
 
 # With more at once, most of a 30-trial sweep would be chosen before TPE had a result to learn from.
@@ -57,8 +58,12 @@ class Resources:
         )
 
 
-def this_machine() -> Node:
-    return Node(joblib.cpu_count(), torch.cuda.device_count())
+def this_machine(request: Machine) -> Node:
+    """Its CPUs, and those of its GPUs that ``request`` may use and that work."""
+    device = request.device.casefold()
+    if device == "cpu" or request.gpus_per_trial == 0:
+        return Node(joblib.cpu_count(), 0)
+    return Node(joblib.cpu_count(), usable_gpus(insist=device == "cuda" or bool(request.gpus_per_trial)))
 
 
 def plan_resources(request: Machine, nodes: Sequence[Node]) -> Resources:

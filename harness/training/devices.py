@@ -1,8 +1,10 @@
 """Chooses where to compute."""
 
 import ctypes
+import logging
 import platform
 import resource
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,15 +14,46 @@ import torch
 
 from recommenders.errors import InputError
 
+log = logging.getLogger(__name__)
+
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 KEPT_BLOCK_BYTES = 2**26
 KEPT_BYTES = 2**31 - 1
+GPU_PROBE = """
+import sys, torch
+try:
+    torch.ones(2, device=sys.argv[1]).sum().item()
+except Exception as error:
+    sys.exit(str(error).strip().splitlines()[0])
+"""
+
+
+def usable_gpus(insist: bool, device: str = "cuda") -> int:
+    """How many GPUs PyTorch sees here, or 0 if it cannot compute on ``device``, as with a driver that is too old.
+
+    With ``insist``, such a GPU is an InputError.
+    """
+    count = torch.cuda.device_count()
+    if count and (trouble := _gpu_trouble(device)):
+        cause = f"PyTorch {torch.__version__} sees a GPU, but cannot compute on it: {trouble}"
+        if insist:
+            raise InputError(cause)
+        log.warning("The CPU is used. %s", cause)
+        return 0
+    return count
+
+
+@cache
+def _gpu_trouble(device: str) -> str | None:
+    """Asks another process, since this one would keep some of the GPU's memory for as long as it lives."""
+    probe = subprocess.run([sys.executable, "-P", "-c", GPU_PROBE, device], capture_output=True, text=True, check=False)
+    return (probe.stderr.strip().rpartition("\n")[2] or "the attempt crashed") if probe.returncode else None
 
 
 def choose_device(requested: str) -> torch.device:
     name = requested.casefold()
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if usable_gpus(insist=False) else "cpu")
     if name == "cpu":
         return torch.device(name)
     kind, _, index = name.partition(":")
@@ -28,6 +61,7 @@ def choose_device(requested: str) -> torch.device:
         raise InputError(f"Unknown device '{requested}'. Choose auto, cpu, cuda or cuda:N.")
     if int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"--device {requested} is not available: PyTorch sees {torch.cuda.device_count()} GPUs here.")
+    usable_gpus(insist=True, device=name.rstrip(":"))
     return torch.device(name.rstrip(":"))
 
 

@@ -106,6 +106,12 @@ def test_a_node_that_cannot_see_the_storage_stops_the_command_and_fails_no_trial
     assert [trial.state for trial in runs(tmp_path).values()] == ["interrupted"]
 
 
+def test_a_command_joins_the_cluster_that_ray_s_variable_names(head, tmp_path):
+    sweep = [*small_sweep(tmp_path, 2), "--trials", 1, "--gpus-per-trial", 1]
+    run("tune", *sweep, cwd=tmp_path, RAY_ADDRESS=head.address, **head.guard)
+    assert [trial.environment["gpu"] for trial in runs(tmp_path).values()] == ["0"]
+
+
 def test_an_address_where_nothing_answers_is_refused(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

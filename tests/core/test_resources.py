@@ -1,8 +1,12 @@
 import pytest
+import torch
 
-from harness.execution.resources import Node, plan_resources
+from harness.execution.ray.runtime import address_to_join
+from harness.execution.resources import Node, plan_resources, this_machine
 from harness.requests import Machine
+from harness.training.devices import choose_device
 from recommenders.errors import InputError
+from recommenders.memory import room_in_groups
 
 LAPTOP, SERVER, CLUSTER = [Node(2, 0)], [Node(32, 4)], [Node(4, 0), Node(16, 2), Node(8, 2)]
 
@@ -45,3 +49,50 @@ def test_the_defaults_fill_the_machines(nodes, asked, planned):
 def test_what_does_not_fit_is_refused_with_both_numbers(nodes, asked, message):
     with pytest.raises(InputError, match=message):
         plan_resources(Machine(**asked), nodes)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="This machine's GPU works.")
+def test_a_gpu_that_is_seen_but_cannot_compute_is_not_planned_for(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # as the driver's tools report beside an old driver
+    assert this_machine(Machine()).gpus == 0
+    assert choose_device("auto").type == "cpu"
+    assert "sees a GPU, but cannot compute on it" in caplog.text
+    for insisting in (Machine(device="cuda"), Machine(gpus_per_trial=0.5)):
+        with pytest.raises(InputError, match="cannot compute on it"):
+            this_machine(insisting)
+    with pytest.raises(InputError, match="cannot compute on it"):
+        choose_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("given", "variable", "joined"),
+    [
+        (None, "", None),
+        (None, "head:1", "head:1"),
+        (None, "local", None),
+        ("auto", "head:1", "head:1"),
+        ("other:2", "head:1", "other:2"),
+        ("local", "head:1", None),
+    ],
+)
+def test_the_flag_comes_before_ray_s_variable(monkeypatch, given, variable, joined):
+    monkeypatch.setenv("RAY_ADDRESS", variable)
+    assert address_to_join(given) == joined
+
+
+@pytest.mark.parametrize(
+    ("membership", "top", "limit_file", "held", "unlimited"),
+    [
+        ("0::/job/step", "sys/fs/cgroup", "memory.max", "anon", "max"),
+        ("4:memory:/job/step\n1:cpu:/\n0::/", "sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss", 2**63),
+    ],
+)
+def test_the_memory_left_is_that_under_the_job_s_limit(tmp_path, membership, top, limit_file, held, unlimited):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(membership)
+    for group, limit in (("job/step", unlimited), ("job", 1000), ("neighbour", 400)):
+        folder = tmp_path / top / group
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / limit_file).write_text(f"{limit}\n")
+        (folder / "memory.stat").write_text(f"file 600\n{held} 300\n")
+    assert min(room_in_groups(tmp_path)) == 700

@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import ray
@@ -15,7 +16,7 @@ from ray import tune
 from harness.durations import seconds
 from harness.execution.jobs import Inputs
 from harness.execution.queue import Entry, RunQueue, Workflow
-from harness.execution.ray.runtime import joined_ray, local_ray
+from harness.execution.ray.runtime import address_to_join, joined_ray, local_ray
 from harness.execution.ray.tuning import TuneLoop
 from harness.execution.ray.worker import Worker
 from harness.execution.resources import Node, plan_resources, this_machine
@@ -34,19 +35,22 @@ class Cluster(ExitStack):
     def __init__(self, machine: Machine) -> None:
         """Plan the resources, and join the cluster that ``machine`` names. A private Ray starts with the first job."""
         super().__init__()
-        self.machine = machine
-        if machine.address is not None and ray.is_initialized():
+        if not ray.is_initialized():
+            machine = replace(machine, address=address_to_join(machine.address))
+        elif machine.address is not None:
             raise InputError("This process has a Ray session already, and the harness uses that. Give no address.")
+        self.machine = machine
         self._up = self.shared = machine.address is not None or ray.is_initialized()
         self._inputs: dict[str, ray.ObjectRef[Inputs]] = {}
         self._loop = TuneLoop(self._trial_config)
         with ExitStack() as stack:
-            nodes = [this_machine()]
             if machine.address is not None:
                 stack.enter_context(joined_ray(machine.address))
             if self.shared:
                 alive = (node["Resources"] for node in ray.nodes() if node["Alive"])
                 nodes = [Node(held.get("CPU", 0), held.get("GPU", 0)) for held in alive]
+            else:
+                nodes = [this_machine(machine)]
             resources = self.resources = plan_resources(machine, nodes)
             self.enter_context(stack.pop_all())
         if (fitting := sum(node.holds(resources.cpus, resources.gpus) for node in nodes)) < resources.slots:
@@ -89,7 +93,7 @@ class Cluster(ExitStack):
         resources, received = self.resources, threading.Event()
         with _on_signals(lambda *_: received.set()):  # a Ray that is half started cannot be ended in good order
             if not self._up:
-                gpus = int(this_machine().gpus) if resources.gpus else 0
+                gpus = torch.cuda.device_count() if resources.gpus else 0
                 self.enter_context(local_ray(math.ceil(resources.slots * resources.cpus), gpus))
                 self._up = True
             source = versions()["version.source"] if self.shared else None

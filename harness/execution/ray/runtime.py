@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import os
+import resource
 import signal
 import socket
 import sys
@@ -14,6 +15,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
 import ray
 from ray._private import node, ray_constants, services, utils
 from ray.exceptions import AuthenticationError
@@ -23,12 +25,37 @@ from recommenders.errors import InputError
 CONNECT_SECONDS = 5
 
 
+def address_to_join(given: str | None) -> str | None:
+    """HOST:PORT of the cluster that ``given`` names, or else RAY_ADDRESS. None stands for a private Ray.
+
+    Both take Ray's own two words: "local" for a private Ray, and "auto" for the cluster that this machine is a node of.
+    """
+    address = given if given not in (None, "auto") else os.environ.get("RAY_ADDRESS") or given
+    if address == "auto":
+        try:
+            with environment(RAY_ADDRESS=""):
+                address = services.get_ray_address_from_environment("auto", None)
+        except ConnectionError:
+            raise InputError("The address is auto, but this machine is not a node of a running Ray cluster.") from None
+    return None if address == "local" else address
+
+
+def _store_bytes() -> int | None:
+    """The size of the object store under ``ulimit -v``. Ray would size it by the machine, and fail to map it.
+
+    Data that outgrows the store goes to files.
+    """
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return None if limit == resource.RLIM_INFINITY else min(limit // 32, psutil.virtual_memory().available // 4)
+
+
 @contextmanager
 def local_ray(cpus: int, gpus: int) -> Iterator[str]:
     """A private Ray that listens on loopback and contacts nothing. Yields its address, and ends it on exit."""
     with _precautions(), scratch_folder() as scratch:
         try:
-            _connect(address="local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=scratch)
+            sizes = {"num_cpus": cpus, "num_gpus": gpus, "object_store_memory": _store_bytes()}
+            _connect(address="local", include_dashboard=False, _temp_dir=scratch, **sizes)
             yield ray.get_runtime_context().gcs_address
         finally:
             ray.shutdown()
@@ -72,7 +99,9 @@ def _reach(address: str) -> bool:
         with socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS) as connection:
             return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
     except ValueError:
-        raise InputError(f"--address takes the head node's HOST:PORT, such as head:6379, not '{address}'.") from None
+        raise InputError(
+            f"--address and RAY_ADDRESS take auto, local or the head's HOST:PORT, such as head:6379, not '{address}'."
+        ) from None
     except OSError as error:
         raise InputError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
 
