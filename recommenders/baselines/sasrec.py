@@ -3,17 +3,22 @@
 A causal Transformer predicts the next item at every position of a user's latest events.
 
 The loss is cross-entropy over the catalogue (Klenitskiy and Vasilev, RecSys 2023), as in DiffuRec, so that it is the
-control for what diffusion adds. ``loss=pair`` is the authors' loss. The blocks are BERT's.
+control for what diffusion adds. ``loss=pair`` is the authors' loss. The blocks are BERT's, and
+``network=authors`` has theirs.
 """
 
+import math
 from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from recommenders.inputs import Queries, TrainingData
+from recommenders.layers.dropout import Drop
 from recommenders.layers.losses import catalogue_loss, pair_loss
+from recommenders.layers.packing import Packing
+from recommenders.layers.transformer import SASRecBlock, Transformer, layer_norm
 from recommenders.sequential.base import SequenceRecommender
 from recommenders.sequential.batches import NextItems, next_items
 from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
@@ -23,6 +28,22 @@ class SASRecConfig(EncoderConfig):
     batch_size: PositiveInt = 128
     heads: PositiveInt = 1
     loss: Literal["cross-entropy", "pair"] = "cross-entropy"
+    network: Literal["bert", "authors"] = "bert"
+
+    earlier_values: ClassVar = {"network": "bert"}
+
+
+class AuthorsEncoder(ItemEncoder):
+    """Item vectors are scaled up instead of normalised, the blocks are SASRec's own, and a norm ends it."""
+
+    def __init__(self, config: EncoderConfig, item_count: int, causal: bool) -> None:
+        super().__init__(config, item_count, causal)
+        self.entry = nn.Sequential(Drop(config.dropout))
+        self.transformer = Transformer(SASRecBlock(each, config.dropout) for each in config.attentions(causal))
+        self.last_norm = layer_norm(config.hidden)
+
+    def encode(self, vectors: Tensor, packing: Packing, last_only: bool = False) -> Tensor:
+        return self.last_norm.forward(super().encode(vectors * math.sqrt(vectors.shape[1]), packing, last_only))
 
 
 class SASRec(SequenceRecommender[SASRecConfig]):
@@ -33,7 +54,8 @@ class SASRec(SequenceRecommender[SASRecConfig]):
 
     def __init__(self, config: SASRecConfig, data: TrainingData) -> None:
         super().__init__(config, data)
-        self.encoder = ItemEncoder(config, data.item_count, causal=True)
+        kind = AuthorsEncoder if config.network == "authors" else ItemEncoder
+        self.encoder = kind(config, data.item_count, causal=True)
 
     def examples(self, data: TrainingData, batch_size: int) -> Iterator[NextItems]:
         return next_items(data, batch_size, self.config.history)

@@ -38,7 +38,11 @@ class SelfAttention(nn.Module):
         self.output = nn.Linear(width, width)
 
     def forward(self, tokens: Tensor, packing: Packing, last_only: bool = False) -> Tensor:
-        projected = self.project(tokens).view(len(tokens), 3, self.heads, -1)
+        return self.from_projections(self.project(tokens), packing, last_only)
+
+    def from_projections(self, projected: Tensor, packing: Packing, last_only: bool) -> Tensor:
+        """``projected`` has each token's query, key and value, side by side."""
+        projected = projected.view(len(projected), 3, self.heads, -1)
         return self.output.forward(packing.mix(projected, partial(self._mix, last_only), last_only).flatten(1))
 
     def _mix(self, last_only: bool, grid: Tensor, real: Tensor) -> Tensor:
@@ -117,8 +121,32 @@ class PreNormBlock(nn.Module):
         return self.drop.forward(tokens + self.drop(self.feed_forward(self.feed_forward_norm(tokens))))
 
 
+class SASRecBlock(nn.Module):
+    """SASRec's own block. Only its queries are normalised, and each residual path starts after the norm."""
+
+    def __init__(self, attention: SelfAttention, dropout: float) -> None:
+        super().__init__()
+        width = attention.output.out_features
+        self.attention = attention
+        self.feed_forward = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(), Drop(dropout), nn.Linear(width, width), Drop(dropout)
+        )
+        self.attention_norm, self.feed_forward_norm = layer_norm(width), layer_norm(width)
+        initialise(self)
+        nn.init.xavier_uniform_(attention.project.weight)
+
+    def forward(self, tokens: Tensor, packing: Packing, last_only: bool) -> Tensor:
+        normalised, project, width = self.attention_norm(tokens), self.attention.project, tokens.shape[1]
+        queries = nn.functional.linear(normalised, project.weight[:width], project.bias[:width])
+        keys_and_values = nn.functional.linear(tokens, project.weight[width:], project.bias[width:])
+        attended = self.attention.from_projections(torch.cat([queries, keys_and_values], 1), packing, last_only)
+        tokens = self.feed_forward_norm.forward(_wanted(normalised, packing, last_only) + attended)
+        fed: Tensor = self.feed_forward(tokens)
+        return tokens + fed
+
+
 class Transformer(nn.Module):
-    def __init__(self, blocks: Iterable[PostNormBlock | PreNormBlock]) -> None:
+    def __init__(self, blocks: Iterable[PostNormBlock | PreNormBlock | SASRecBlock]) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(blocks)
 

@@ -1,5 +1,7 @@
 """The encoder of SASRec and BERT4Rec, on which several diffusion models build."""
 
+from collections.abc import Iterator
+
 from torch import Tensor, nn
 
 from recommenders.config import Dropout
@@ -14,6 +16,11 @@ from recommenders.sequential.batches import Sequences, query_sequences
 class EncoderConfig(SequenceConfig):
     attention_dropout: Dropout | None = None  # None follows dropout
 
+    def attentions(self, causal: bool) -> Iterator[SelfAttention]:
+        """A new attention layer for each block."""
+        dropout = self.dropout if self.attention_dropout is None else self.attention_dropout
+        return (SelfAttention(self.hidden, self.heads, dropout, causal) for _ in range(self.layers))
+
 
 class ItemEncoder(nn.Module):
     """Post-norm blocks over item vectors and learnt positions. The table's last row is the spare token.
@@ -24,11 +31,10 @@ class ItemEncoder(nn.Module):
     def __init__(self, config: EncoderConfig, item_count: int, causal: bool, expansion: int = 4) -> None:
         super().__init__()
         width, self.causal, self.spare = config.hidden, causal, item_count
-        attention_dropout = config.dropout if config.attention_dropout is None else config.attention_dropout
         self.table = small_table(item_count + 1, width)
         self.positions = small_table(config.history + (not causal), width)
         self.entry = nn.Sequential(layer_norm(width), Drop(config.dropout))
-        attentions = (SelfAttention(width, config.heads, attention_dropout, causal) for _ in range(config.layers))
+        attentions = config.attentions(causal)
         self.transformer = Transformer(PostNormBlock(each, expansion * width, config.dropout) for each in attentions)
 
     @property

@@ -7,3 +7,4 @@ axes:
   dropout: {low: 0.1, high: 0.7}
   layers: [1, 2, 3]
   heads: [1, 2]
+  network: [bert, authors]

@@ -53,6 +53,24 @@ def rekeyed(model):
     return model
 
 
+@pytest.mark.usefixtures("float64")
+def test_sasrec_s_own_network_is_its_equations_with_pytorch_s_attention():
+    model = build("sasrec", network="authors", layers=2, heads=2).eval()
+    encoder, width = model.encoder, model.config.hidden
+    for row in ASKED:
+        row = row[-model.config.history :]
+        tokens = encoder.table[row] * math.sqrt(width) + encoder.positions[: len(row)].flip(0)
+        future = torch.ones(len(row), len(row), dtype=torch.bool).triu(1)
+        for block in encoder.transformer.blocks:
+            attention = nn.MultiheadAttention(width, 2)
+            attention.in_proj_weight, attention.in_proj_bias = block.attention.project.parameters()
+            attention.out_proj = block.attention.output
+            normalised = block.attention_norm(tokens)
+            tokens = block.feed_forward_norm(normalised + attention(normalised, tokens, tokens, attn_mask=future)[0])
+            tokens = tokens + block.feed_forward[3](block.feed_forward[0](tokens).relu())
+        torch.testing.assert_close(encoder.next_states(histories([row]))[0], encoder.last_norm(tokens[-1]))
+
+
 class TestDiffuRec:
     @pytest.mark.usefixtures("either_layout", "float64")
     def test_the_fast_loss_and_gradients_are_the_padded_ones(self):
