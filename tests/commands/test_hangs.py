@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import pytest
+import torch
 
 from tests.commands.driving import caught, ends_with, in_background, runs, small_sweep, under_way
 from tests.helpers import command, environment, run
@@ -75,3 +76,10 @@ def test_a_closed_pipe_does_not_stop_a_sweep(tmp_path):
         process.stdout.close()
         assert process.wait(600) == 0
     assert [trial.state for trial in runs(tmp_path).values()] == ["complete"] * 2
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA reserves more addresses than that by itself.")
+def test_a_sweep_runs_under_a_limit_on_its_addresses(tmp_path):
+    limited = ["bash", "-c", 'ulimit -v 8000000 && exec "$@"', "bash", *command("tune", *small_sweep(tmp_path, 2))]
+    subprocess.run([*limited, "--trials", "1"], cwd=tmp_path, env=environment(), check=True, timeout=300)
+    assert [trial.state for trial in runs(tmp_path).values()] == ["complete"]
