@@ -22,7 +22,7 @@ LONGEST_NAME = 80
 class Row:
     model: str  # OUTSIDE for another tool's lists
     name: str  # as in the JSON: "diffrec", "diffrec (dropout=0.0)" or "w/o gate"
-    title: str  # as in a table: "DiffRec", "DiffRec (dropout=0.0)" or "w/o gate"
+    title: str  # as in a table: "Ours", "Ours (dropout=0.0)" or "w/o gate"
 
 
 def checked_name(typed: str) -> str:
@@ -150,7 +150,7 @@ def _telling_settings(own: Settings, everyone: Sequence[Settings]) -> str:
 
 
 def _told_apart(rows: Mapping[RowFolder, Row]) -> dict[RowFolder, Row]:
-    """Where a name that the user gave is also another model's, add the model: "SASRec (outside)"."""
+    """Where a name that the user gave is also another model's, add the model: "Ours (outside)"."""
     uses = Counter(text for row in set(rows.values()) for text in {row.name, row.title})
 
     def distinct(row: Row) -> Row:

@@ -171,6 +171,7 @@ def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path, ray_s
     dataset = demo("multimodal")
     other_labels = (dataset.test.items + 1) % dataset.visible.item_count
     one_at_a_time, budget = ["--threads", 1, "--concurrency", 1], ["--trials", 7, "--grace", 5]
+    budget += ["--sampler", "tpe", "--pruner", "asha"]  # the default search also weighs measured seconds, which vary
     small = ["--max-epochs", 6, "--set", "denoiser_width=16", "--set", "steps=2", "--set", "batch_size=2048"]
     sweeps = [
         call_json("tune", "--model", "diffmm", "--dataset", folder, *budget, *small, *one_at_a_time, cwd=tmp_path)

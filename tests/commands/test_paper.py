@@ -19,6 +19,8 @@ from harness import api
 from harness.workspace.layout import Workspace
 from tests.helpers import call, call_json, mlflow_runs, own_project
 
+pytestmark = pytest.mark.slow
+
 MODEL, ODD = "my_sequential.py:GatedSASRec", "w/o R&D_2"
 SMALL = {"hidden": 16, "layers": 1, "history": 5}
 SUITE = {

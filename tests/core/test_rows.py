@@ -79,7 +79,8 @@ def test_an_inherited_row_shows_its_latest_sweep_and_says_when_its_parent_has_mo
     first = store(workspace, "diffrec", LOW, "Ours")
     store(workspace, "diffrec", HIGH, "w/o", first, dropout=0.0)
     second = store(workspace, "diffrec", MIDDLE, "Ours")
-    assert "w/o has the config of an earlier winner of Ours" in call("report", cwd=workspace.root).stdout
+    printed = call("report", cwd=workspace.root).stdout
+    assert "w/o has the config of an earlier winner of Ours" in " ".join(printed.split())
     store(workspace, "diffrec", LOW, "w/o", second, at=1, dropout=0.0)
     assert means(workspace) == {"Ours": 0.3, "w/o": 0.2}
     assert call_json("report", cwd=workspace.root)["notes"] == []

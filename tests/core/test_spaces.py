@@ -120,10 +120,12 @@ def test_the_model_accepts_its_wide_space_and_every_preset_lies_inside_it(model,
         assert SearchSpace(wide.model_copy(update={"reference": config})).contains(config), name
 
 
-def test_the_paper_s_space_is_the_default_and_an_own_model_has_no_wide_one():
+def test_the_paper_s_space_is_the_default_and_an_own_model_has_no_wide_one(tmp_path):
     assert requested_space("diffrec", "paper") is requested_space("diffrec", None) is None
-    with pytest.raises(InputError, match="Only built-in models have a wide space"):
-        requested_space("mine.py:Model", "wide")
+    model = "class Model(api.Recommender): config_class, scenarios = api.GradientConfig, ('cf',)"
+    (tmp_path / "mine.py").write_text(f"from recommenders import api\n{model}\n")
+    with pytest.raises(InputError, match="Only built-in models and their subclasses have a wide space"):
+        requested_space(f"{tmp_path}/mine.py:Model", "wide")
 
 
 @pytest.mark.parametrize(
