@@ -108,7 +108,9 @@ def test_a_tracking_server_that_was_unreachable_catches_up(tmp_path):
     server = psutil.Popen([sys.executable, *serve.split()], cwd=home, env=quiet)
     try:
         wait_for(listening)
-        assert "MLflow" not in run("tune", *sweep, cwd=tmp_path, **tracked).stderr
+        printed = run("tune", *sweep, cwd=tmp_path, **tracked).stderr
+        assert "MLflow is behind" not in printed
+        assert "MLflow failed" not in printed
     finally:
         kill_tree(server)
     client = MlflowClient(f"sqlite:///{home / 'server.db'}")

@@ -58,6 +58,15 @@ def test_each_fault_fails_its_trial_with_its_cause_and_a_log_and_a_slow_one_goes
     assert (trials["slow"][1].state, trials["slow"][1].seconds > 10) == ("complete", True)
 
 
+@pytest.fixture
+def in_a_terminal():
+    """Under nohup, a command would inherit that SIGHUP is ignored, and would rightly go on."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.usefixtures("in_a_terminal")
 def test_a_closed_terminal_interrupts_a_sweep_in_good_order(tmp_path):
     with in_background("tune", *small_sweep(tmp_path, 400), "--concurrency", 1, cwd=tmp_path) as process:
         with caught(process, lambda: under_way(tmp_path)):
