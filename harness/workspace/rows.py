@@ -21,7 +21,7 @@ LONGEST_NAME = 80
 @dataclass(frozen=True)
 class Row:
     model: str  # OUTSIDE for another tool's lists
-    name: str  # as in the JSON: "diffrec", "diffrec (dropout=0.0)" or "w/o gate"
+    name: str  # as in the JSON: "ours", "ours (dropout=0.0)" or "w/o gate"
     title: str  # as in a table: "Ours", "Ours (dropout=0.0)" or "w/o gate"
 
 
