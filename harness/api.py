@@ -195,6 +195,7 @@ def tune(
     sweep: str | None = None,
     name: str | None = None,
     parent: str | None = None,
+    control: bool = False,
     trials: int | None = None,
     settings: Mapping[str, object] | None = None,
     preset: str | None = None,
@@ -217,6 +218,7 @@ def tune(
 
     - ``sweep``: instead of a model and data, the name of a stored sweep, which goes on under its stored settings.
     - ``name``: its row's in a report. ``parent`` names a row whose winning config it takes over, in place of a search.
+    - ``control``: tune the model's control without diffusion instead.
     - ``trials``: the sweep's total, counting those that it has. ``time_budget``, such as "2h", pauses it sooner.
     - ``compute_budget``: the trials' total time. Without ``trials``, it alone ends the sweep.
     - ``space``: "paper", "wide" or a YAML file of your own. Whatever ``settings`` fixes is not searched.
@@ -225,6 +227,7 @@ def tune(
     - ``pruner`` pauses or stops poor trials, after ``grace`` epochs. ``paused_gb`` caps the paused ones' checkpoints.
     """
     from harness.execution.ray.cluster import Cluster
+    from harness.experiments.controls import control_request
     from harness.experiments.sweep import run_sweep
 
     home, rules = _open(workspace), _rules(stopping, precision, compile)
@@ -235,6 +238,7 @@ def tune(
     )  # fmt: skip
     request = SweepRequest(model and _name(model), _data_request(data), rules, settings or {}, preset, search, sweep)
     request = replace(request, tries=tuple(tries), own_sampler=own_sampler, name=name, parent=parent)
+    request = control_request(request) if control else request
     with Cluster(machine or Machine()) as cluster:
         resolved = resolve_sweep(home, request, trains_here=not cluster.shared)
         (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])

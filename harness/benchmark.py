@@ -28,6 +28,7 @@ def benchmark(
         str | None, Option(help="Equal time for each model's trials, such as 2h, instead of equal trials.")
     ] = None,
     seeds: Annotated[int | None, Option(min=1, help="Seeds for each final, instead of the suite's.")] = None,
+    controls: Annotated[bool, Option("--controls", help="Add each diffusion model's control as a row.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and list the cells.")] = False,
     upload_data: UploadData = False,
     stars: opt.Stars = "both",
@@ -36,7 +37,7 @@ def benchmark(
     as_json: opt.Json = False,
 ) -> None:
     """Take models by datasets through tune, final and report, on an equal budget. Running it again continues it."""
-    chosen = {"trials": trials, "seeds": seeds, "upload_data": upload_data}
+    chosen = {"trials": trials, "seeds": seeds, "upload_data": upload_data, "controls": controls}
     overrides = given(rules) | {name: value for name, value in chosen.items() if value}
     if compute_budget:  # it takes the place of the suite's trials, unless --trials is given too
         overrides |= {"compute_budget": compute_budget, "trials": trials}

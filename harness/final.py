@@ -63,7 +63,8 @@ def _result_json(sweep: "SweepFolder", result: "Final", row: "Row") -> dict[str,
     setup = result.setup
     names = {"model": setup.model, "name": row.name, "dataset": setup.data.name, "sweep": sweep.path.name}
     context = {"data": setup.data.model_dump(), "rules": setup.rules.model_dump()}
-    return names | context | result.model_dump(exclude={"format", "setup", "at", "diffusion", "candidates"})
+    internal = {"format", "setup", "at", "diffusion", "control_model", "candidates"}
+    return names | context | result.model_dump(exclude=internal)
 
 
 def _print_results(results: list[tuple["SweepFolder", "Final"]], rows: "Mapping[RowFolder, Row]", stderr: bool) -> None:

@@ -34,6 +34,7 @@ def tune(
     tried: Annotated[
         list[str] | None, Option("--try", metavar="KEY=VALUE,...", help="Train this config next. Repeat it for more.")
     ] = None,
+    control: Annotated[bool, Option("--control", help="Tune the model's control without diffusion instead.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the space, its size and the resources.")] = False,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
@@ -46,11 +47,12 @@ def tune(
     from harness.console import sweeps
     from harness.console.progress import watching
     from harness.execution.ray.cluster import Cluster
+    from harness.experiments.controls import control_request
     from harness.experiments.resolving import resolve_sweep
     from harness.workspace.files import is_storage_fault
     from harness.workspace.layout import Workspace
 
-    home = Workspace(workspace, data.data_dir)
+    home, request = Workspace(workspace, data.data_dir), control_request(request) if control else request
     with Cluster(machine) as cluster:
         resolved, resources = resolve_sweep(home, request, trains_here=not cluster.shared), cluster.resources
         if dry_run:

@@ -5,6 +5,7 @@ from recommenders.base import Recommender
 from recommenders.batches import Pairs, Triples, UserRows, pairs, shuffled_users, triples, user_rows
 from recommenders.config import GradientConfig, ModelConfig
 from recommenders.diffusion.config import LinearBetaConfig, LinearVarianceConfig
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.samplers import sample
 from recommenders.errors import InputError
@@ -18,8 +19,9 @@ from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
 from recommenders.stages import SCORING, After, Objective, OnLoss, OnValidation, Pass, Stage, Step
 
 __all__ = [
-    "SCORING", "After", "EncoderConfig", "GradientConfig", "Histories", "InputError", "ItemEncoder", "LinearBetaConfig",
-    "LinearVarianceConfig", "ModelConfig", "NextItems", "Objective", "OnLoss", "OnValidation", "Packing", "Pairs",
+    "SCORING", "After", "ControlConfig", "EncoderConfig", "GradientConfig", "Histories", "InputError", "ItemEncoder",
+    "LinearBetaConfig", "LinearVarianceConfig",
+    "ModelConfig", "NextItems", "Objective", "OnLoss", "OnValidation", "Packing", "Pairs",
     "Pass", "PostNormBlock", "PreNormBlock", "Prefixes", "Queries", "QueryNoise", "Ranking", "Recommender",
     "SelfAttention", "SequenceConfig", "SequenceRecommender", "Sequences", "Stage", "Step", "TrainingData",
     "Transformer", "Triples", "UserRows", "catalogue_loss", "models", "next_items", "pair_loss", "pairs", "prefixes",

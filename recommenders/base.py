@@ -10,6 +10,7 @@ from torch.optim import AdamW
 from recommenders.batches import BatchKind
 from recommenders.config import GradientConfig, ModelConfig
 from recommenders.diffusion.config import ForwardConfig
+from recommenders.diffusion.control import ControlConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.memory import require_memory
 from recommenders.scenarios import Scenario
@@ -33,6 +34,8 @@ class Recommender(nn.Module, Generic[ConfigT]):
     version: ClassVar[int] = 1  # raise it when results change, so that old and new trials are not mixed
     deterministic: ClassVar[bool] = False  # the seed makes no difference, so one run is enough
     personalised: ClassVar[bool] = True
+    # The model that is this one without diffusion, where that is its backbone. Otherwise see ``ControlConfig``.
+    control_model: ClassVar[str | None] = None
     small_settings: ClassVar[Mapping[str, object]] = {}  # enough to learn the demo data in seconds
     # The name of the first stage that a setting affects, or SCORING. A setting that is not listed affects every stage.
     affects: ClassVar[Mapping[str, str]] = {}
@@ -46,7 +49,7 @@ class Recommender(nn.Module, Generic[ConfigT]):
     @classmethod
     def uses_diffusion(cls) -> bool:
         """Reports mark the others as baselines."""
-        return issubclass(cls.config_class, ForwardConfig)
+        return issubclass(cls.config_class, ForwardConfig | ControlConfig)
 
     @classmethod
     def check(cls, config: ConfigT, data: TrainingData) -> None:

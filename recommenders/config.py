@@ -33,6 +33,13 @@ class ModelConfig(BaseModel):
     # stored config that lacks the setting is read with this value, which need not be the default.
     earlier_values: ClassVar[Mapping[str, object]] = {}
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """A subclass's ``earlier_values`` add to those of its parents."""
+        super().__pydantic_init_subclass__(**options)
+        declared = (vars(parent).get("earlier_values", {}) for parent in reversed(cls.__mro__))
+        cls.earlier_values = {name: value for values in declared for name, value in values.items()}
+
     @field_validator("*", mode="wrap")
     @classmethod
     def _built_in_or_own(cls, value: object, built_in: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:

@@ -32,6 +32,7 @@ class Objective:
     lr_factor: Callable[[int], float] | None = None  # of the number of updates made so far
     l2: float = 0.0  # adds l2 times the parameters' squared norm to what is lowered, but not to the loss that is logged
     optimiser: OptimiserKind | None = None  # the model's ``optimiser`` by default
+    other_lrs: Sequence[tuple[Sequence[nn.Parameter], float]] = ()  # for some of the parameters, in place of ``lr``
 
 
 @dataclass(frozen=True)

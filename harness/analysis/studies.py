@@ -20,6 +20,7 @@ from harness.workspace.analyses import Panel
 from harness.workspace.folders import RunFolder
 from harness.workspace.records import Run, Settings
 from recommenders.diffusion.config import ForwardConfig
+from recommenders.diffusion.control import idle_settings
 from recommenders.diffusion.noise import NOISES
 from recommenders.diffusion.schedules import SHAPES
 from recommenders.errors import InputError
@@ -266,6 +267,8 @@ def _curve(
 ) -> Curve:
     if setting not in tuned.config:
         return Curve(tuned, [None] * len(settings), note=f"has no setting {setting}")
+    if setting in idle_settings(model_class(tuned.trial.setup.model).config_class.from_stored(tuned.config)):
+        return Curve(tuned, [None] * len(settings), note="has no diffusion")
     points: list[Reading | None] = []
     note = None
     for values in settings:

@@ -21,7 +21,8 @@ from harness.training.runs import failure_cause, refit_run, trained_model
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records import EVALUATION_RULES, Final, Finalist, Metrics, Run, SeedStats, ranked
-from recommenders.registry import model_class
+from recommenders.diffusion.control import is_control
+from recommenders.registry import model_class, model_name
 
 log = logging.getLogger(__name__)
 
@@ -172,6 +173,7 @@ def _conclude(
             evaluate_on_test(workspace, entry.folder, entry.run, dataset, device)
     runs = [entry.run for entry in tested]
     seeds, unlimited = [run.seed for run in runs], [run for run in runs if run.setup.rules != setup.rules]
+    kind = model_class(setup.model)
     final = Final(
         setup=setup,
         trial=standings[0].trial,
@@ -180,7 +182,8 @@ def _conclude(
         seeds=seeds,
         failed_seeds=[seed for seed in queue.seeds if seed not in seeds],
         unlimited_seeds=[run.seed for run in unlimited],
-        diffusion=model_class(setup.model).uses_diffusion(),
+        diffusion=kind.uses_diffusion() and not is_control(kind.config_class.from_stored(runs[0].config)),
+        control_model=kind.control_model and model_name(kind.control_model),
         at=time.time(),
         converged=all(run.converged for run in runs),
         candidates=list(queue.finalists),

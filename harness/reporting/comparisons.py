@@ -78,6 +78,10 @@ class Column:
             self._families[reference] = self._compare(reference, *others) if reference in self.spreads else []
         return self._families[reference]
 
+    def between(self, first: Result, other: Result) -> Comparison:
+        """One test on its own, with no correction."""
+        return self._compare(first, other)[0]
+
     def rivals(self, reference: Result) -> list[Comparison]:
         """Those of its tests that are against other models. Its own ablations count only if there is nothing else."""
         family = self.against(reference)

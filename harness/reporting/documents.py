@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 from harness.datasets.protection import protect_inputs
@@ -10,11 +11,12 @@ from harness.reporting import formats, layout
 from harness.reporting.appendix import appendix_tables
 from harness.reporting.charts import rendered, study_chart
 from harness.reporting.comparisons import Column
+from harness.reporting.controls import Cost, Gain, gains
 from harness.reporting.page import html_page
 from harness.reporting.ranks import rank_changes
 from harness.reporting.report import Report, Split
 from harness.reporting.results import Result, TunedResult
-from harness.reporting.summary import notes, reference_verdict, sentences, verdict
+from harness.reporting.summary import control_verdict, notes, reference_verdict, sentences, verdict
 from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.layout import ANALYSIS_RECORD, Workspace
@@ -63,6 +65,7 @@ def report_json(report: Report) -> dict[str, object]:
             "hide_seen": split.setup.rules.hide_seen,
             "verdict": verdict(report, split),
             "reference": _reference(report, split),
+            "controls": [_gain(report, split, gain) for gain in gains(split)],
             "results": [
                 _facts(report, result)
                 | {
@@ -133,6 +136,21 @@ def _reference(report: Report, split: Split) -> dict[str, object] | None:
                 "against": against,
             }
     return {"name": reference.row.name, "verdict": reference_verdict(report, split), "test": metrics}
+
+
+def _gain(report: Report, split: Split, gain: Gain) -> dict[str, object]:
+    comparison = gain.comparison
+    return {
+        "name": gain.model.row.name,
+        "control": gain.control.row.name,
+        "verdict": control_verdict(report, split, gain),
+        "metric": split.headline.metric,
+        "gain": comparison.difference,
+        "interval": comparison.interval,
+        "p": comparison.p[comparison.test],
+        "cost": asdict(Cost.of(gain.model)),
+        "control_cost": asdict(Cost.of(gain.control)),
+    }
 
 
 def _facts(report: Report, result: Result) -> dict[str, object]:

@@ -6,6 +6,7 @@ from itertools import groupby
 from harness.durations import duration
 from harness.metric_names import VISITS
 from harness.reporting.comparisons import TEST_NAMES
+from harness.reporting.controls import Cost, gains
 from harness.reporting.ranks import rank_tables
 from harness.reporting.report import Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
@@ -152,7 +153,8 @@ def _caption(report: Report, results: Sequence[Result], published: bool, referen
 
 
 def detail_tables(report: Report) -> list[Table]:
-    return [*rank_tables(report), *test_tables(report), *budget_tables(report), *config_tables(report)]
+    kinds = (rank_tables, test_tables, control_tables, budget_tables, config_tables)
+    return [table for kind in kinds for table in kind(report)]
 
 
 def test_tables(report: Report) -> Iterator[Table]:
@@ -180,6 +182,35 @@ def test_tables(report: Report) -> Iterator[Table]:
                 f"The p-values are Holm-corrected. The intervals are over {TEST_NAMES[split.test]}, and are not. Could "
                 "show: the lead that the test would find four times in five. A smaller one may well go unnoticed.",
                 label=f"tests {split.label}",
+            )
+
+
+def control_tables(report: Report) -> Iterator[Table]:
+    for split in report.splits:
+        rows = []
+        for gain in gains(split):
+            pair, comparison = (gain.model, gain.control), gain.comparison
+            costs = [Cost.of(result) for result in pair]
+            cells = [
+                *(report.title(result.row) for result in pair),
+                report.number(comparison.difference),
+                " to ".join(map(report.number, comparison.interval)) if comparison.interval else "n/a",
+                p_value(comparison.p[comparison.test]),
+                " / ".join(str(result.effort.trials) for result in pair),
+                " / ".join(f"{cost.training_seconds:,.1f}" for cost in costs),
+                " / ".join(f"{cost.inference_seconds:,.2f}" for cost in costs),
+            ]
+            rows.append(entries(cells))
+        if rows:
+            yield Table(
+                f"What diffusion adds on {split.label}, in {metric_title(split.headline.metric)}",
+                ["Model", "Control", "Gain (points)", "95% interval", "p", "Trials", "Training (s)", "Inference (s)"],
+                rows,
+                f"Each row is a test of its own over {TEST_NAMES[split.test]}, with no correction. The last three "
+                "columns give the model's figure and then the control's. Seconds are wall times for one seed, and "
+                "inference is for all validation queries.",
+                text_columns=2,
+                label=f"controls {split.label}",
             )
 
 

@@ -27,7 +27,7 @@ def html_page(report: Report) -> str:
         tables=list(layout.result_tables(report)),
         rankings=[(split.label, _embedded(rendered(ranking_chart(report, split), "png"))) for split in compared],
         ranks=list(rank_tables(report)),
-        tests=list(layout.test_tables(report)),
+        tests=[*layout.test_tables(report), *layout.control_tables(report)],
         budgets=list(layout.budget_tables(report)),
         appendix=list(appendix_tables(report)),
         searches=[

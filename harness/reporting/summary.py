@@ -1,6 +1,7 @@
 """Says in plain words whether diffusion won, and what keeps a comparison from being settled."""
 
 from harness.reporting.comparisons import TEST_NAMES, Column, Comparison
+from harness.reporting.controls import Gain, gains
 from harness.reporting.report import Report, Split
 from harness.reporting.results import Result
 from harness.reporting.tables import metric_title
@@ -9,7 +10,8 @@ from harness.reporting.tables import metric_title
 def sentences(report: Report) -> list[str]:
     """All that a report says besides its tables."""
     verdicts = (say(report, split) for split in report.splits for say in (reference_verdict, verdict))
-    return [*filter(None, verdicts), *notes(report)]
+    controls = (control_verdict(report, split, gain) for split in report.splits for gain in gains(split))
+    return [*filter(None, verdicts), *controls, *notes(report)]
 
 
 def verdict(report: Report, split: Split) -> str:
@@ -41,6 +43,16 @@ def reference_verdict(report: Report, split: Split) -> str | None:
     )
 
 
+def control_verdict(report: Report, split: Split, gain: Gain) -> str:
+    column, comparison = split.headline, gain.comparison
+    outcome = _outcome(comparison, comparison.difference >= 0, not comparison.obstacles)
+    return (
+        f"On {split.label}, {_with_mean(report, column, gain.model)} {outcome} its control, "
+        f"{_with_mean(report, column, gain.control)}, in {metric_title(column.metric)}. "
+        f"{_evidence(report, comparison, 1, 'p')}"
+    )
+
+
 def _with_mean(report: Report, column: Column, result: Result) -> str:
     return f"{report.title(result.row)} ({report.number(column.spreads[result].mean)})"
 
@@ -55,14 +67,14 @@ def _outcome(comparison: Comparison, leads: bool, settled: bool) -> str:
     return "beats" if leads else "loses to"
 
 
-def _evidence(report: Report, comparison: Comparison, sign: int) -> str:
+def _evidence(report: Report, comparison: Comparison, sign: int, p_name: str = "corrected p") -> str:
     signed = f"+.{report.style.digits}f"
     facts = [f"The difference is {100 * sign * comparison.difference + 0:{signed}} points"]
     if not (comparison.testable and comparison.interval and comparison.detectable is not None):
         return f"{facts[0]}."
     low, high = sorted(100 * sign * end + 0 for end in comparison.interval)
     facts.append(f"95% interval over {TEST_NAMES[comparison.test]} {low:{signed}} to {high:{signed}}")
-    facts.append(f"corrected p {p_value(comparison.p[comparison.test])}")
+    facts.append(f"{p_name} {p_value(comparison.p[comparison.test])}")
     gap = report.number(comparison.detectable)
     power = f" That is not equality: these runs could only have shown a gap of {gap} or more."
     return f"{'; '.join(facts)}.{'' if comparison.significant else power}"

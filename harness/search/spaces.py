@@ -16,6 +16,8 @@ from harness.search.search_space import SearchSpace
 from harness.search.space_files import SpaceFile, read_space, typed_value
 from harness.workspace.records import Axis, Settings, Space
 from recommenders.config import ModelConfig
+from recommenders.diffusion.control import idle_settings
+from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import find_name, match_name
 from recommenders.registry import built_in_ancestor, model_class, model_name
@@ -160,7 +162,8 @@ def _space(
     model: str, reference: ModelConfig, fixed: Mapping[str, object], file: SpaceFile, axes: Mapping[str, Axis]
 ) -> Space:
     pinned = {reference.setting_name(name) for name in fixed}
-    free = {name: axis for name, axis in axes.items() if name not in pinned}
+    idle = idle_settings(reference) if SWITCH in pinned or SWITCH not in axes else set()
+    free = {name: axis for name, axis in axes.items() if name not in pinned | idle}
     affects = model_class(model).affects
     scoring = {name: axis for name, axis in free.items() if affects.get(name) == SCORING and isinstance(axis, list)}
     if (count := math.prod(map(len, scoring.values()))) > MAX_VARIANTS:
@@ -174,7 +177,7 @@ def _space(
         reference_trial=file.reference_trial,
         scoring=sorted(scoring),
         conditions={name: text for name, text in file.conditions.items() if name in free},
-        constraints=sorted(set(file.constraints)),
+        constraints=sorted({text for text in file.constraints if not Expression(text).settings & idle}),
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, cast
@@ -23,6 +23,7 @@ from harness.datasets.protocols import is_definition, protocol_name, read_protoc
 from harness.datasets.sources import find_source
 from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
+from harness.experiments.controls import control_request
 from harness.experiments.lookup import meant_models
 from harness.metric_names import metric_name
 from harness.requests import FINALISTS, SEEDS, SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
@@ -30,6 +31,7 @@ from harness.search.space_files import typed_value
 from harness.search.spaces import requested_space
 from harness.workspace.rows import checked_name
 from harness.workspace.suites import ReportStyle
+from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import find_name, fold, match_name
 from recommenders.registry import model_class, model_name, model_title
@@ -118,6 +120,7 @@ class SuiteFile(Group):
     patience: PositiveInt | None = None
     time_limit: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="trial_time_limit")
     keep_seen: bool = False
+    controls: bool = False
     groups: list[Group] = Field(default_factory=list)
     report: ReportStyle = Field(default_factory=ReportStyle)
 
@@ -140,6 +143,7 @@ class SuiteCell:
     dataset: str  # its name
     parent: "SuiteCell | None" = None  # the cell whose winning config it takes over
     protocol: str | None = None  # its name, if the cell's group has several
+    control: "SuiteCell | None" = field(default=None, compare=False)  # this cell without diffusion
 
     @property
     def name(self) -> str:
@@ -173,13 +177,14 @@ def read_suite(typed: str, data_dir: Path | None, overrides: Mapping[str, object
     values: dict[str, Any] = dict(file) | {"metric": _beside(path, file.metric)} | dict(overrides)
 
     def request(kind: type[RequestT]) -> RequestT:
-        return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})
+        return kind(**{one.name: values[one.name] for one in fields(kind) if one.name in values})
 
     with about(path):
         shared = SweepRequest(rules=request(RuleRequest), search=request(Search))
         check_metric(shared.rules.over().metric)
         shared.search.completed({})
         cells = [cell for group in file.whole_groups() for cell in _cells(group, shared, path, data_dir)]
+        cells = _with_controls(cells) if values["controls"] else cells
         metrics = [metric_name(_beside(path, metric)) for metric in file.report.metrics]
         for metric in metrics:
             check_metric(metric)
@@ -189,7 +194,10 @@ def read_suite(typed: str, data_dir: Path | None, overrides: Mapping[str, object
 def narrowed(
     cells: Sequence[SuiteCell], scenarios: Sequence[str], models: Sequence[str], datasets: Sequence[str]
 ) -> list[SuiteCell]:
-    """The ``cells`` that match one entry of each list. An empty list matches all. A cell brings its parent along."""
+    """The ``cells`` that match one entry of each list. An empty list matches all.
+
+    A cell brings its parent and its control along.
+    """
 
     def allowed(typed: Sequence[str], known: Collection[str], kind: str) -> Collection[str]:
         return {match_name(name, known, f"{kind} in this suite") for name in typed} or known
@@ -210,7 +218,7 @@ def narrowed(
     if not kept:
         raise InputError("No cell of the suite matches all of --scenario, --model and --dataset.")
     for cell in reversed(cells):
-        kept += [cell.parent] if cell in kept and cell.parent else []
+        kept += filter(None, [cell.parent, cell.control]) if cell in kept else []
     return [cell for cell in cells if cell in kept]
 
 
@@ -250,6 +258,28 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
             requested_space(model, space)
             cells.append(SuiteCell(replace(sweep, search=replace(shared.search, space=space)), dataset, None, named))
         yield from cells
+
+
+def _with_controls(cells: Sequence[SuiteCell]) -> list[SuiteCell]:
+    """Each tuned diffusion model is followed by its control, unless the suite lists that already."""
+    found: list[SuiteCell] = []
+    for cell in cells:
+        request = cell.request
+        if cell.parent or not model_class(str(request.model)).uses_diffusion() or request.settings.get(SWITCH) is False:
+            found.append(cell)
+            continue
+        wanted = replace(cell, request=control_request(request))
+        listed = next((other for other in [*cells, *found] if _serves_as(other, wanted, request.model)), None)
+        found += [replace(cell, control=listed or wanted), *([] if listed else [wanted])]
+    return found
+
+
+def _serves_as(cell: SuiteCell, control: SuiteCell, model: str | None) -> bool:
+    """A backbone serves as ``model``'s control under any settings, and the model itself only under the same."""
+    ours, wanted = cell.request, control.request
+    if cell.parent or (ours.model, ours.data) != (wanted.model, wanted.data):
+        return False
+    return ours.model != model or (ours.settings, ours.preset) == (wanted.settings, wanted.preset)
 
 
 def _protocol(given: str | dict[str, Any], suite: Path) -> str:

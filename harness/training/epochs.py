@@ -30,11 +30,16 @@ class Updater:
         kind = objective.optimiser or default
         takes_decay = objective.weight_decay or "weight_decay" in inspect.signature(kind).parameters
         decay = {"weight_decay": objective.weight_decay} if takes_decay else {}
-        self.optimiser = kind(objective.parameters, lr=objective.lr, **decay)
+        apart = {id(weight) for weights, _ in objective.other_lrs for weight in weights}
+        self.optimiser = kind([one for one in objective.parameters if id(one) not in apart], lr=objective.lr, **decay)
+        for weights, lr in objective.other_lrs:
+            self.optimiser.add_param_group({"params": list(weights), "lr": lr})
+        self.lrs = [objective.lr, *(lr for _, lr in objective.other_lrs)]
 
     def update(self, batch: object) -> Tensor:
         if factor := self.objective.lr_factor:
-            self.optimiser.param_groups[0]["lr"] = self.objective.lr * factor(self.updates)
+            for group, lr in zip(self.optimiser.param_groups, self.lrs, strict=False):
+                group["lr"] = lr * factor(self.updates)
         self.updates += 1
         loss: Any = self.optimiser.step(cast(Any, partial(self._differentiate, batch)))
         return cast(Tensor, loss)

@@ -349,6 +349,7 @@ class Final(Record):
     seeds: list[int]
     failed_seeds: list[int]
     diffusion: bool
+    control_model: str | None = None  # the backbone that serves as its control, if one does
     at: float  # Unix seconds
     converged: bool
     candidates: list[int]  # the trials that were re-run

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.records import OUTSIDE, Final, LedgerEntry, Settings, Setup, deciding_metric
+from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
 from recommenders.registry import model_titles
@@ -140,11 +141,14 @@ def _rows_of_one_table(folders: Sequence[RowFolder]) -> dict[RowFolder, Row]:
 
 
 def _telling_settings(own: Settings, everyone: Sequence[Settings]) -> str:
-    """Such as " (gate=False)". A setting that all of the model's sweeps fix alike tells nothing, and is left out."""
+    """Such as " (gate=False)". A setting that all of the model's sweeps fix alike tells nothing, and is left out.
+
+    The exception is the switch that takes the diffusion out, since a control must never pass for its model.
+    """
     telling = [
         f"{name}={value}"
         for name, value in sorted(own.items())
-        if any(name not in other or other[name] != value for other in everyone)
+        if (name, value) == (SWITCH, False) or any(name not in other or other[name] != value for other in everyone)
     ]
     return f" ({', '.join(telling)})" if telling else ""
 

@@ -23,6 +23,7 @@ from torch import Tensor, nn
 from recommenders.base import Recommender
 from recommenders.batches import UserRows, user_rows
 from recommenders.diffusion.config import Beta, ForwardConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.schedules import Schedule, SharedSchedule, linear_beta
 from recommenders.inputs import Queries, TrainingData
@@ -34,7 +35,10 @@ HIDDEN_LAYERS = 5
 LOG_VARIANCE_BOUND = 20.0
 
 
-class CodigemConfig(ForwardConfig):
+class CodigemConfig(ControlConfig, ForwardConfig):
+    starts_from: ClassVar = "data"
+    diffusion_settings: ClassVar = frozenset({"beta", "scoring", "train_unused"})
+
     batch_size: PositiveInt = 200
     l2: NonNegativeFloat = 0.0
     hidden: PositiveInt = 200
@@ -49,7 +53,7 @@ class CodigemConfig(ForwardConfig):
 
     @property
     def reverse_network_count(self) -> int:
-        return self.steps - 1 if self.scoring == "chain" or self.train_unused else 0
+        return self.steps - 1 if self.diffusion and (self.scoring == "chain" or self.train_unused) else 0
 
 
 def _network(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -104,7 +108,7 @@ class Codigem(Recommender[CodigemConfig]):
             yield rows
 
     def decoder_loss(self, batch: UserRows) -> Tensor:
-        estimate = self.decoder(next(self.forward_chain(batch.rows)))
+        estimate = self.decoder(next(self.forward_chain(batch.rows)) if self.config.diffusion else batch.rows)
         return nn.functional.mse_loss(estimate, batch.rows, reduction="sum") / (2 * len(batch.rows))
 
     def reverse_loss(self, batch: UserRows) -> Tensor:

@@ -21,6 +21,7 @@ from recommenders.base import Recommender
 from recommenders.batches import Triples, triples, triples_by_user
 from recommenders.config import Dropout, Share
 from recommenders.diffusion.config import LinearVarianceConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.samplers import ReverseStep, sample
 from recommenders.inputs import Queries, TrainingData
@@ -31,7 +32,10 @@ from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import SCORING, Objective, OnValidation, Pass, Scorer, Stage, Step
 
 
-class DDRMConfig(LinearVarianceConfig):
+class DDRMConfig(ControlConfig, LinearVarianceConfig):
+    starts_from: ClassVar = "data"
+    diffusion_settings: ClassVar = frozenset({"extra_steps"})
+
     hidden: PositiveInt = 64
     layers: NonNegativeInt = 3
     l2: NonNegativeFloat = 1e-4  # the backbone's
@@ -51,8 +55,8 @@ class DDRMConfig(LinearVarianceConfig):
 
     def reverse_steps(self) -> list[ReverseStep]:
         """Any extra steps come first. They move as the noisiest does, under time codes that were never trained."""
-        steps = super().reverse_steps()
-        return [ReverseStep(self.steps + extra, steps[0].move) for extra in reversed(range(self.extra_steps))] + steps
+        steps, extras = super().reverse_steps(), range(self.extra_steps if self.diffusion else 0)
+        return [ReverseStep(self.steps + extra, steps[0].move) for extra in reversed(extras)] + steps
 
 
 BACKBONE_SETTINGS = {"hidden", "layers", "l2", "backbone_lr", "batch_size"}

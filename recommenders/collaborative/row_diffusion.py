@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from recommenders.base import Recommender
 from recommenders.batches import sparse_rows
 from recommenders.diffusion.config import LinearVarianceConfig
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.encoded_chain import EncodedChain
 from recommenders.diffusion.process import Denoiser, Prediction
 from recommenders.diffusion.query_noise import QueryNoise
@@ -24,7 +25,9 @@ from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import SCORING, Scorer
 
 
-class RowDiffusionConfig(LinearVarianceConfig):
+class RowDiffusionConfig(ControlConfig, LinearVarianceConfig):
+    starts_from: ClassVar = "data"
+
     lr: PositiveFloat = 1e-4
     l2: NonNegativeFloat = 0.0
     prediction: Prediction = "x0"
@@ -56,10 +59,10 @@ class RowDiffusion(Recommender[ConfigT]):
     def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__(config, data)
         self.process = config.process(config.prediction)
-        self.importance = ImportanceSampler(config.steps)
+        self.importance = ImportanceSampler(self.process.steps)
         self.query_noise = QueryNoise(config.noise)
         weights = self.process.snr_weight
-        if config.prediction == "noise":
+        if self.process.prediction == "noise":
             weights = weights.new_tensor(noise_weights(self.process.schedule))
         self.loss_weights = nn.Buffer(weights, persistent=False)
 
@@ -97,7 +100,7 @@ class RowDiffusion(Recommender[ConfigT]):
         return sample(self.process.clean_estimator(self.denoiser(rows)), start, self.config.reverse_steps(), noise)
 
     def scorer(self) -> Scorer:
-        if self.config.prediction == "noise":
+        if self.process.prediction == "noise":
             return self.score
         (chain, core), start_step = self.encoded_chain(), self.config.start_step
 

@@ -83,6 +83,7 @@ class DiffCDR(CrossDomainRecommender[DiffCDRConfig]):
     """Guided diffusion carries a user's source vector into the target domain."""
 
     config_class = DiffCDRConfig
+    control_model = "emcdr"
     small_settings: ClassVar = {
         "hidden": 8, "factor_lr": 0.05, "factor_batch_size": 2048, "lr": 0.003, "batch_size": 400,
         "denoiser_width": 64, "inference_steps": 9, "task_weight": 4,

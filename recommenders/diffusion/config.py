@@ -5,9 +5,10 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from recommenders.config import GradientConfig
+from recommenders.diffusion.control import ControlConfig, NoProcess, is_control
 from recommenders.diffusion.noise import NoiseName, noise_source
 from recommenders.diffusion.process import Prediction, Process
-from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps
+from recommenders.diffusion.samplers import RETURN_ESTIMATE, ReverseStep, SamplerName, reverse_steps
 from recommenders.diffusion.schedules import (
     MOST_UNSCALED_STEPS,
     UNSCALED,
@@ -53,7 +54,10 @@ class ForwardConfig(GradientConfig):
         return reshaped(self.authors_schedule(), self.schedule)
 
     def process(self, prediction: Prediction = "x0") -> Process:
-        return Process(self.alpha_bars(), noise_source(self.noise), prediction)
+        process = Process(self.alpha_bars(), noise_source(self.noise), prediction)
+        if isinstance(self, ControlConfig) and not self.diffusion:
+            return NoProcess(process, self.starts_from)
+        return process
 
 
 class DiffusionConfig(ForwardConfig):
@@ -69,6 +73,8 @@ class DiffusionConfig(ForwardConfig):
         return self
 
     def reverse_steps(self) -> list[ReverseStep]:
+        if is_control(self):
+            return [ReverseStep(0, RETURN_ESTIMATE)]
         return reverse_steps(self.alpha_bars(), self.sampler, self.inference_steps)
 
 
@@ -91,15 +97,18 @@ class LinearVarianceConfig(DiffusionConfig):
     noise_scale: PositiveFloat = 0.1
     noise_min: NonNegativeFloat = 1e-4
     noise_max: PositiveFloat = 0.02
-    first_beta: Beta = 1e-5
+    first_beta: Beta | None = 1e-5  # None leaves it on the line, at noise_scale * noise_min
 
     @model_validator(mode="after")
     def _noise_rises(self) -> Self:
         if self.noise_min >= self.noise_max:
             raise ValueError("noise_min must be below noise_max")
+        if not (self.first_beta or self.noise_min):
+            raise ValueError("with noise_min=0 the first step needs a first_beta")
         if self.noise_scale * self.noise_max >= 1:
             raise ValueError("noise_scale times noise_max must be below 1")
         return self
 
     def authors_schedule(self) -> Schedule:
-        return linear_variance(self.steps, self.noise_scale, self.noise_min, self.noise_max, self.first_beta)
+        first_beta = self.first_beta or self.noise_scale * self.noise_min
+        return linear_variance(self.steps, self.noise_scale, self.noise_min, self.noise_max, first_beta)

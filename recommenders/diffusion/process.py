@@ -27,8 +27,12 @@ class Process(nn.Module):
         self.noise_scale = _table(np.sqrt(1 - schedule))
         self.snr_weight = _table(np.concatenate([[1.0], snr[:-1] - snr[1:]]))  # the ELBO's weight on an x0 error
 
+    @property
+    def steps(self) -> int:
+        return len(self.schedule)
+
     def uniform_timesteps(self, count: int) -> Tensor:
-        return torch.randint(len(self.schedule), (count,), device=self.signal_scale.device)
+        return torch.randint(self.steps, (count,), device=self.signal_scale.device)
 
     def corrupt(self, clean: Tensor, timesteps: Tensor) -> tuple[Tensor, Tensor]:
         """The noisy state, and the network's target for it."""
@@ -39,6 +43,10 @@ class Process(nn.Module):
     def noised(self, clean: Tensor, timestep: int, noise: Noise) -> Tensor:
         """Every row at one level, as the start of a reverse process. A timestep of -1 is the noisiest."""
         return (self.signal_scale[timestep] * clean).addcmul_(self.noise_scale[timestep], noise(clean))
+
+    def prior(self, like: Tensor, noise: Noise) -> Tensor:
+        """Pure noise, as the start of a reverse process."""
+        return noise(like)
 
     def clean_estimator(self, network: Denoiser) -> Denoiser:
         """The network as an estimator of x_0, whatever it predicts, so that samplers need not know."""

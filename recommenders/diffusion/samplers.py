@@ -32,6 +32,9 @@ class ReverseStep(NamedTuple):
     move: Move
 
 
+RETURN_ESTIMATE = Move(estimate=1.0, state=0.0, noise=0.0)
+
+
 def ancestral(now: float, then: float) -> Move:
     """A draw from the posterior, from alpha-bar ``now`` to the less noisy alpha-bar ``then``."""
     beta = (then - now) / then
@@ -74,7 +77,7 @@ def reverse_steps(schedule: Schedule, sampler: str, count: int | None = None) ->
     timesteps: list[int] = np.linspace(len(schedule) - 1, 0, count).round().astype(int).tolist()
     move = SAMPLERS.get(sampler) or plugins.load("sampler", sampler)
     moves = [Move(*move(now, then)) for now, then in itertools.pairwise(schedule[timesteps].tolist())]
-    return list(map(ReverseStep, timesteps, [*moves, Move(estimate=1.0, state=0.0, noise=0.0)]))
+    return list(map(ReverseStep, timesteps, [*moves, RETURN_ESTIMATE]))
 
 
 def trajectory(estimate_clean: Denoiser, state: Tensor, steps: Sequence[ReverseStep], noise: Noise) -> Iterator[Tensor]:

@@ -30,6 +30,14 @@ def xavier_linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     return layer
 
 
+def glorot_linear(inputs: int, outputs: int) -> nn.Linear:
+    """Xavier-uniform weights and biases of zero, as in Keras."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 def time_code(timesteps: Tensor, width: int, dtype: torch.dtype) -> Tensor:
     """DiffRec's: cosines, then sines, at frequencies from 1 towards 1 / 10,000. (batch,) -> (batch, width)."""
     angles = _angles(timesteps, width // 2, width // 2, dtype)

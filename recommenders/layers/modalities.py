@@ -1,6 +1,6 @@
 """What the multimodal models do with item features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers.neighbours import blocks
+from recommenders.layers.sparse import SparseMatrix
 from recommenders.layers.top import top_items
 from recommenders.memory import TRAINED_WEIGHT_BYTES
 
@@ -40,6 +41,20 @@ def nearest_items(features: Tensor, count: int) -> Tensor:
         cosines.diagonal(items.start).fill_(2)
         nearest[items] = top_items(cosines, nearest.shape[1], own[items])
     return torch.where(features.any(1, keepdim=True), nearest, own[:, None])
+
+
+def item_graph(nearest: Tensor, modalities: Sequence[str], image_weight: float) -> SparseMatrix:
+    """FREEDOM's graph, from each modality's ``nearest_items``. Every row sums to 1.
+
+    Images have ``image_weight``, and the other modalities share the rest.
+    """
+    count, items, links = nearest.shape
+    shares = [1 / count] * count
+    if count > 1 and "image" in modalities:
+        shares = [image_weight if name == "image" else (1 - image_weight) / (count - 1) for name in modalities]
+    rows = torch.arange(items, device=nearest.device).repeat_interleave(links).repeat(count)
+    values = torch.tensor(shares, device=nearest.device).repeat_interleave(items * links) / links
+    return SparseMatrix(rows, nearest.flatten(), values, (items, items))
 
 
 def require_features(data: TrainingData, model: str) -> None:

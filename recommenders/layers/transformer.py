@@ -1,7 +1,7 @@
 """The Transformer that the sequential models share. It reads packed tokens, (tokens, width)."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from recommenders.layers.dense import xavier_linear
 from recommenders.layers.dropout import Drop, attention
 from recommenders.layers.packing import Packing
+from recommenders.layers.segments import segment_softmax, segment_sum
 
 INITIAL_DEVIATION = 0.02
 
@@ -97,7 +98,10 @@ class PostNormBlock(nn.Module):
 
     def forward(self, tokens: Tensor, packing: Packing, last_only: bool) -> Tensor:
         attended = self.attention(tokens, packing, last_only)
-        tokens = self.attention_norm(_wanted(tokens, packing, last_only) + self.drop(attended))
+        return self.after_attention(_wanted(tokens, packing, last_only), attended)
+
+    def after_attention(self, tokens: Tensor, attended: Tensor) -> Tensor:
+        tokens = self.attention_norm(tokens + self.drop(attended))
         return self.feed_forward_norm.forward(tokens + self.drop(self.feed_forward(tokens)))
 
 
@@ -155,6 +159,33 @@ class Transformer(nn.Module):
         for depth, block in enumerate(self.blocks, start=1):
             tokens = block(tokens, packing, last_only and depth == len(self.blocks))
         return tokens
+
+
+def with_new_last(causal: Transformer, tokens: Tensor, packing: Packing) -> Callable[[Tensor], Tensor]:
+    """For scoring with causal post-norm blocks: the last states, as a function of each sequence's last token.
+
+    No earlier token depends on the last, so their keys and values are computed once for all calls.
+    """
+    blocks = [block for block in causal.blocks if isinstance(block, PostNormBlock)]
+    assert len(blocks) == len(causal.blocks)
+    stored = []
+    for block in blocks:
+        stored.append(block.attention.project(tokens))
+        if block is not blocks[-1]:
+            tokens = block.after_attention(tokens, block.attention.from_projections(stored[-1], packing, False))
+
+    def last_states(last: Tensor) -> Tensor:
+        for block, projected in zip(blocks, stored, strict=True):
+            heads, count = block.attention.heads, len(packing)
+            projected.index_copy_(0, packing.last, block.attention.project(last))
+            query, key, value = projected.view(packing.tokens, 3, heads, -1).unbind(1)
+            logits = (packing.spread(query[packing.last]) * key).sum(2) / math.sqrt(key.shape[2])  # (tokens, heads)
+            weights = segment_softmax(logits, packing.rows, count)[:, :, None]
+            attended = segment_sum((weights * value).flatten(1), packing.rows, count)
+            last = block.after_attention(last, block.attention.output(attended))
+        return last
+
+    return last_states
 
 
 def _wanted(tokens: Tensor, packing: Packing, last_only: bool) -> Tensor:

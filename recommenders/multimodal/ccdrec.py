@@ -33,7 +33,7 @@ from recommenders.layers.dense import ddpm_time_code, xavier
 from recommenders.layers.embeddings import inner_products, xavier_table
 from recommenders.layers.graphs import adjacency, draw_edges, layer_mean
 from recommenders.layers.losses import bpr
-from recommenders.layers.modalities import ItemFeatures, nearest_items, require_features
+from recommenders.layers.modalities import ItemFeatures, item_graph, nearest_items, require_features
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, Step
 
@@ -109,6 +109,7 @@ class CCDRec(Recommender[CCDRecConfig]):
 
     config_class = CCDRecConfig
     scenarios = ("multimodal",)
+    control_model = "freedom"
     small_settings: ClassVar = {
         "hidden": 16,
         "steps": 5,
@@ -151,15 +152,7 @@ class CCDRec(Recommender[CCDRecConfig]):
         return [Stage("train", epoch, OnValidation(config.check_every))]
 
     def item_graph(self) -> SparseMatrix:
-        """Images have ``image_weight``, and the other modalities share the rest."""
-        modalities, items, links = self.nearest.shape
-        shares = [1 / modalities] * modalities
-        if modalities > 1 and "image" in self.data.features:
-            image = self.config.image_weight
-            shares = [image if name == "image" else (1 - image) / (modalities - 1) for name in self.data.features]
-        rows = torch.arange(items, device=self.data.device).repeat_interleave(links).repeat(modalities)
-        values = self.items.new_tensor(shares).repeat_interleave(items * links) / links
-        return SparseMatrix(rows, self.nearest.flatten(), values, (items, items))
+        return item_graph(self.nearest, list(self.data.features), self.config.image_weight)
 
     def begin(self) -> None:
         data = self.data

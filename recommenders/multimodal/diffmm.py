@@ -22,6 +22,7 @@ from recommenders.base import Recommender
 from recommenders.batches import Triples, UserRows, triples, user_rows
 from recommenders.config import Dropout
 from recommenders.diffusion.config import Beta, LinearVarianceConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers.embeddings import inner_products, xavier_table
@@ -34,7 +35,9 @@ from recommenders.layers.sparse import SparseMatrix
 from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, Step
 
 
-class DiffMMConfig(LinearVarianceConfig):
+class DiffMMConfig(ControlConfig, LinearVarianceConfig):
+    starts_from: ClassVar = "data"
+
     l2: NonNegativeFloat = 1e-5
     hidden: PositiveInt = 64
     steps: Steps = 5

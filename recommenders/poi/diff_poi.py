@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from recommenders.config import Dropout
 from recommenders.diffusion.continuous import ContinuousConfig, fixed_drift_sde, reverse_sde
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.noise import Noise
 from recommenders.diffusion.process import Denoiser
 from recommenders.diffusion.query_noise import QueryNoise
@@ -42,7 +43,10 @@ LINK_BYTES = 150  # while the graph is built
 KEPT_VECTORS = 25  # about how many vectors the backward pass needs of each visit
 
 
-class DiffPOIConfig(CheckInConfig, ContinuousConfig):
+class DiffPOIConfig(ControlConfig, CheckInConfig, ContinuousConfig):
+    starts_from: ClassVar = "data"
+    diffusion_settings: ClassVar = frozenset({"fisher_weight"})
+
     weight_decay: NonNegativeFloat = 1e-3
     layers: NonNegativeInt = 2
     radius: PositiveFloat = 1.0
@@ -196,8 +200,10 @@ class DiffPOI(CheckInRecommender[DiffPOIConfig]):
         self.score_network = ScoreNetwork(width)
         self.process = config.process("noise")
         self.query_noise = QueryNoise(config.noise)
-        self.released = config.sampler == "released"
+        self.released = config.sampler == "released" or not config.diffusion
         self.sde = fixed_drift_sde() if self.released else reverse_sde(config.schedule, config.network_calls())
+        if not config.diffusion:  # the same map of the prototype, less the Brownian motion
+            self.sde = [step._replace(move=step.move._replace(noise=0.0)) for step in self.sde]
 
     @classmethod
     def memory_needed(cls, config: DiffPOIConfig, data: TrainingData) -> int:
@@ -236,6 +242,8 @@ class DiffPOI(CheckInRecommender[DiffPOIConfig]):
         network = self.score_network.given(users)
         states = torch.cat([users, self.preferences(network, prototypes, self.process.noise)], dim=1)
         ranking = catalogue_loss(states, torch.cat([self.table, geographic], dim=1), batch.targets)
+        if not self.config.diffusion:  # there is no noise to predict
+            return ranking, ranking.new_zeros(())
         timesteps = torch.randint(self.config.steps - 1, (1,), device=users.device).expand(len(users))
         noisy, noise = self.process.corrupt(geographic.index_select(0, batch.targets), timesteps)
         return ranking, F.mse_loss(network(noisy, timesteps), noise)

@@ -1,4 +1,4 @@
-"""What the Transformer recommenders share: their settings, their checks, and scoring in pieces."""
+"""What the sequential recommenders share: their settings, their checks, and scoring in pieces."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -21,23 +21,39 @@ SCORED_TOKENS = 2**18
 KEPT_VECTORS = 30  # about how many vectors a block keeps of each token for the backward pass
 
 
-class SequenceConfig(GradientConfig):
+class HistoryConfig(GradientConfig):
     l2: NonNegativeFloat = 0.0
     batch_size: PositiveInt = 256
     hidden: PositiveInt = 64
     history: PositiveInt = 50
+
+    def block_count(self) -> int:
+        """About how many Transformer blocks the network amounts to, for the estimate of its memory."""
+        return 1
+
+
+class SequenceConfig(HistoryConfig):
+    """The settings of a Transformer."""
+
     layers: PositiveInt = 2
     heads: PositiveInt = 2
     dropout: Dropout = 0.5
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:
-        if self.hidden % self.heads:
-            raise ValueError(f"heads ({self.heads}) must divide hidden ({self.hidden})")
+        require_whole_heads(self.hidden, self.heads)
         return self
 
+    def block_count(self) -> int:
+        return self.layers
 
-ConfigT = TypeVar("ConfigT", bound=SequenceConfig)
+
+def require_whole_heads(hidden: int, heads: int) -> None:
+    if hidden % heads:
+        raise ValueError(f"heads ({heads}) must divide hidden ({hidden})")
+
+
+ConfigT = TypeVar("ConfigT", bound=HistoryConfig)
 
 
 class SequenceRecommender(Recommender[ConfigT]):
@@ -52,8 +68,8 @@ class SequenceRecommender(Recommender[ConfigT]):
 
     @classmethod
     def memory_needed(cls, config: ConfigT, data: TrainingData) -> int:
-        weights = config.hidden * (data.item_count + config.history + 12 * config.layers * config.hidden)
-        activations = batch_tokens(config, data) * config.layers * config.hidden * KEPT_VECTORS
+        weights = config.hidden * (data.item_count + config.history + 12 * config.block_count() * config.hidden)
+        activations = batch_tokens(config, data) * config.block_count() * config.hidden * KEPT_VECTORS
         return weights * TRAINED_WEIGHT_BYTES + 4 * activations
 
     def states(self, queries: Queries) -> Tensor:
@@ -76,7 +92,7 @@ class SequenceRecommender(Recommender[ConfigT]):
         return torch.cat([self.states(piece) for piece in pieces(queries, self.config.history)]) @ self.candidates().T
 
 
-def batch_tokens(config: SequenceConfig, data: TrainingData) -> int:
+def batch_tokens(config: HistoryConfig, data: TrainingData) -> int:
     """About how many tokens there are in a batch of users."""
     tokens = int(data.histories.lengths.clamp(max=config.history).sum())
     return tokens * min(config.batch_size, data.user_count) // data.user_count

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from recommenders.config import Dropout, Share
 from recommenders.diffusion.config import DiffusionConfig
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.samplers import SamplerName, sample
 from recommenders.diffusion.schedules import Schedule, SharedSchedule, unscaled_sqrt
 from recommenders.diffusion.sequence_schedules import DiffusionLMSteps
@@ -43,7 +44,9 @@ from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
 EXPANSION = 2  # of the feed-forward layers
 
 
-class CaDiRecConfig(EncoderConfig, DiffusionConfig):
+class CaDiRecConfig(ControlConfig, EncoderConfig, DiffusionConfig):
+    starts_from: ClassVar = "noise"
+    diffusion_settings: ClassVar = frozenset({"views"})
     earlier_values: ClassVar = {"step_initialisation": "pytorch", "relative_attention": "deberta-paper"}
 
     steps: DiffusionLMSteps = 1000

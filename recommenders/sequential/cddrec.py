@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from recommenders.config import Dropout
 from recommenders.diffusion.config import Beta, ForwardConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.samplers import reverse_steps
 from recommenders.diffusion.schedules import Schedule, SharedSchedule, linear_beta
 from recommenders.inputs import Queries, TrainingData
@@ -33,7 +34,9 @@ from recommenders.sequential.batches import NextItems, query_sequences, user_win
 from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
 
 
-class CDDRecConfig(EncoderConfig, ForwardConfig):
+class CDDRecConfig(ControlConfig, EncoderConfig, ForwardConfig):
+    starts_from: ClassVar = "data"  # it noises the targets of its losses, which the network never sees
+    diffusion_settings: ClassVar = frozenset({"sampled_steps"})
     earlier_values: ClassVar = {"decoder_initialisation": "bert"}
 
     batch_size: PositiveInt = 128
@@ -101,7 +104,7 @@ class CDDRec(SequenceRecommender[CDDRecConfig]):
         self.process = config.process()
         deviations = [step.move.noise for step in reversed(reverse_steps(config.alpha_bars(), "ancestral"))]
         self.deviations = nn.Buffer(torch.tensor([deviations[1], *deviations[1:]]), persistent=False)
-        self.step_weights = nn.Buffer(1 / torch.arange(1.0, config.steps + 1), persistent=False)
+        self.step_weights = nn.Buffer(1 / torch.arange(1.0, self.process.steps + 1), persistent=False)
 
     @classmethod
     def memory_needed(cls, config: CDDRecConfig, data: TrainingData) -> int:
@@ -120,7 +123,7 @@ class CDDRec(SequenceRecommender[CDDRecConfig]):
     def visited_steps(self) -> tuple[Tensor, Tensor]:
         """Timesteps and their weights: all with 1 / (t + 1), or a sample with the same expected loss."""
         weights, count = self.step_weights, self.config.sampled_steps
-        if count is None:
+        if count is None or not self.config.diffusion:
             return torch.arange(len(weights), device=weights.device), weights
         bounds = weights.cumsum(0)
         timesteps = torch.searchsorted(bounds[:-1], torch.rand(count, device=weights.device) * bounds[-1])

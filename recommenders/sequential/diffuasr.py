@@ -20,6 +20,7 @@ from torch import Tensor, nn
 
 from recommenders.batches import BatchKind
 from recommenders.diffusion.config import DiffusionConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.guidance import beyond_condition, unconditional_rows
 from recommenders.diffusion.process import Denoiser, Prediction
 from recommenders.diffusion.samplers import ReverseStep, SamplerName, reverse_steps, sample
@@ -39,7 +40,9 @@ from recommenders.stages import After, Objective, OnLoss, OnValidation, Pass, St
 WIDTH = SIDE**2  # of the vectors that are diffused, whatever ``hidden`` is
 
 
-class DiffuASRConfig(EncoderConfig, DiffusionConfig):
+class DiffuASRConfig(ControlConfig, EncoderConfig, DiffusionConfig):
+    starts_from: ClassVar = "noise"
+    diffusion_settings: ClassVar = frozenset({"guidance"})
     earlier_values: ClassVar = {"augmentation": "diffusion", "generator_width": 8, "prediction": "noise"}
 
     batch_size: PositiveInt = 512
@@ -47,7 +50,7 @@ class DiffuASRConfig(EncoderConfig, DiffusionConfig):
     heads: PositiveInt = 1
     mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.6
     loss: Literal["pair", "cross-entropy"] = "pair"
-    augmentation: Literal["diffusion", "random", "disabled"] = "diffusion"  # the last two are the controls
+    augmentation: Literal["diffusion", "random", "disabled"] = "diffusion"
     invented: PositiveInt = 10
     augmenter_lr: PositiveFloat = 1e-3
     augmenter_history: PositiveInt = 199
@@ -66,6 +69,8 @@ class DiffuASRConfig(EncoderConfig, DiffusionConfig):
 
     def reverse_steps(self) -> list[ReverseStep]:
         """DDIM's spacing, which starts one stride below the top: 800, 600, ..., 0."""
+        if not self.diffusion:
+            return super().reverse_steps()
         count = self.inference_steps or self.steps
         top = self.steps - self.steps // count if count > 1 else self.steps - 1
         return reverse_steps(self.alpha_bars()[: top + 1], self.sampler, count)
@@ -116,7 +121,7 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
     }
     affects: ClassVar = (
         dict.fromkeys(["invented", "generator_width", "generator_patience", "guidance"], "generator")
-        | dict.fromkeys(["steps", "schedule", "noise", "prediction"], "generator")
+        | dict.fromkeys(["steps", "schedule", "noise", "prediction", "diffusion"], "generator")
         | dict.fromkeys(["inference_steps", "sampler", "guidance_scale"], "augment")
         | dict.fromkeys(["lr", "l2", "weight_decay", "hidden", "history"], "train")
     )
@@ -140,6 +145,8 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
             )
         if WIDTH % config.heads:
             raise InputError(f"heads ({config.heads}) must divide the width of the pre-trained recommender, {WIDTH}.")
+        if config.guidance == "classifier" and not config.diffusion:
+            raise InputError("guidance=classifier steers a noisy state, and with diffusion=false there is none.")
         if config.guidance == "classifier" and config.augmenter_history < config.invented:
             raise InputError(
                 "guidance=classifier reads every invented item: set augmenter_history to invented or more."
@@ -205,7 +212,7 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
         clean, conditions = batch
         if self.config.guidance == "classifier-free":
             conditions = torch.where(unconditional_rows(conditions), self.generator.no_condition, conditions)
-        timesteps = antithetic_timesteps(len(clean), self.config.steps, clean.device)
+        timesteps = antithetic_timesteps(len(clean), self.process.steps, clean.device)
         noisy, target = self.process.corrupt(clean, timesteps)
         return F.mse_loss(self.generator(noisy, timesteps, conditions), target)
 

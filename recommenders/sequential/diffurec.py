@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from recommenders.config import Dropout
 from recommenders.diffusion.config import DiffusionConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.samplers import SamplerName, sample
 from recommenders.diffusion.schedules import Schedule, SharedSchedule
@@ -32,7 +33,10 @@ from recommenders.sequential.batches import Prefixes, prefix_count, prefixes, qu
 from recommenders.stages import SCORING, Objective
 
 
-class DiffuRecConfig(SequenceConfig, DiffusionConfig):
+class DiffuRecConfig(ControlConfig, SequenceConfig, DiffusionConfig):
+    starts_from: ClassVar = "noise"
+    diffusion_settings: ClassVar = frozenset({"mixing"})
+
     batch_size: PositiveInt = 512
     hidden: PositiveInt = 128
     layers: PositiveInt = 4
@@ -77,7 +81,8 @@ class DiffuRec(SequenceRecommender[DiffuRecConfig]):
 
     def denoise(self, history: Tensor, packing: Packing, signal: Tensor, draws: Tensor) -> Tensor:
         """The clean estimate, from each sequence's noisy target plus step, and a normal draw like ``history``."""
-        mixed = history.addcmul(draws + 1, packing.spread(signal), value=self.config.mixing)
+        share = self.config.mixing if self.config.diffusion else 0
+        mixed = history.addcmul(draws + 1, packing.spread(signal), value=share)
         estimate: Tensor = self.exit(self.transformer(mixed, packing, last_only=True))
         return estimate
 
@@ -98,7 +103,7 @@ class DiffuRec(SequenceRecommender[DiffuRecConfig]):
         def estimate(noisy: Tensor, timesteps: Tensor) -> Tensor:
             return self.denoise(history, packing, noisy + self.step_embedding(timesteps[:1]), mixing_noise(history))
 
-        start = noise(history.new_empty(len(queries), self.config.hidden))
+        start = self.process.prior(history.new_empty(len(queries), self.config.hidden), noise)
         return sample(estimate, start, self.config.reverse_steps(), noise)
 
     def candidates(self) -> Tensor:

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from recommenders.config import Dropout
 from recommenders.diffusion.config import DiffusionConfig
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.query_noise import QueryNoise
 from recommenders.diffusion.samplers import SamplerName, sample
 from recommenders.diffusion.schedules import Schedule, SharedSchedule, unscaled_sqrt
@@ -39,7 +40,10 @@ STEP_CODE_SIZE = 0.05  # at full size, the codes of a thousand steps drown the i
 PASS_THROUGH = 2.0  # the multiple of the identity that attention's value and output maps start with
 
 
-class SeqDiffRecConfig(SequenceConfig, DiffusionConfig):
+class SeqDiffRecConfig(ControlConfig, SequenceConfig, DiffusionConfig):
+    starts_from: ClassVar = "noise"
+    diffusion_settings: ClassVar = frozenset({"draws"})
+
     hidden: PositiveInt = 128
     dropout: Dropout = 0.2
     steps: DiffusionLMSteps = 1000
@@ -84,8 +88,9 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
             for weight in (each.project.weight[-width:], each.output.weight):
                 weight.detach().diagonal().add_(PASS_THROUGH)
         self.process = config.process()
-        self.timesteps = ImportanceSampler(config.steps)
+        self.timesteps = ImportanceSampler(self.process.steps)
         self.query_noise = QueryNoise(config.noise)
+        self.draws = config.draws if config.diffusion else 1  # a control's would all be alike
 
     def examples(self, data: TrainingData, batch_size: int) -> Iterator[Prefixes]:
         return prefixes(data, batch_size, self.config.history, with_target=True)
@@ -114,7 +119,7 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
         return (shares * errors).sum() + rounding
 
     def states(self, queries: Queries) -> Tensor:
-        draws, width = self.config.draws, self.config.hidden
+        draws, width = self.draws, self.config.hidden
         sequences = query_sequences(queries.histories, self.data.item_count, with_slot=True)
         packing, slots = sequences.packing * draws, self.vectors(sequences.items).repeat(draws, 1)
         copies = torch.arange(len(packing), device=slots.device)
@@ -127,5 +132,5 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
         return F.linear(states, self.table[:-1], self.item_bias)
 
     def score(self, queries: Queries) -> Tensor:
-        parts = pieces(queries, self.config.history, copies=self.config.draws)
+        parts = pieces(queries, self.config.history, copies=self.draws)
         return self.logits(torch.cat([self.states(piece) for piece in parts]))

@@ -1,0 +1,13 @@
+format: 1
+axes: [lr, l2, hidden, steps, smoothing, ideal_weight, residual_share]
+grids:  # its process is no Gaussian one, so the paper's schedules and steps do not apply
+  lr: [5.0e-4, 1.0e-3, 2.0e-3, 5.0e-3]
+  steps: [1, 2, 3, 4, 5]
+  smoothing: [0.5, 1, 1.5, 2, 3]
+  ideal_weight: [0, 0.1, 0.2, 0.5]
+  residual_share: [0, 0.25, 0.5, 0.75, 1]
+
+# The authors' settings for each dataset, where they differ from the config's defaults.
+presets:
+  yelp: {ideal_weight: 0.2, check_every: 5}
+  amazon-book: {residual_share: 1}
