@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 DEMO_WORKSPACE ?= demo-workspace
+NEW_ENOUGH := 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 is needed: make PYTHON=python3.11")'
 
 export MLFLOW_DISABLE_TELEMETRY := true
 export DO_NOT_TRACK := true
@@ -12,8 +13,8 @@ export MLFLOW_MODEL_CATALOG_URI :=
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
+	@test -x "$(BIN)/pip" && "$(BIN)/python" -c $(NEW_ENOUGH) 2>/dev/null \
+		|| { $(PYTHON) -c $(NEW_ENOUGH) && $(PYTHON) -m venv --clear $(VENV); }
 	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 

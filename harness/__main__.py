@@ -20,6 +20,7 @@ COMMANDS = {
     "status": "Show how far the work has got, and the time left.",
     "sweeps": "List, drop and merge sweeps, and compare their source.",
     "catalog": "List the models, the datasets and the sweeps.",
+    "check": "Check that the models and sweeps work on this machine's GPU.",
 }
 
 

@@ -31,6 +31,7 @@ Device = Annotated[str, _machine(help="auto, cpu or cuda.")]
 UploadData = Annotated[
     bool, Option("--upload-data", help="Send the dataset, test rows included, to MLFLOW_TRACKING_URI too.")
 ]
+Repeatable = Annotated[bool, _machine("--repeatable", help="On a GPU, give the same result to the bit. It is slower.")]
 Threads = Annotated[int | None, _machine(min=1, help="CPU threads for each run.")]
 
 
@@ -136,6 +137,7 @@ class Machine:
     storage: Annotated[str | None, _machine(help="A folder or URI for checkpoints, seen by every node.")] = None
     checkpoint_every: Annotated[str, _machine(help="Training between two checkpoints.")] = "30s"
     silence_limit: Annotated[str | None, _machine(help="Fail a run that finishes no batch for this long.")] = None
+    repeatable: Repeatable = False
 
     def __post_init__(self) -> None:
         require_counts(threads=self.threads, concurrency=self.concurrency)

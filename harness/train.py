@@ -8,7 +8,7 @@ import typer
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import FAILED, run
-from harness.requests import DataRequest, Device, RuleRequest, Threads
+from harness.requests import DataRequest, Device, Repeatable, RuleRequest, Threads
 
 if TYPE_CHECKING:
     from harness.workspace.records import Run
@@ -28,6 +28,7 @@ def train(
     workspace: opt.Workspace = Path(),
     device: Device = "auto",
     threads: Threads = None,
+    repeatable: Repeatable = False,
     as_json: opt.Json = False,
 ) -> None:
     """Train one model once, in this process, at its authors' settings unless told otherwise."""
@@ -42,7 +43,7 @@ def train(
 
     if threads:
         torch.set_num_threads(threads)
-    request = TrainRequest(model, data, seed, settings, rules, preset, config, trial, test, tracking=not no_tracking)
+    request = TrainRequest(model, data, seed, settings, rules, preset, config, trial, test, not no_tracking, repeatable)
     try:
         result, folder = train_once(Workspace(workspace), request, choose_device(device), _print_epoch)
     except DivergedError as error:

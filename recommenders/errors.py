@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class UnavailableError(InputError):
     """A dataset's files cannot be had, whatever they are wanted for."""
+
+
+class TooLargeError(InputError):
+    """A model needs more memory than is free."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from recommenders.errors import InputError
+from recommenders.errors import TooLargeError
 from recommenders.inputs import TrainingData
 
 TRAINED_WEIGHT_BYTES = 20  # a float32 weight, its gradient, AdamW's two moments and the copy from the best check
@@ -46,8 +46,15 @@ def room_in_groups(root: Path = Path("/")) -> Iterator[int]:
                     yield max(0, int((folder / limit_file).read_text()) - int(usage[held]))
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch has a class for this on a GPU, but not in CUDA's libraries or on a CPU."""
+    words = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    said = isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+    return said or isinstance(error, TooLargeError | MemoryError | torch.OutOfMemoryError)
+
+
 def require_memory(needed: int, device: torch.device, who: str) -> None:
     if needed and needed > (free := free_memory(device)):
-        raise InputError(
+        raise TooLargeError(
             f"{who} needs about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free on the {device.type} device."
         )

@@ -20,9 +20,9 @@ import numpy as np
 import pytest
 import torch
 
-from harness.contract.trainings import demo as demo
 from harness.datasets.demo import generate
 from harness.datasets.loading import DataRequest, open_dataset
+from harness.training.rehearsals import demo as demo
 from harness.workspace.files import sqlite_url
 from recommenders import plugins
 from recommenders.inputs import Histories

@@ -9,9 +9,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness.contract.trainings import another_value, finish, followed_by, leaves_alone, ndcg, scores, start, trained
+from harness.contract.trainings import another_value, followed_by, leaves_alone
 from harness.search.spaces import built_in_space
 from harness.training.models import load_weights, save_weights
+from harness.training.rehearsals import finish, ndcg, scores, start, trained
 from harness.training.rescoring import score_variants
 from harness.training.sharing import settings_behind
 from recommenders.registry import FLOOR, model_class, model_name

@@ -16,7 +16,8 @@ from recommenders.inputs import Histories, Queries, Ranking
 from recommenders.layers.top import top_items
 from recommenders.stages import Scorer
 
-BATCH_SCORES = 2**23  # scores held at once
+# Scores held at once. Every batch ends with a wait for the device, so a GPU takes larger ones.
+CPU_BATCH_SCORES, GPU_BATCH_SCORES = 2**23, 2**26
 
 
 class DivergedError(ArithmeticError):
@@ -57,8 +58,8 @@ class Ranked(NamedTuple):
     all_scores_equal: bool
 
 
-def queries_per_batch(item_count: int) -> int:
-    return max(1, BATCH_SCORES // item_count)
+def queries_per_batch(item_count: int, device: torch.device) -> int:
+    return max(1, (CPU_BATCH_SCORES if device.type == "cpu" else GPU_BATCH_SCORES) // item_count)
 
 
 def rank(score: Scorer, queries: Queries, hidden: Histories | None, item_count: int, count: int) -> Ranked:
@@ -83,7 +84,7 @@ def top_lists(score: Scorer, holdout: Holdout, depth: int, batch_size: int | Non
     width, hidden = holdout.item_count, holdout.hidden
     # Made first, since small results kept between the batches' scores would fragment the heap by gigabytes.
     tops, all_equal = holdout.queries.users.new_empty(len(holdout.queries), depth), True
-    for rows, queries in holdout.batches(batch_size or queries_per_batch(width)):
+    for rows, queries in holdout.batches(batch_size or queries_per_batch(width, tops.device)):
         top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, depth)
         tops[rows], all_equal = top, all_equal and equal
         beat()
@@ -108,8 +109,8 @@ def evaluate(score: Scorer, holdout: Holdout, batch_size: int | None = None, met
 
 def listed_among(tops: Tensor, items: Histories, item_count: int) -> Tensor:
     """For each place of each list, whether it holds one of that row's ``items``."""
-    found = torch.empty_like(tops, dtype=torch.bool)
-    for start in range(0, len(tops), queries_per_batch(item_count)):
-        rows = slice(start, start + queries_per_batch(item_count))
+    found, size = torch.empty_like(tops, dtype=torch.bool), queries_per_batch(item_count, tops.device)
+    for start in range(0, len(tops), size):
+        rows = slice(start, start + size)
         found[rows] = items[rows].dense(item_count, torch.bool).gather(1, tops[rows].clamp(min=0)) & (tops[rows] >= 0)
     return found

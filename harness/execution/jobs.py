@@ -24,6 +24,7 @@ class Job(BaseModel):
     share_stages: bool = False
     checkpoint_seconds: float | None = None  # None writes no checkpoint
     silence_seconds: float | None = None  # None leaves it to the watchdog
+    repeatable: bool = False
 
 
 class JobEvent(BaseModel):
@@ -39,6 +40,7 @@ class JobEvent(BaseModel):
     wants: str | None = None  # the key of a shared stage, which the job will train unless it is stopped now
     paused_bytes: int | None = None  # it has paused as it was asked to, and its checkpoint has this size
     failure: str | None = None  # the run has failed, through its own fault
+    out_of_memory: bool = False  # that failure, which may then be a neighbour's fault instead
     lost: bool = False  # its worker died
     unfit: str | None = None  # the cluster is set up wrongly
     unsaved: str | None = None  # its weights could not be stored
@@ -51,6 +53,9 @@ class JobEvent(BaseModel):
     def extend(self, run: Run) -> None:
         """Add these epochs to ``run``. One that was resumed repeats the epochs since its checkpoint."""
         run.curve[self.position :] = self.epochs
+        was_repeatable = run.repeatable or not run.environment
         run.environment = run.environment | self.environment
+        if run.repeatable and not was_repeatable:  # its earlier epochs were not
+            run.environment["repeatable"] = "False"
         if run.curve[-1].final_stage and run.curve[-1].stop:
             run.state, run.scored, run.peak_bytes = "complete", self.scored, self.peak_bytes

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from harness.datasets.dataset import SearchData
 from harness.execution.jobs import Job, JobEvent
-from harness.execution.run_logs import CRASHED, HUNG, last_words
+from harness.execution.run_logs import CRASHED, FROZEN, HUNG, last_words
 from harness.workspace.files import StorageError, replacing
 from harness.workspace.folders import CHECKPOINT, LOG, RESUME, WEIGHTS, RunFolder, SweepFolder
 from harness.workspace.records import EVALUATION_RULES, SAVE_SECONDS, Run
@@ -50,6 +50,8 @@ class Entry:
     needing: str | None = None  # the one that it waits for
     pausing: bool = False  # its job is to write a checkpoint and end
     paused_bytes: int = 0  # the size of that checkpoint
+    crowded: bool = False  # other jobs have run beside its present one
+    alone: bool = False  # it has run out of memory among others, and so waits until it has the machine to itself
     losses: int = 0
     furthest: int = 0  # the most epochs that it has had
     saved_at: float = 0.0
@@ -179,6 +181,9 @@ class RunQueue:
             self._after_loss(entry)
         elif event.paused_bytes is not None:
             run.state, entry.paused_bytes = "paused", event.paused_bytes
+        elif event.out_of_memory and entry.crowded:
+            run.state, entry.alone = "interrupted", True
+            log.warning("Trial %s ran out of memory beside other runs, and goes on alone.", run.trial)
         elif event.failure:
             run.state, run.cause = "failed", event.failure
         else:
@@ -197,8 +202,11 @@ class RunQueue:
         if said.startswith(HUNG):
             run.cause = f"it hung: {said.removeprefix(HUNG)}. If it is only slow, raise --silence-limit"
         elif entry.losses < MOST_LOSSES:
-            run.state = "interrupted"
+            # The kernel kills in silence when memory runs out, so the last try has no neighbours.
+            run.state, entry.alone = "interrupted", entry.alone or (entry.losses == MOST_LOSSES - 1 and not said)
             log.warning("Trial %s lost its worker, and goes on from its last checkpoint.", run.trial)
+        elif said.startswith(FROZEN):
+            run.cause = f"it hung {MOST_LOSSES} times in native code. If it is only slow, raise --silence-limit"
         elif said:
             run.cause = f"it crashed {MOST_LOSSES} times ({said.removeprefix(CRASHED)})"
         else:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 HUNG = "The run hung: "  # starts the watchdog's last line
 CRASHED = "Fatal Python error: "  # starts the line of Python's faulthandler
+FROZEN = "Timeout ("  # starts its line when even the watchdog could not run
 WORKER_ENDED = "The worker ended here."
 TAIL_BYTES = 2**17
 
@@ -41,7 +42,7 @@ def last_words(path: Path | None) -> str | None:
             file.write(f"{WORKER_ENDED}\n".encode())
     except OSError:
         return None
-    return next((line for line in reversed(lines) if line.startswith((HUNG, CRASHED))), None)
+    return next((line for line in reversed(lines) if line.startswith((HUNG, CRASHED, FROZEN))), None)
 
 
 def _flush() -> None:

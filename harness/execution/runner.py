@@ -9,7 +9,7 @@ import torch
 
 from harness.datasets.dataset import SearchData
 from harness.execution.jobs import Job, JobEvent
-from harness.training.devices import describe_device, peak_bytes
+from harness.training.devices import describe_device, peak_bytes, repeatably
 from harness.training.environment import versions
 from harness.training.models import save_weights
 from harness.training.rescoring import score_variants
@@ -27,15 +27,20 @@ class JobRunner:
         self.warning: str | None = None
         if job.run.setup.rules.compile:  # a worker's compiler would give up after eight shapes of earlier jobs
             torch.compiler.reset()
-        self.training = start_training(job.run, data, device)
-        if self.store.has(self.checkpoint) and not self._load(self.checkpoint, self.training.load_checkpoint):
-            self.training = start_training(job.run, data, device)  # the first may be half loaded
+        with repeatably(job.repeatable):
+            self.training = start_training(job.run, data, device)
+            if self.store.has(self.checkpoint) and not self._load(self.checkpoint, self.training.load_checkpoint):
+                self.training = start_training(job.run, data, device)  # the first may be half loaded
         self.saved_at = time.monotonic()
         self.reported = 0
         self.asked_for: str | None = None
 
     def step(self) -> JobEvent:
         """Train an epoch, or take a whole stage that another run has trained. Raises whatever the model raises."""
+        with repeatably(self.job.repeatable):
+            return self._step()
+
+    def _step(self) -> JobEvent:
         job, training = self.job, self.training
         key = stage_key(training, job.run.setup) if job.share_stages else None
         if key is None:
@@ -51,7 +56,7 @@ class JobRunner:
 
         event = JobEvent(position=self.reported, epochs=training.curve[self.reported :])
         if not self.reported:
-            event.environment = versions() | describe_device(self.device)
+            event.environment = versions() | describe_device(self.device) | {"repeatable": str(job.repeatable)}
         if training.done:
             event.scored, event.peak_bytes = score_variants(training, job.run.variants), peak_bytes(self.device)
             if job.keep_weights and not self._save(f"{job.place}/{WEIGHTS}", partial(save_weights, training.model)):

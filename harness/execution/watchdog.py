@@ -16,6 +16,7 @@ from harness.heartbeat import beats
 # How long a run may go without finishing a batch. One step, such as inverting a matrix, can honestly take hours, but
 # not while it uses no processor.
 BUSY_SECONDS, IDLE_SECONDS, LEAST_IDLE_SECONDS = 6 * 3600, 600, 60
+SPARE_SECONDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class _Watch:
 class Watchdog:
     def __init__(self) -> None:
         self._watch: _Watch | None = None
+        self._winding = threading.Lock()
         threading.Thread(target=self._run, daemon=True).start()
 
     @contextmanager
@@ -40,10 +42,20 @@ class Watchdog:
         own_clock = getattr(time, "pthread_getcpuclockid", None)  # macOS has none
         clock = own_clock(threading.get_ident()) if own_clock else time.CLOCK_PROCESS_CPUTIME_ID
         self._watch = _Watch(job.silence_seconds or BUSY_SECONDS, job.silence_seconds or idle_limit, clock)
+        self._wind_up()
         try:
             yield
         finally:
             self._watch = None
+            self._wind_up()
+
+    def _wind_up(self) -> None:
+        """Native code that hangs while it holds Python's lock stops this class too, but not faulthandler's timer."""
+        with self._winding:
+            if watch := self._watch:
+                faulthandler.dump_traceback_later(watch.busy_limit + SPARE_SECONDS, exit=True, file=2)
+            else:
+                faulthandler.cancel_dump_traceback_later()
 
     def _run(self) -> None:
         """It counts its own wakings, and not the time, so that a job that was suspended has not been silent."""
@@ -52,6 +64,7 @@ class Watchdog:
             time.sleep(1)
             if (watch := self._watch) is None:
                 continue
+            self._wind_up()
             before, progress = progress, (watch, beats())
             used_before, used = used, time.clock_gettime(watch.clock)
             silent = silent + 1 if progress == before else 0

@@ -98,13 +98,13 @@ class Winner:
         data, device = self.dataset.visible, self.model.data.device
         parts = [*data.known, data.validation, *([] if as_tested else [self.dataset.test])]
         queries, hidden = next_queries(data, parts, self.run.setup.rules.hide_seen, device)
-        for rows in torch.split(users.to(device), queries_per_batch(data.item_count)) if len(users) else ():
+        for rows in torch.split(users.to(device), queries_per_batch(data.item_count, device)) if len(users) else ():
             yield self._ranked(queries[rows], None if hidden is None else hidden[rows], k)
 
     def _tested_lists(self, users: torch.Tensor, k: int) -> Iterator[pa.RecordBatch]:
         """In the final's own batches, since a batch of another shape could round two close scores the other way."""
         holdout = final_holdout(self.dataset, self.run.setup.rules.hide_seen, self.model.data.device)
-        for rows, queries in holdout.batches(queries_per_batch(holdout.item_count)):
+        for rows, queries in holdout.batches(queries_per_batch(holdout.item_count, holdout.queries.users.device)):
             hidden = None if holdout.hidden is None else holdout.hidden[rows]
             if holdout.turns is None:
                 yield self._ranked(queries, hidden, k)

@@ -43,6 +43,7 @@ class TrainRequest:
     trial: str | None = None
     test: bool = False
     tracking: bool = True
+    repeatable: bool = False
 
 
 def train_once(
@@ -66,10 +67,9 @@ def train_once(
     log.info("Training %s on %s.", setup.model, setup.data.label)
     with _tracked(workspace, folder, run) if request.tracking else nullcontext(lambda: folder.save(run)) as publish:
         try:
-            job = Job(run=run, store=str(folder.path.parent), place=folder.path.name, keep_weights=True)
-            _train(JobRunner(job, dataset.visible, device), run, publish, observe)
+            _train(JobRunner(_job(folder, run, request.repeatable), dataset.visible, device), run, publish, observe)
             if request.test and setup.data.refit:
-                run.test = _refit_and_test(workspace, folder.refitted, refit_run(run), dataset, device)
+                run.test = _refit_and_test(workspace, folder.refitted, run, dataset, device)
             elif request.test:
                 evaluate_on_test(workspace, folder, run, dataset, device)
         except KeyboardInterrupt:
@@ -83,12 +83,18 @@ def train_once(
     return run, folder
 
 
+def _job(folder: RunFolder, run: Run, repeatable: bool) -> Job:
+    store, place = str(folder.path.parent), folder.path.name
+    return Job(run=run, store=store, place=place, keep_weights=True, repeatable=repeatable)
+
+
 def _refit_and_test(
-    workspace: Workspace, folder: RunFolder, run: Run, dataset: Dataset, device: torch.device
+    workspace: Workspace, folder: RunFolder, first: Run, dataset: Dataset, device: torch.device
 ) -> Metrics | None:
     log.info("Training it again on the training and validation rows.")
-    job = Job(run=run, store=str(folder.path.parent), place=folder.path.name, keep_weights=True)
-    _train(JobRunner(job, dataset.visible, device), run, lambda: folder.save(run), lambda _: None)
+    run = refit_run(first)
+    runner = JobRunner(_job(folder, run, first.repeatable), dataset.visible, device)
+    _train(runner, run, lambda: folder.save(run), lambda _: None)
     evaluate_on_test(workspace, folder, run, dataset, device)
     return run.test
 

@@ -12,6 +12,7 @@ from harness.evaluation.lists import stored_lists
 from harness.evaluation.metrics import depth_needed
 from harness.evaluation.ranking import Evaluation, evaluate_lists, top_lists
 from harness.metric_names import metrics_at
+from harness.training.devices import repeatably
 from harness.training.models import Model, evaluate_model
 from harness.training.rescoring import timed_validation
 from harness.training.runs import trained_model
@@ -42,14 +43,14 @@ def evaluate_on_test(
 ) -> None:
     """Score ``model``, or else the weights in ``folder``. Store the per-query results, and the means in the record."""
     dataset = dataset if run.refit is None else dataset.refitted()
-    if model is None:
-        model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device)
-    if run.evaluation < EVALUATION_RULES:
-        validate_again(run, model, dataset.visible)
-    rules = run.setup.rules
-    workspace.add_to_ledger(run, folder)
-    evaluation = evaluate_model(model, final_holdout(dataset, rules.hide_seen, device), run.seed, metric=rules.metric)
-    _store(evaluation, folder, run, dataset)
+    with repeatably(run.repeatable):
+        if model is None:
+            model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device)
+        if run.evaluation < EVALUATION_RULES:
+            validate_again(run, model, dataset.visible)
+        workspace.add_to_ledger(run, folder)
+        holdout = final_holdout(dataset, run.setup.rules.hide_seen, device)
+        _store(evaluate_model(model, holdout, run.seed, metric=run.setup.rules.metric), folder, run, dataset)
 
 
 def evaluate_outside_lists(workspace: Workspace, folder: RunFolder, run: Run, dataset: Dataset, tops: Tensor) -> None:

@@ -131,6 +131,8 @@ class TunedResult(Result):
             f"--config={config}",
             f"--seed={self.seeds[0]}",
         ]
+        if (run := self.runs[self.seeds[0]].load()) and run.repeatable:
+            flags.append("--repeatable")
         return shlex.join(["python", "-m", "harness.train", *flags, "--test"])
 
 

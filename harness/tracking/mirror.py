@@ -13,6 +13,8 @@ from typing import Self
 
 from mlflow import MlflowClient
 from mlflow.entities import Run as MlflowRun
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 
 from harness.datasets.store import shareable_files
 from harness.tracking import entries, views
@@ -38,6 +40,7 @@ TESTED = "evaluation_rules"
 WINNER = "winner"  # a sweep's folder of artifacts, and the tag with the key of the run in it
 COPYING = ThreadPoolExecutor(1)
 FIRST_PAUSE, LONGEST_PAUSE = 30, 900  # seconds without MLflow after it fails
+ANSWER_SECONDS = 10  # for a server to show that it is there. Its real work has MLflow's own, far longer, timeout.
 ONE_REQUEST = 700  # MLflow splits a batch of more metrics, and may then store its tags but not all of them
 
 
@@ -116,6 +119,8 @@ class MlflowMirror:
         if time.monotonic() < self._retry_at and not forced:
             return
         try:
+            if self._pending and self._copies is None:
+                self._require_answer()
             for key, task in self._pending.copy().items():
                 task()
                 with self._lock:
@@ -129,6 +134,11 @@ class MlflowMirror:
             self._retry_at = time.monotonic() + self._pause
         else:
             self._pause = self._retry_at = 0
+
+    def _require_answer(self) -> None:
+        if self.server and self.server.startswith(("http://", "https://")):
+            server = get_default_host_creds(self.server)
+            http_request(server, "/health", "GET", max_retries=0, timeout=ANSWER_SECONDS, raise_on_status=False)
 
     def _copy_run(self, run: Run) -> None:
         kind = "study" if run.change else "single" if run.trial is None else "seed" if run.seed else "trial"

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import platform
 import resource
 import subprocess
@@ -28,19 +29,26 @@ except Exception as error:
 """
 
 
-def usable_gpus(insist: bool, device: str = "cuda") -> int:
-    """How many GPUs PyTorch sees here, or 0 if it cannot compute on ``device``, as with a driver that is too old.
+def usable_gpus(insist: bool) -> int:
+    """How many GPUs PyTorch sees here, or 0 if it cannot compute on them, as with a driver that is too old.
 
     With ``insist``, such a GPU is an InputError.
     """
     count = torch.cuda.device_count()
-    if count and (trouble := _gpu_trouble(device)):
-        cause = f"PyTorch {torch.__version__} sees a GPU, but cannot compute on it: {trouble}"
+    try:
+        if count:
+            require_working_gpu("cuda")
+    except InputError as error:
         if insist:
-            raise InputError(cause)
-        log.warning("The CPU is used. %s", cause)
+            raise
+        log.warning("The CPU is used. %s", error)
         return 0
     return count
+
+
+def require_working_gpu(device: str) -> None:
+    if trouble := _gpu_trouble(device):
+        raise InputError(f"PyTorch {torch.__version__} sees a GPU, but cannot compute on it: {trouble}")
 
 
 @cache
@@ -51,7 +59,7 @@ def _gpu_trouble(device: str) -> str | None:
 
 
 def choose_device(requested: str) -> torch.device:
-    name = requested.casefold()
+    name = requested.casefold().rstrip(":")
     if name == "auto":
         return torch.device("cuda" if usable_gpus(insist=False) else "cpu")
     if name == "cpu":
@@ -61,8 +69,8 @@ def choose_device(requested: str) -> torch.device:
         raise InputError(f"Unknown device '{requested}'. Choose auto, cpu, cuda or cuda:N.")
     if int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"--device {requested} is not available: PyTorch sees {torch.cuda.device_count()} GPUs here.")
-    usable_gpus(insist=True, device=name.rstrip(":"))
-    return torch.device(name.rstrip(":"))
+    require_working_gpu(name)
+    return torch.device(name)
 
 
 def describe_device(device: torch.device) -> dict[str, str]:
@@ -98,6 +106,20 @@ def using_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def repeatably(wanted: bool) -> Iterator[None]:
+    """If ``wanted``, PyTorch uses only algorithms that give the same bits each time. On a CPU the usual ones do."""
+    before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
+    if wanted:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        if wanted:
+            torch.use_deterministic_algorithms(before[0], warn_only=before[1])
 
 
 @contextmanager

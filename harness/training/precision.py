@@ -19,11 +19,14 @@ def forward_in(precision: Precision, device: torch.device, loss: Loss) -> Loss:
 
 @contextmanager
 def products_in(precision: Precision) -> Iterator[None]:
-    """TF32 on a GPU if it was asked for, and otherwise not: left alone, cuDNN's convolutions would use it."""
-    matmul, convolution = torch.backends.cuda.matmul, cast(Any, torch.backends.cudnn).conv
-    before = matmul.fp32_precision, convolution.fp32_precision
-    matmul.fp32_precision = convolution.fp32_precision = "ieee" if precision == "float32" else "tf32"
+    """TF32 on a GPU if it was asked for, and otherwise not: left alone, cuDNN's layers would use it."""
+    cudnn: Any = torch.backends.cudnn
+    backends = (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn)
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee" if precision == "float32" else "tf32"
     try:
         yield
     finally:
-        matmul.fp32_precision, convolution.fp32_precision = before
+        for backend, earlier in zip(backends, before, strict=True):
+            backend.fp32_precision = earlier

@@ -158,6 +158,11 @@ class Run(Record):
         return self.state in ("complete", "pruned", "failed")
 
     @property
+    def repeatable(self) -> bool:
+        """Whether all of it ran under --repeatable."""
+        return self.environment.get("repeatable") == "True"
+
+    @property
     def judged(self) -> bool:
         """Whether the search has had its answer from this trial, at least for now."""
         return self.finished or self.state == "paused"

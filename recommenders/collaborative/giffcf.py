@@ -130,7 +130,9 @@ class GiffCF(Recommender[GiffCFConfig]):
     def stages(self) -> Sequence[Stage]:
         config, weights = self.config, list(self.parameters())
         apart = [([*self.latent_mixer.parameters(), *self.score_mixer.parameters()], config.mixer_lr)]
-        objective = Objective("train", self.loss, weights, config.lr, config.weight_decay, l2=config.l2, other_lrs=apart)
+        objective = Objective(
+            "train", self.loss, weights, config.lr, config.weight_decay, l2=config.l2, other_lrs=apart
+        )
         return [Stage("train", [Pass(sparse_rows, config.batch_size, [objective])], OnValidation(config.check_every))]
 
     def denoise(self, state: Tensor, timesteps: Tensor, condition: SparseMatrix, smooth_condition: Tensor) -> Tensor:

@@ -139,7 +139,9 @@ class LDiffRec(Recommender[LDiffRecConfig]):
         config, backbone = self.config, self.backbone
         weights = [*self.encoder.parameters(), *self.decoder.parameters(), *self.denoiser.parameters()]
         apart = [(list(self.denoiser.parameters()), config.denoiser_lr)]
-        objective = Objective("train", self.loss, weights, config.lr, config.weight_decay, l2=config.l2, other_lrs=apart)
+        objective = Objective(
+            "train", self.loss, weights, config.lr, config.weight_decay, l2=config.l2, other_lrs=apart
+        )
         epoch: list[Pass | Step] = [Step(self.begin), Pass(sparse_rows, config.batch_size, [objective])]
         train = Stage("train", epoch, OnValidation(config.check_every))
         if config.groups == 1:

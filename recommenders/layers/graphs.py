@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from recommenders.inputs import Histories
+from recommenders.layers.segments import segment_sum
 from recommenders.layers.sparse import SparseMatrix
 
 
@@ -20,8 +21,9 @@ def adjacency(
     """D^-1/2 A D^-1/2 for distinct edges. Weights, if given, count in the degrees D, while A stays binary."""
     size = user_count + item_count
     rows, columns = torch.cat([users, items + user_count]), torch.cat([items + user_count, users])
-    degrees = torch.bincount(rows, None if weights is None else weights.repeat(2), minlength=size)
-    scale = degrees.to(torch.get_default_dtype()).rsqrt()
+    # A weighted bincount would do, but a GPU has no repeatable one.
+    entries = torch.ones_like(rows) if weights is None else weights.repeat(2)
+    scale = segment_sum(entries, rows, size).to(torch.get_default_dtype()).rsqrt()
     return SparseMatrix(rows, columns, scale[rows] * scale[columns], (size, size))
 
 

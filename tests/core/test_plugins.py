@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from harness import api
-from harness.contract.trainings import ndcg, scores, trained
 from harness.search.spaces import requested_space, space_file
+from harness.training.rehearsals import ndcg, scores, trained
 from recommenders import plugins
 from recommenders.api import ModelConfig, models
 from recommenders.diffusion.noise import noise_source

@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch import nn
 
-from harness.contract.trainings import finish, scores, start, trained
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.evaluation.ranking import CollapsedError, DivergedError
 from harness.training.epochs import Updater
 from harness.training.loop import Training
 from harness.training.models import build_model
+from harness.training.rehearsals import finish, scores, start, trained
 from harness.training.seeds import derive
 from harness.workspace.records import Rules
 from recommenders.base import Recommender

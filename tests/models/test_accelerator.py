@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from harness.contract.trainings import start
 from harness.training.epochs import Updater
 from harness.training.precision import forward_in
+from harness.training.rehearsals import start
 from harness.workspace.records import Rules
 from recommenders.base import Recommender
 from recommenders.layers import hardware

@@ -7,10 +7,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from harness.contract.trainings import finish, start
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.training.epochs import Updater
 from harness.training.loop import Training
+from harness.training.rehearsals import finish, start
 from harness.training.sharing import settings_behind
 from harness.workspace.records import Rules
 from recommenders.cross_domain.base import shared_rows

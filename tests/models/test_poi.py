@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.contract.trainings import trained
 from harness.evaluation.holdouts import validation_holdout
+from harness.training.rehearsals import trained
 from recommenders.errors import InputError
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers import geography, neighbours

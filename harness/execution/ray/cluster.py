@@ -25,6 +25,7 @@ from harness.training.devices import using_threads
 from harness.training.environment import versions
 from recommenders import plugins
 from recommenders.errors import InputError
+from recommenders.memory import free_memory
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,9 @@ class Cluster(ExitStack):
         stops the workers, and is then raised within every workflow. SIGINT and SIGTERM raise KeyboardInterrupt.
         """
         upcoming, waiting = iter(workflows), dict[RunQueue, Workflow[T]]()
-        loop = self._loop = TuneLoop(self._trial_config)
+        # Another node's memory is unknown here, and asking a GPU for its own would take some of it.
+        room = None if self.shared or self.resources.gpus else free_memory(torch.device("cpu"))
+        loop = self._loop = TuneLoop(self._trial_config, room)
         with _on_signals(signal.default_int_handler), _ending(waiting), ExitStack() as workers:
             started = False
             while (workflow := next(upcoming, None) if len(waiting) < self.resources.slots else None) or waiting:
@@ -109,7 +112,7 @@ class Cluster(ExitStack):
         if key not in self._inputs:
             self._inputs[key] = ray.put(Inputs(entry.data(), own_code))
         job = queue.job(entry, seconds(self.machine.checkpoint_every))
-        job.silence_seconds = seconds(self.machine.silence_limit)
+        job.silence_seconds, job.repeatable = seconds(self.machine.silence_limit), self.machine.repeatable
         return {"job": job.model_dump_json(exclude={"run": {"curve"}}), "inputs": self._inputs[key]}
 
 

@@ -17,6 +17,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from harness.execution.admission import Admission
 from harness.execution.jobs import JobEvent
 from harness.execution.queue import Entry, RunQueue
 from harness.execution.ray.runtime import environment, scratch_folder
@@ -39,11 +40,13 @@ TUNE_SETTINGS = {
 class TuneLoop:
     """What Tune's hooks share. A queue belongs to the loop from ``queues.append`` until it comes out of ``ended``."""
 
-    def __init__(self, trial_config: Callable[[RunQueue, Entry], dict[str, object]]) -> None:
-        self.trial_config = trial_config
+    def __init__(self, trial_config: Callable[[RunQueue, Entry], dict[str, object]], room: int | None = None) -> None:
+        """``room`` is the bytes of memory that the jobs share, if that is known."""
+        self.trial_config, self.admission = trial_config, Admission(room)
         self.queues: list[RunQueue] = []  # a free worker takes a job from the first that has one
         self.ended: SimpleQueue[RunQueue | BaseException] = SimpleQueue()
         self.jobs: dict[str, tuple[RunQueue, Entry]] = {}  # by the id of Tune's trial
+        self.next_job: tuple[RunQueue, Entry] | None = None  # while it waits for memory, no later one overtakes it
         self.closing = False
         self._lock = threading.Lock()
 
@@ -70,7 +73,25 @@ class TuneLoop:
     def job(self, trial: Trial) -> tuple[RunQueue, Entry] | None:
         return None if self.closing else self.jobs.get(trial.trial_id)
 
+    def start_job(self, trial_id: str) -> dict[str, object] | None:
+        """The config of Tune's trial for the next job, if one can start now. Queues that are done are handed back."""
+        for queue in list(self.queues):
+            if self.next_job is None and (entry := queue.start_next()):
+                self.next_job = queue, entry
+            elif not (queue.running or queue.has_work()) or queue.out_of_time():
+                self.hand_back(queue)
+        running = [entry for _, entry in self.jobs.values()]
+        if self.next_job is None or not self.admission.allows(self.next_job[1], running):
+            return None
+        job = self.jobs[trial_id] = self.next_job
+        self.next_job = None
+        for entry in (job[1], *running):
+            entry.crowded = bool(running)
+        return self.trial_config(*job)
+
     def hand_back(self, queue: RunQueue) -> None:
+        if self.next_job and self.next_job[0] is queue:
+            self.next_job = None
         self.jobs = {trial: job for trial, job in self.jobs.items() if job[0] is not queue}
         self.queues.remove(queue)
         self.ended.put(queue)
@@ -126,12 +147,8 @@ class QueueSearcher(Searcher):
         loop = self.loop
         while not loop.closing:
             with loop.hook():
-                for queue in [] if loop.closing else list(loop.queues):
-                    if entry := queue.start_next():
-                        loop.jobs[trial_id] = queue, entry
-                        return loop.trial_config(queue, entry)
-                    if not (queue.running or queue.has_work()) or queue.out_of_time():
-                        loop.hand_back(queue)
+                if not loop.closing and (config := loop.start_job(trial_id)):
+                    return config
             if loop.jobs:
                 return None
             time.sleep(0.01)  # told that there is nothing, an idle Tune would sleep for whole seconds

@@ -1,6 +1,7 @@
 """The Tune Trainable. Each of Tune's steps is one step of a JobRunner, and a worker takes one job after another."""
 
 import faulthandler
+import gc
 import socket
 import traceback
 from contextlib import suppress
@@ -20,6 +21,7 @@ from harness.training.runs import failure_cause
 from harness.workspace.folders import LOG, SWEEP_RECORD
 from harness.workspace.stores import Store
 from recommenders import plugins
+from recommenders.memory import is_out_of_memory
 
 
 class Worker(tune.Trainable):
@@ -53,7 +55,11 @@ class Worker(tune.Trainable):
             except (Exception, SystemExit) as error:  # whatever a model raises ends its run, not the sweep
                 with suppress(OSError):
                     traceback.print_exc()
-                event = JobEvent(failure=failure_cause(error))
+                event = JobEvent(failure=failure_cause(error), out_of_memory=is_out_of_memory(error))
+        if event.out_of_memory:  # its next try must not find this one in the way
+            self.runner = None
+            gc.collect()
+            torch.cuda.empty_cache()
         return {"event": event.model_dump_json()}
 
     def _advance(self) -> JobEvent:
