@@ -14,7 +14,9 @@ from torch import Tensor, nn
 from recommenders import api
 
 
-class TasteDiffusionConfig(api.LinearBetaConfig):
+class TasteDiffusionConfig(api.ControlConfig, api.LinearBetaConfig):
+    starts_from: ClassVar = "data"  # so its control, with diffusion=false, gets the user's vector without noise
+
     lr: float = Field(3e-3, gt=0)
     batch_size: int = Field(128, gt=0)
     hidden: int = Field(64, gt=0)

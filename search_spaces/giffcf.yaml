@@ -1,7 +1,8 @@
 format: 1
-axes: [lr, l2, hidden, steps, smoothing, ideal_weight, residual_share]
+axes: [lr, mixer_lr, l2, hidden, steps, smoothing, ideal_weight, residual_share]
 grids:  # its process is no Gaussian one, so the paper's schedules and steps do not apply
-  lr: [5.0e-4, 1.0e-3, 2.0e-3, 5.0e-3]
+  lr: [1.0e-3, 5.0e-3, 1.0e-2]
+  mixer_lr: [1.0e-3, 3.0e-3]
   steps: [1, 2, 3, 4, 5]
   smoothing: [0.5, 1, 1.5, 2, 3]
   ideal_weight: [0, 0.1, 0.2, 0.5]

@@ -30,6 +30,10 @@ from recommenders.inputs import Histories
 CPU = torch.device("cpu")
 ROOT = Path(__file__).parent.parent
 GUARDED = os.pathsep.join(map(str, [ROOT / "tests/commands/guard", ROOT]))  # a PYTHONPATH that blocks all but loopback
+PAPER_S_FOURTEEN = (
+    "codigem", "diffrec", "cf-diff", "ddrm", "diffurec", "diffuasr", "t-diffrec", "cadirec", "cddrec", "mcdrec",
+    "diffmm", "ccdrec", "diff-poi", "diffcdr",
+)  # fmt: skip
 
 
 def prepare(dataset, **options):

@@ -1,7 +1,8 @@
 format: 1
 reference: true
 axes:
-  lr: {low: 3e-4, high: 1e-2, log: true}
+  lr: {low: 1e-3, high: 2e-2, log: true}
+  mixer_lr: {low: 5e-4, high: 1e-2, log: true}
   hidden: [64, 128, 200, 400]
   mixer_width: [2, 4, 8]
   dropout: {low: 0.2, high: 0.8}

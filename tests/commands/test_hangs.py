@@ -19,7 +19,7 @@ from recommenders import api
 
 
 class Config(api.models.BPRConfig):
-    fault: Literal["raise", "exit", "crash", "sleep", "spin", "slow"] = "slow"
+    fault: Literal["raise", "exit", "crash", "sleep", "spin", "frozen", "slow"] = "slow"
 
 
 class Faulty(api.models.BPRMF):
@@ -34,6 +34,8 @@ class Faulty(api.models.BPRMF):
             sys.exit(3)
         if fault == "crash":
             ctypes.string_at(0)
+        if fault == "frozen":  # native code that keeps Python's lock
+            ctypes.PyDLL(None).sleep(10**6)
         while fault == "spin":
             pass
         time.sleep(10**6 if fault == "sleep" else 2)
@@ -56,6 +58,15 @@ def test_each_fault_fails_its_trial_with_its_cause_and_a_log_and_a_slow_one_goes
         assert f"about to {fault}" in log.read_text()
         assert 'faulty.py", line' in log.read_text()
     assert (trials["slow"][1].state, trials["slow"][1].seconds > 10) == ("complete", True)
+
+
+def test_a_run_that_hangs_in_native_code_ends_too(tmp_path):
+    (tmp_path / "faulty.py").write_text(MODEL)
+    model = ["--model", "faulty.py:Faulty", "--dataset", "demo", "--set", "fault=frozen", "--trials", 1]
+    run("tune", *model, "--silence-limit", "3s", "--concurrency", 1, "--threads", 1, cwd=tmp_path, status=1)
+    ((place, trial),) = runs(tmp_path).items()
+    assert trial.cause.startswith("it hung 3 times in native code")
+    assert 'faulty.py", line' in (place / "output.log").read_text()
 
 
 @pytest.fixture

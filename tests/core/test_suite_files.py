@@ -7,9 +7,9 @@ from harness.suites.files import narrowed, read_suite
 from harness.suites.running import check_suite
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
-from recommenders.registry import MODELS, model_class
+from recommenders.registry import model_class
 from recommenders.scenarios import SCENARIOS
-from tests.helpers import own_project
+from tests.helpers import PAPER_S_FOURTEEN, own_project
 
 
 def suite(folder, text, **changes):
@@ -21,7 +21,7 @@ def test_eval4direc_has_the_paper_s_fourteen_diffusion_models_on_three_datasets_
     cells = read_suite("Eval4DiRec", None, {}).cells
     diffusion = [cell.request.model for cell in cells if model_class(cell.request.model).uses_diffusion()]
     assert len(set(diffusion)) == 14 == len(diffusion) / 3
-    assert set(MODELS) - {cell.request.model for cell in cells} == {"seq-diffrec"}
+    assert set(diffusion) == set(PAPER_S_FOURTEEN)
 
 
 @pytest.mark.parametrize("name", ["eval4direc", "du2023", "demo"])

@@ -8,7 +8,7 @@ from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.evaluation.ranking import CollapsedError, DivergedError
 from harness.training.epochs import Updater
 from harness.training.loop import Training
-from harness.training.models import build_model
+from harness.training.models import build_model, load_weights, save_weights
 from harness.training.rehearsals import finish, scores, start, trained
 from harness.training.seeds import derive
 from harness.workspace.records import Rules
@@ -211,3 +211,15 @@ def test_a_model_can_choose_its_optimiser_and_its_state_survives_a_checkpoint(op
     resumed.load_checkpoint(tmp_path / "checkpoint")
     assert torch.equal(scores(finish(resumed)), scores(unbroken))
     assert torch.allclose(scores(unbroken), default, atol=1e-5) == (optimiser is torch.optim.AdamW)
+
+
+def test_weights_that_are_views_of_one_buffer_are_stored_and_loaded(tmp_path):
+    """cuDNN holds a recurrent layer's so."""
+    models = [start("gru4rec", seed=seed).model for seed in (0, 1)]
+    for model in models:
+        weights = list(model.gru.parameters())
+        torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(weights), weights)
+        assert len({weight.untyped_storage().data_ptr() for weight in weights}) == 1
+    save_weights(models[0], tmp_path / "weights")
+    load_weights(models[1], tmp_path / "weights")
+    torch.testing.assert_close(models[1].state_dict(), models[0].state_dict(), rtol=0, atol=0)

@@ -12,12 +12,13 @@ from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, space_file
 from recommenders.registry import MODELS, model_class
 from recommenders.stages import SCORING
-from tests.helpers import CPU, ROOT, demo, lists
+from tests.helpers import CPU, PAPER_S_FOURTEEN, ROOT, demo, lists
 
 
 class TestBuiltIn(Contract):
     models = tuple(MODELS)
 
+    @pytest.mark.slow
     def test_every_point_of_the_space_and_every_preset_is_valid(self, name):
         kind = model_class(name)
         data = training_data(demo(kind.scenarios[0]).visible, CPU)
@@ -46,11 +47,9 @@ def test_a_false_declaration_would_be_caught(name, setting, stage):
     assert not leaves_alone(name, setting, stage)
 
 
-def test_the_paper_s_fourteen_and_du_et_al_s_are_the_diffusion_models():
-    names = (
-        "codigem diffrec cf-diff ddrm diffurec diffuasr t-diffrec cadirec cddrec mcdrec diffmm ccdrec diff-poi diffcdr"
-    )
-    assert {name for name in MODELS if model_class(name).uses_diffusion()} == {*names.split(), "seq-diffrec"}
+def test_the_paper_s_fourteen_and_seven_others_are_the_diffusion_models():
+    others = {"seq-diffrec", "l-diffrec", "giffcf", "flowcf", "dreamrec", "preferdiff", "adrec"}
+    assert {name for name in MODELS if model_class(name).uses_diffusion()} == {*PAPER_S_FOURTEEN, *others}
 
 
 def test_a_model_that_reads_past_a_history_s_end_would_be_caught():

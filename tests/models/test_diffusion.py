@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from harness.search.spaces import paper_grids
+from recommenders.diffusion.config import ForwardConfig
 from recommenders.diffusion.continuous import ContinuousConfig
 from recommenders.diffusion.noise import NOISES, gaussian
 from recommenders.diffusion.process import Process
@@ -18,7 +19,7 @@ DDPM = np.cumprod(1 - np.linspace(1e-4, 0.02, 1000))
 DISCRETE_TIME = [
     name
     for name in MODELS
-    if model_class(name).uses_diffusion() and not issubclass(model_class(name).config_class, ContinuousConfig)
+    if issubclass(config := model_class(name).config_class, ForwardConfig) and not issubclass(config, ContinuousConfig)
 ]
 
 

@@ -24,6 +24,7 @@ OPTIONS = [
     ("sasrec", {"network": "authors", "layers": 2}),
     ("cadirec", {"views": "chain", "inference_steps": 2, "mse_weight": 1, "selection_rate": 0.5}),
     ("cddrec", {"sampled_steps": 1}),
+    ("preferdiff", {"preference": "row"}),
     ("diffuasr", {"guidance": "classifier", "loss": "pair"}),
 ]
 
@@ -56,6 +57,8 @@ def test_held_out_items_change_nothing_trained_or_generated(name):
     [
         ("sasrec", lambda model, batch: model.encoder(batch)),
         ("cadirec", lambda model, batch: model.encoder(batch)),
+        ("gru4rec", lambda model, batch: model.encode(batch)),
+        ("adrec", lambda model, batch: model.denoiser(model.pretrainer(batch), batch.packing)),
         ("stosa", lambda model, batch: model.encode(batch)),
         ("cddrec", lambda model, batch: model.means(batch.items, batch.packing, torch.arange(2)).transpose(0, 1)),
     ],
@@ -88,7 +91,8 @@ def test_an_accelerators_layout_gives_the_same_losses_and_scores(name, settings,
 @pytest.mark.parametrize(("name", "settings"), OPTIONS)
 def test_empty_short_repeated_and_complete_histories_work(name, settings):
     seen = [[], [4], [1, 1], [2, 2, 2], list(range(ITEMS))]
-    model = build(name, seen, hidden=3, heads=1, history=1, **settings).train()
+    narrow = {"dreamrec": {"hidden": 4}, "preferdiff": {"hidden": 4}, "gru4rec": {"hidden": 3}}
+    model = build(name, seen, history=1, **narrow.get(name, {"hidden": 3, "heads": 1}), **settings).train()
     for part in passes(model):
         for batch in part.batches(model.data, 1):
             part.objectives[0].loss(batch).backward()
@@ -100,7 +104,8 @@ def test_empty_short_repeated_and_complete_histories_work(name, settings):
 @pytest.mark.parametrize("name", TRANSFORMERS)
 def test_impossible_settings_and_data_are_refused(name):
     kind = model_class(name)
-    with pytest.raises(InputError, match=r"heads \(3\) must divide hidden \(64\)"):
+    refusal = "Unknown setting 'heads'" if name == "gru4rec" else r"heads \(3\) must divide hidden \(64\)"
+    with pytest.raises(InputError, match=refusal):
         kind.config_class.from_layers({"hidden": 64, "heads": 3})
     with pytest.raises(InputError, match="training events"):
         kind.check(kind.config_class(), TrainingData(3, histories([[0], [], [2]])))
