@@ -1,4 +1,4 @@
-"""How quickly input past each stated limit is refused, under a cap of 4 GB: python benchmarks/limits.py
+"""How quickly input past each stated limit is refused, under a cap of 4 GB: python benchmarks/limits.py [LIMIT ...]
 
 The inputs are synthetic. The exit status is 1 unless each is refused with status 2 within 20 s of processor time.
 """
@@ -20,7 +20,7 @@ import scipy.sparse
 
 CAP_BYTES, MOST_SECONDS = 4 * 2**30, 20
 MILLION = 10**6
-HEADER = b"user,item\n"
+HEADER, LONG_ROW, RECORD = b"user,item\n", b"1" * 1000 + b",1\n", b'{"user":1,"item":1},'
 PREPARE, TUNE = ["prepare", "--dataset"], ["tune", "--model", "diffrec", "--dataset", "demo", "--dry-run"]
 
 
@@ -66,19 +66,21 @@ SPACE = [*TUNE, "--space"]
 # For each limit: the command, the file that ends it, how that is made, and words of the refusal.
 CASES: dict[str, tuple[list[str], str, Callable[[Path], object], str]] = {
     "64 GiB": (PREPARE, "a.csv", lambda path: sparse_file(path, 65 * 2**30), "bytes"),
-    "64 GiB, once unpacked": (PREPARE, "a.csv.gz", lambda path: packed(path, (b"1" * 1000 + b",1\n") * 2**16, 1100), "bytes"),
+    "Unpacking 100-fold": (PREPARE, "a.csv.gz", lambda path: packed(path, LONG_ROW * 2**16, 50), "unpacks"),
     "100 million lines": (PREPARE, "a.csv.gz", lambda path: packed(path, b"1,1\n" * MILLION, 101), "lines"),
     "100 million rows, Parquet": (PREPARE, "a.parquet", many_rows_in_parquet, "rows"),
     "100 million rows, .npy": (PREPARE, "a.npy", many_rows_in_npy, "rows"),
-    "1 GiB of JSON": (PREPARE, "a.json.gz", lambda path: packed(path, b'{"user":1,"item":1},' * MILLION, 60, b"["), "limit"),
+    "1 GiB of JSON": (PREPARE, "a.json.gz", lambda path: packed(path, RECORD * MILLION, 60, b"["), "JSON"),
     "50 million users": (PREPARE, "folder", many_users_in_a_matrix, "users or items"),
     "16 million characters on a line": (PREPARE, "a.csv", lambda path: sparse_file(path, 2**31), "characters"),
     "100 kB of YAML": (["benchmark"], "a.yaml", lambda path: sparse_file(path, 2**33), "100,000 bytes"),
     "100,000 values of YAML": (["benchmark"], "a.yaml", text(aliases()), "100,000"),
     "Nesting in YAML": (["benchmark"], "a.yaml", text("[" * 40_000 + "]" * 40_000), "nested"),
     "1,000 values on an axis": (SPACE, "a.yaml", text("axes: {lr: {low: 1e-9, high: 1, step: 1e-20}}"), "1,000"),
-    "200 characters in a condition": (SPACE, "a.yaml", text(f"{{axes: [lr], constraints: lr < {'1+' * 9999}1}}"), "200"),
-    "200 ways to score": (SPACE, "a.yaml", text("axes: {inference_steps: {low: 1, high: 100}, start_step: {low: 0, high: 99}}"), "200"),
+    "200 characters of condition": (SPACE, "a.yaml", text(f"{{axes: [lr], constraints: lr < {'1+' * 9999}1}}"), "200"),
+    "200 ways to score": (
+        SPACE, "a.yaml", text("axes: {inference_steps: {low: 1, high: 100}, start_step: {low: 0, high: 99}}"), "200",
+    ),
     "100,000 points for a grid": (
         [*TUNE, "--sampler", "grid", "--space"], "a.yaml",
         text("axes: {hidden: {low: 1, high: 999}, batch_size: {low: 1, high: 999}}"), "100,000",
@@ -108,5 +110,5 @@ def refused_in_time(limit: str) -> bool:
 
 if __name__ == "__main__":
     print("| Limit | Seconds | Outcome |\n| --- | --- | --- |")
-    outcomes = [refused_in_time(limit) for limit in CASES]
+    outcomes = [refused_in_time(limit) for limit in sys.argv[1:] or CASES]
     sys.exit(not all(outcomes))

@@ -12,6 +12,15 @@ LIMITS = {
     "users or items": 50_000_000,
     "characters on one line": 2**24,
 }
+# Unpacking 64 GiB just to count them takes minutes. Real events shrink to a tenth or so when they are packed.
+MOST_INFLATION, INFLATION_FROM = 100, 2**31
+
+
+def require_unpacked_within(path: Path, size: int) -> None:
+    """``size`` is the bytes that have come out of the file so far."""
+    require_within(path, size, "bytes")
+    if size > max(INFLATION_FROM, MOST_INFLATION * path.stat().st_size):
+        raise InputError(f"{path} unpacks to more than 2 GiB and {MOST_INFLATION} times its size, which is the limit.")
 
 
 def require_within(path: Path, amount: int, unit: str) -> None:

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -103,3 +104,21 @@ def test_a_sweep_runs_under_a_limit_on_its_addresses(tmp_path):
     limited = ["bash", "-c", 'ulimit -v 8000000 && exec "$@"', "bash", *command("tune", *small_sweep(tmp_path, 2))]
     subprocess.run([*limited, "--trials", "1"], cwd=tmp_path, env=environment(), check=True, timeout=300)
     assert [trial.state for trial in runs(tmp_path).values()] == ["complete"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA reserves more addresses than that by itself.")
+def test_a_limit_on_addresses_that_ray_cannot_fit_is_refused_in_one_line(tmp_path):
+    script = """
+import psutil, resource
+from harness.console.running import run
+from harness.execution.ray.runtime import local_ray
+
+def start() -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9, resource.RLIM_INFINITY))
+    with local_ray(cpus=1, gpus=0):
+        pass
+
+run(start)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stderr.count("\n"), "`ulimit -v` allows" in done.stderr) == (2, 1, True)

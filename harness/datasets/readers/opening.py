@@ -14,7 +14,7 @@ from typing import IO, Any, TextIO
 import fsspec  # type: ignore[import-untyped]
 import pyarrow as pa
 
-from harness.datasets.limits import LIMITS, require_within
+from harness.datasets.limits import LIMITS, require_unpacked_within, require_within
 from recommenders.errors import InputError
 
 
@@ -57,7 +57,7 @@ def unpacked_size(path: Path) -> int:
     with open_bytes(path) as file:
         while block := file.read(2**22):
             size, lines = size + len(block), lines + block.count(b"\n")
-            require_within(path, size, "bytes")
+            require_unpacked_within(path, size)
             require_within(path, lines, "lines")
     return size
 

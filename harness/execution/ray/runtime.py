@@ -23,6 +23,7 @@ from ray.exceptions import AuthenticationError
 from recommenders.errors import InputError
 
 CONNECT_SECONDS = 5
+RAY_ADDRESS_SPACE = 1_300_000_000  # bytes that starting Ray maps in this process, beside its object store
 
 
 def address_to_join(given: str | None) -> str | None:
@@ -43,10 +44,18 @@ def address_to_join(given: str | None) -> str | None:
 def _store_bytes() -> int | None:
     """The size of the object store under ``ulimit -v``. Ray would size it by the machine, and fail to map it.
 
-    Data that outgrows the store goes to files.
+    Data that outgrows the store goes to files. Raises InputError under a limit at which Ray would abort.
     """
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return None if limit == resource.RLIM_INFINITY else min(limit // 32, psutil.virtual_memory().available // 4)
+    if limit == resource.RLIM_INFINITY:
+        return None
+    store = min(limit // 32, psutil.virtual_memory().available // 4)
+    if (needed := psutil.Process().memory_info().vms + RAY_ADDRESS_SPACE + store) > limit:
+        raise InputError(
+            f"Ray needs about {needed / 1e9:.1f} GB of addresses here, and `ulimit -v` allows {limit / 1e9:.1f} GB. "
+            "Raise that limit, or use harness.train, which needs no Ray."
+        )
+    return store
 
 
 @contextmanager
