@@ -9,7 +9,9 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from ray._private.services import find_gcs_addresses
 
+from harness.execution.ray.runtime import address_to_join
 from harness.requests import SAMPLERS
 from tests.commands.driving import (
     OFTEN,
@@ -110,6 +112,12 @@ def test_a_command_joins_the_cluster_that_ray_s_variable_names(head, tmp_path):
     sweep = [*small_sweep(tmp_path, 2), "--trials", 1, "--gpus-per-trial", 1]
     run("tune", *sweep, cwd=tmp_path, RAY_ADDRESS=head.address, **head.guard)
     assert [trial.environment["gpu"] for trial in runs(tmp_path).values()] == ["0"]
+
+
+def test_auto_finds_a_cluster_of_this_machine(head):
+    """It is not joined here, since it may be that of another test."""
+    before, found, after = find_gcs_addresses(), address_to_join("auto"), find_gcs_addresses()
+    assert {head.address, found} <= {*before, *after}
 
 
 def test_an_address_where_nothing_answers_is_refused(tmp_path):

@@ -152,23 +152,24 @@ def test_the_package_lists_every_command_and_runs_one(tmp_path):
 
 @pytest.mark.slow
 def test_the_commands_print_the_reference_s_json_keys(ray_session, tmp_path):
-    (tmp_path / "suite.yaml").write_text("{datasets: demo, scenario: cf, models: [ease, popularity], trials: 1}")
+    (tmp_path / "suite.yaml").write_text("{datasets: demo, scenario: cf, models: [ease, flowcf], trials: 1}")
     ease = ["--model", "ease", "--dataset", "demo"]
     arguments = {
         "prepare": ["--dataset", "demo"],
         "train": [*ease, "--test"],
         "tune": [*ease, "--trials", 1],
         "tune --dry-run": ease,
-        "benchmark": ["suite.yaml"],
-        "final": [],
+        "benchmark": ["suite.yaml", "--controls", "--max-epochs", 2, "--seeds", 2],
+        "final": ["--seeds", 2],
         "report": ["--reference", "ease"],
-        "analyze": ["long-tail"],
+        "analyze": ["long-tail", "--model", "ease"],
         "recommend": [*ease, "--as-tested", "--output", "top.csv"],
         "score": ["--dataset", "demo", "--lists", "top.csv", "--name", "Back"],
         "archive": ["paper.zip"],
         "status": [],
         "sweeps list": [],
         "catalog": [],
+        "check": ["--model", "ease"],
     }
     table = REFERENCE.read_text("utf-8").partition("| Command | Keys |")[2].partition("\n\n")[0]
     promised = dict(re.findall(r"^\| `(.*?)` \| (.*)", table, re.MULTILINE))

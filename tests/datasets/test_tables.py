@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import openpyxl
 import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -281,6 +282,13 @@ def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
         prepare(tmp_path / "huge.csv")
     with pytest.raises(InputError, match="characters on one line"):
         prepare(saved(tmp_path, gzip.compress(b"a" * (2**24 + 9), 1), "line.csv.gz"))
+    with (tmp_path / "long.npy").open("wb") as file:  # a header alone, so reading on would fail in another way
+        np.lib.format.write_array_header_1_0(file, {"descr": "<i8", "fortran_order": False, "shape": (10**9, 2)})
+    with pytest.raises(InputError, match="rows, which is the limit"):
+        prepare(tmp_path / "long.npy")
+    monkeypatch.setattr(limits, "INFLATION_FROM", 1000)
+    with pytest.raises(InputError, match="100 times its size"):
+        prepare(saved(tmp_path, gzip.compress(b"user,item\n" + b"1,1\n" * 10**5), "bomb.csv.gz"))
     monkeypatch.setitem(limits.LIMITS, "lines", 50)
     with pytest.raises(InputError, match="more than 50 lines"):
         prepare(saved(tmp_path, text()))
