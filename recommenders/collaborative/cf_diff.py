@@ -25,12 +25,15 @@ from recommenders.inputs import TrainingData
 from recommenders.layers.dense import time_code
 from recommenders.layers.dropout import attention, drop
 from recommenders.layers.graphs import binary_rows
+from recommenders.layers.interpolation import Interpolation
 from recommenders.layers.mirror_mlp import TIME_WIDTH
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.memory import autoencoder_bytes
 
 TOKEN_WIDTH = 16
 LAYERS = 2
+FEWEST_INTERPOLATED_TOKENS = 100
+CPU_SCORED_TOKENS = 2**14  # at once, so that they stay in cache
 DROPOUT = 0.5  # of the encoded row, the attention weights and each layer's input
 
 
@@ -71,6 +74,11 @@ class CrossAttention(nn.Module):
         return layer.out_proj.forward(found.transpose(1, 2).flatten(2))
 
 
+def _find(cross: nn.Module, lift: nn.Module, tokens: Tensor, rows: Tensor | slice, numbers: Tensor) -> Tensor:
+    found: Tensor = cross(lift(numbers[..., None]), tokens[rows])
+    return found
+
+
 class CrossHopNetwork(nn.Module):
     def __init__(self, config: CFDiffConfig, item_count: int) -> None:
         super().__init__()
@@ -89,21 +97,32 @@ class CrossHopNetwork(nn.Module):
 
     def core(self, hops: Sequence[Tensor], encoded: Tensor, timesteps: Tensor) -> Tensor:
         """From the encoded hops, and the row's encoding before its bias, to (batch, tokens)."""
+        size = max(1, CPU_SCORED_TOKENS // encoded.shape[1])
+        if self.training or not encoded.is_cpu or len(encoded) <= size:
+            return self._core(encoded, timesteps, *hops)
+        return torch.cat([*map(self._core, *(torch.split(rows, size) for rows in (encoded, timesteps, *hops)))])
+
+    def _core(self, encoded: Tensor, timesteps: Tensor, *hops: Tensor) -> Tensor:
         time = self.time(time_code(timesteps, TIME_WIDTH, encoded.dtype))
         row = drop(encoded + self.encode.bias, DROPOUT, self.training)
         tokens = self.lift_row(torch.cat([row, time], dim=1)[..., None])  # (batch, tokens, 16)
         results = [
-            share * self._attend(lift(torch.cat([hop, time], dim=1)[..., None]), tokens, self.hop_weight * gain)
+            share * self._attend(lift, torch.cat([hop, time], dim=1), tokens, self.hop_weight * gain)
             for hop, lift, gain, share in zip(
                 hops, self.lift_hops, self.variant.gains, self.variant.shares, strict=True
             )
         ]
         return torch.tanh(self.lower(sum(results[1:], results[0]))[..., 0])
 
-    def _attend(self, hop: Tensor, tokens: Tensor, gain: float) -> Tensor:
+    def _attend(self, lift: nn.Module, hop: Tensor, tokens: Tensor, gain: float) -> Tensor:
+        """A query is the lift of one number of ``hop``, so what it finds is a smooth function of that number."""
+        # Dropout would make that function rough, and few tokens are quicker to do exactly.
+        cheap = not (self.training or torch.is_grad_enabled()) and hop.shape[1] >= FEWEST_INTERPOLATED_TOKENS
+        interpolation = Interpolation(hop) if cheap else None
         for layer, (cross, mix) in enumerate(zip(self.attention, self.mix, strict=True)):
             tokens = tokens.tanh() if layer else tokens
-            found = cross(hop, tokens)
+            find = partial(_find, cross, lift, tokens)
+            found = interpolation(find) if interpolation else find(slice(None), hop)
             found = F.normalize(found, dim=1) if self.variant.unit_length else found
             tokens = tokens + gain * drop(found, self.variant.dropout, self.training)
             tokens = mix(drop(tokens, DROPOUT, self.training))

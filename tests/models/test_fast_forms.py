@@ -5,12 +5,15 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from recommenders.collaborative import cf_diff
 from recommenders.collaborative.cf_diff import CrossAttention
 from recommenders.layers import hardware
 from recommenders.layers.graphs import binary_rows
+from recommenders.layers.interpolation import NODES, Interpolation
 from recommenders.layers.losses import bpr, info_nce, penalised_bpr, row_errors, weighted_catalogue_loss, with_bias
 from recommenders.layers.norms import unit_rows
 from tests.helpers import histories
+from tests.models.small import build, scores
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -69,3 +72,27 @@ def test_cf_diff_s_attention():
 def test_row_blocks_with_empty_rows(size):
     matrix = binary_rows(histories([[], [2, 0, 2], [], [1], []]), 3)
     assert_close([block.dense() for block in matrix.row_blocks(size)], list(matrix.dense().split(size)))
+
+
+def test_cf_diff_s_interpolated_attention_gives_the_exact_scores(monkeypatch):
+    monkeypatch.setattr(cf_diff, "CPU_SCORED_TOKENS", 500)
+    for hops in (2, 3):
+        model = build("cf-diff", hidden=100, hops=hops, steps=3, hop_weight=5)
+        with monkeypatch.context() as patch:
+            patch.setattr(cf_diff, "FEWEST_INTERPOLATED_TOKENS", 10**6)
+            exact = scores(model)
+        assert not torch.equal(scores(model), exact)
+        torch.testing.assert_close(scores(model), exact, atol=1e-5 * exact.abs().max(), rtol=0)
+
+
+def test_interpolation_computes_only_a_rough_row_exactly():
+    points, frequencies, calls = torch.linspace(-1, 2, 200).repeat(3, 1), torch.tensor([1.0, 40, 1]), []
+    points[2] = 0.5
+
+    def waves(rows, at):
+        calls.append(at.shape)
+        return torch.sin(frequencies[rows, None] * at)[:, :, None]
+
+    found = Interpolation(points)(waves)
+    assert calls == [(3, NODES), (1, 200)]
+    torch.testing.assert_close(found, waves(slice(None), points))
