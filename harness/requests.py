@@ -13,13 +13,14 @@ from typer import Option
 
 from harness.durations import seconds
 from harness.metric_names import metric_name
-from harness.workspace.records import Precision, Rules
+from harness.workspace.records import Precision, Rules, SearchOptions
 from recommenders.errors import InputError
 from recommenders.names import match_name
 
 SAMPLERS = ("forecast", "tpe", "random", "grid", "gp")
 PRUNERS = ("pause", "asha", "median", "none")
 SPACES = ("paper", "wide")
+TUNED = "tuned"  # what a user types for the config that ships with the harness
 SEEDS, FINALISTS = 5, 1
 RULES = Rules()
 
@@ -201,6 +202,14 @@ class SweepRequest:
     own_sampler: Any = None  # an Optuna sampler, in place of the one that ``search`` names
     name: str | None = None  # of its row in a report; "" takes an earlier name away
     parent: str | None = None  # a row or a sweep, whose winning config it takes over in place of a search
+    tuned: bool = False  # take the config that ships for this split, in place of a search
+    tries_tuned: bool = False  # train the model's shipped configs before the sampler's, as ``tries``
+
+    def search_options(self, options: Mapping[str, Any]) -> SearchOptions:
+        """What a sweep's record keeps of the search's ``completed`` options."""
+        sampler = options["sampler"] if self.own_sampler is None else type(self.own_sampler).__name__
+        kept = {name: options.get(name) for name in SearchOptions.model_fields}
+        return SearchOptions.model_validate(kept | {"sampler": sampler})
 
 
 @dataclass(frozen=True, kw_only=True)

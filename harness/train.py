@@ -21,7 +21,7 @@ def train(
     seed: Annotated[int, typer.Option(min=0, help="A sweep's trials use 0; a final's seeds count from 1.")] = 0,
     test: Annotated[bool, typer.Option("--test", help="Evaluate on test too. It goes into the ledger.")] = False,
     no_tracking: Annotated[bool, typer.Option("--no-tracking", help="Leave MLflow out.")] = False,
-    config: Annotated[Path | None, typer.Option(help="Replay a config file that a sweep or a final wrote.")] = None,
+    config: Annotated[Path | None, typer.Option(help="A config file of a sweep or a final, or `tuned`.")] = None,
     trial: Annotated[str | None, typer.Option(help="Replay a trial: its number, or SWEEP:NUMBER.")] = None,
     overrides: opt.Set = None,
     preset: opt.Preset = None,

@@ -9,7 +9,8 @@ from typer import Exit, Option
 from harness.console import options as opt
 from harness.console.output import print_json, say
 from harness.console.running import FAILED, INTERRUPTED, run
-from harness.requests import DataRequest, Machine, RuleRequest, Search, SweepRequest
+from harness.requests import TUNED, DataRequest, Machine, RuleRequest, Search, SweepRequest
+from recommenders.names import find_name, match_name
 from recommenders.registry import model_name
 
 BOUNDING_ADVICE = (
@@ -32,7 +33,11 @@ def tune(
         str | None, Option("--from", metavar="ROW", help="Take over this row's winning config, and search nothing.")
     ] = None,
     tried: Annotated[
-        list[str] | None, Option("--try", metavar="KEY=VALUE,...", help="Train this config next. Repeat it for more.")
+        list[str] | None,
+        Option("--try", metavar="KEY=VALUE,...", help="Train this config next, or those that ship: tuned."),
+    ] = None,
+    config: Annotated[
+        str | None, Option(metavar="tuned", help="Take the config that ships for this data, and search nothing.")
     ] = None,
     control: Annotated[bool, Option("--control", help="Tune the model's control without diffusion instead.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the space, its size and the resources.")] = False,
@@ -40,9 +45,11 @@ def tune(
     as_json: opt.Json = False,
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
-    tries = tuple(opt.settings(text.split(","), "--try") for text in tried or [])
+    given = [text for text in tried or [] if not find_name(text, [TUNED])]
+    tries = tuple(opt.settings(text.split(","), "--try") for text in given)
+    tuned = config is not None and bool(match_name(config, [TUNED], "config"))
     request = SweepRequest(model and model_name(model), data, rules, opt.settings(fixed), preset, search, sweep, tries)
-    request = replace(request, name=name, parent=parent)
+    request = replace(request, name=name, parent=parent, tuned=tuned, tries_tuned=given != (tried or []))
 
     from harness.console import sweeps
     from harness.console.progress import watching

@@ -40,10 +40,7 @@ class ConfigFile(Declaration):
             spaced_checks=run.spaced_checks,
         )
 
-
-def write_config(run: Run, path: Path) -> None:
-    content = {
-        key: value for key, value in ConfigFile.of(run).model_dump(mode="json").items() if value or key == "config"
-    }
-    with replacing(path) as partial:
-        partial.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
+    def write(self, path: Path) -> None:
+        content = {key: value for key, value in self.model_dump(mode="json").items() if value or key == "config"}
+        with replacing(path) as partial:
+            partial.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")

@@ -15,8 +15,8 @@ def control_request(request: SweepRequest) -> SweepRequest:
 
     A backbone takes those of the fixed settings that it has. A file of a space cannot fit it, so it gets the wide one.
     """
-    if request.model is None or request.sweep or request.parent:
-        raise InputError("A control is tuned afresh, so it needs --model, and takes neither --sweep nor --from.")
+    if request.model is None or request.sweep or request.parent or request.tuned:
+        raise InputError("A control is tuned afresh, so it needs --model, and takes no --sweep, --from or --config.")
     model = model_name(request.model)
     kind, title = model_class(model), request.name or model_title(model)
     if kind.control_model:

@@ -11,7 +11,7 @@ from harness.datasets.dataset import Dataset, SearchData
 from harness.evaluation.ranking import CollapsedError
 from harness.execution.queue import Destination, Entry, Observer, RunQueue, Workflow
 from harness.execution.ray.cluster import Cluster
-from harness.experiments.configs import write_config
+from harness.experiments.configs import ConfigFile
 from harness.experiments.lookup import sweep_dataset
 from harness.experiments.test_set import evaluate_on_test, validate_again
 from harness.experiments.working import working_on
@@ -192,7 +192,7 @@ def _conclude(
         test=queue.over_seeds([entry.run.test or {} for entry in tested.values()]),
     )
     final.write(sweep.final_record)
-    write_config((unlimited or runs)[0], sweep.final_config)
+    ConfigFile.of((unlimited or runs)[0]).write(sweep.final_config)
     return final
 
 

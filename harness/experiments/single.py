@@ -15,9 +15,10 @@ from harness.execution.jobs import Job
 from harness.execution.runner import JobRunner
 from harness.experiments.configs import ConfigFile
 from harness.experiments.lookup import find_trial
-from harness.experiments.resolving import ResolvedRun, resolve_run
+from harness.experiments.setups import ResolvedRun, resolve_run
 from harness.experiments.test_set import evaluate_on_test
-from harness.requests import DataRequest, RuleRequest
+from harness.experiments.tuned import tuned_configs, tuned_for
+from harness.requests import TUNED, DataRequest, RuleRequest
 from harness.search.spaces import named_preset
 from harness.training.runs import failure_cause, refit_run
 from harness.workspace.files import StorageError
@@ -129,6 +130,9 @@ def _replayed(workspace: Workspace, request: TrainRequest) -> ConfigFile:
         raise InputError("Give --config or --trial, not both.")
     if request.trial:
         return ConfigFile.of(find_trial(workspace, model, request.data.dataset, request.trial))
+    if request.config_file == Path(TUNED) and not request.config_file.is_file():
+        tuned_configs(model)  # a model without any need not wait for its data
+        return tuned_for(resolve_run(workspace, model, request.data, request.rules.over()).setup)
     if request.config_file is None:
         return ConfigFile(model=model, config={})
     replay = read_declaration(request.config_file, ConfigFile)

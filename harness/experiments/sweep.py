@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.execution.queue import Observer, Workflow
 from harness.execution.ray.cluster import Cluster
-from harness.experiments.configs import write_config
+from harness.experiments.configs import ConfigFile
 from harness.experiments.inheritance import inheritable_trials
 from harness.experiments.lookup import sweep_dataset
 from harness.experiments.resolving import ResolvedSweep
@@ -92,7 +92,7 @@ def _publish(result: SweepResult, queue: SweepQueue, mirror: MlflowMirror) -> No
         if best is not None and best.score is not None:
             figures = {"score": best.score, "trials": sum(trial.judged for trial in result.trials)}
             tags["best_trial"] = best.trial
-            write_config(best, sweep.best_config)
+            ConfigFile.of(best).write(sweep.best_config)
             files.append(sweep.best_config)
         if state != "interrupted":  # a scheduler allows only seconds between its signal and the kill
             files += draw_sweep(result.trials, result.importances, sweep.figures)

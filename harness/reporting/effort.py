@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.workspace.folders import SweepFolder
-from harness.workspace.records import Run
+from harness.workspace.records import Run, ShippedSearch
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Effort:
     failed: int
     seconds: float
     runs: Sequence[Run] = field(repr=False)
+    shipped: ShippedSearch | None  # the part of the trials and the seconds that the harness's authors spent
 
     @classmethod
     def of(cls, sweeps: Sequence[SweepFolder]) -> "Effort":
@@ -22,13 +23,15 @@ class Effort:
         copies = sorted((run for sweep in sweeps for run in sweep.trials()), key=lambda run: (run.judged, run.epochs))
         trials = list({run.key: run for run in copies if not run.inherited_from}.values())
         states = [trial.state for trial in trials if trial.judged]
+        shipped = next((sweep.record.shipped for sweep in sweeps if sweep.record.shipped), None)
         return cls(
             sweeps=sweeps,
-            trials=len(states),
+            trials=len(states) + (shipped.trials if shipped else 0),
             pruned=states.count("pruned") + states.count("paused"),
             failed=states.count("failed"),
-            seconds=sum(trial.seconds for trial in trials),
+            seconds=sum(trial.seconds for trial in trials) + (shipped.seconds if shipped else 0),
             runs=trials,
+            shipped=shipped,
         )
 
     def progress(self, metric: str) -> list[tuple[float, float]]:
@@ -40,7 +43,7 @@ class Effort:
                 scores = run.validation if epoch is own[-1] else (epoch.final_stage and epoch.validation) or {}
                 score = None if run.state == "failed" else scores.get(metric)
                 steps.append((epoch.ended_at, epoch.seconds + (epoch.validation_seconds or 0), score))
-        spent, rises = 0.0, list[tuple[float, float]]()
+        spent, rises = self.shipped.seconds if self.shipped else 0.0, list[tuple[float, float]]()
         for _, seconds, score in sorted(steps, key=lambda step: step[0]):
             spent += seconds
             if score is not None and (not rises or score > rises[-1][1]):

@@ -223,6 +223,9 @@ def budget_tables(report: Report) -> Iterator[Table]:
                 effort = result.effort
                 search = [len(effort.sweeps), effort.trials, effort.pruned, effort.failed, duration(effort.seconds)]
                 remarks += [f"{title} has the tuned config of {report.title(result.parent)}."] if result.parent else []
+                if shipped := effort.shipped:
+                    found = f"{shipped.trials} trials and {duration(shipped.seconds)}"
+                    remarks.append(f"{title} includes the {found} that found the config which ships with the harness.")
             else:
                 search = ["unknown"] * 5
             rows.append(entries([title, *search, seed_note(count, report.seeds_wanted(result)) or count, result.looks]))

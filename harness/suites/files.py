@@ -25,6 +25,7 @@ from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
 from harness.experiments.controls import control_request
 from harness.experiments.lookup import meant_models
+from harness.experiments.tuned import tuned_configs
 from harness.metric_names import metric_name
 from harness.requests import FINALISTS, SEEDS, SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.space_files import typed_value
@@ -65,6 +66,7 @@ class ModelEntry(Declaration):
     name: str | None = None
     parent: str | None = Field(None, alias="from")
     retune: bool = False
+    config: Literal["tuned"] | None = None
     space: str | None = None
     preset: str | None = None
     set: dict[str, JsonValue] = Field(default_factory=dict)
@@ -75,6 +77,8 @@ class ModelEntry(Declaration):
             raise ValueError("an entry needs `model`, or `from` with the name of an earlier entry")
         if self.parent and not self.name:
             raise ValueError("an entry with `from` needs a `name` of its own")
+        if self.config and (self.parent or self.space or self.preset or self.set):
+            raise ValueError("`config: tuned` takes the place of `from`, `space`, `preset` and `set`")
         if self.retune and not self.parent:
             raise ValueError("`retune` goes with `from`")
         if self.parent and not self.retune and (self.space or self.preset):
@@ -184,7 +188,7 @@ def read_suite(typed: str, data_dir: Path | None, overrides: Mapping[str, object
         check_metric(shared.rules.over().metric)
         shared.search.completed({})
         cells = [cell for group in file.whole_groups() for cell in _cells(group, shared, path, data_dir)]
-        cells = _with_controls(cells) if values["controls"] else cells
+        cells = _with_controls(cells, shared.search) if values["controls"] else cells
         metrics = [metric_name(_beside(path, metric)) for metric in file.report.metrics]
         for metric in metrics:
             check_metric(metric)
@@ -250,6 +254,10 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
                         config, config.setting_name(key), _beside(path, value)
                     )
             sweep = SweepRequest(model, request, shared.rules, fixed, entry.preset, name=entry.name or "")
+            if entry.config:
+                tuned_configs(model)
+                cells.append(SuiteCell(replace(sweep, tuned=True), dataset, None, named))
+                continue
             if entry.parent and not entry.retune:
                 cells.append(SuiteCell(sweep, dataset, cells[_position(entry.parent, entries)], named))
                 continue
@@ -260,15 +268,19 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
         yield from cells
 
 
-def _with_controls(cells: Sequence[SuiteCell]) -> list[SuiteCell]:
-    """Each tuned diffusion model is followed by its control, unless the suite lists that already."""
+def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell]:
+    """Each tuned diffusion model is followed by its control, unless the suite lists that already.
+
+    The control of a shipped config has none of its own, and so gets the suite's ``search``.
+    """
     found: list[SuiteCell] = []
     for cell in cells:
         request = cell.request
         if cell.parent or not model_class(str(request.model)).uses_diffusion() or request.settings.get(SWITCH) is False:
             found.append(cell)
             continue
-        wanted = replace(cell, request=control_request(request))
+        searched = replace(request, tuned=False, search=search) if request.tuned else request
+        wanted = replace(cell, request=control_request(searched))
         listed = next((other for other in [*cells, *found] if _serves_as(other, wanted, request.model)), None)
         found += [replace(cell, control=listed or wanted), *([] if listed else [wanted])]
     return found
@@ -298,7 +310,7 @@ def _whole_entries(given: Sequence[ModelEntry], path: Path) -> list[ModelEntry]:
         if entry.parent:
             with about(f"{entry.name}: from"):
                 parent = entries[_position(entry.parent, entries)]
-                if entry.retune and parent.parent and not parent.retune:
+                if entry.retune and (parent.config or (parent.parent and not parent.retune)):
                     raise InputError(f"{entry.parent} is not tuned itself, so there is no search to repeat.")
             changes["model"] = parent.model
             if entry.retune:

@@ -8,7 +8,8 @@ from typing import Literal
 from harness.execution.queue import Observer, Workflow
 from harness.execution.ray.cluster import Cluster
 from harness.experiments.finals import run_final, seeds_of
-from harness.experiments.resolving import ResolvedSweep, resolve_run, resolve_sweep
+from harness.experiments.resolving import ResolvedSweep, resolve_sweep
+from harness.experiments.setups import resolve_run
 from harness.experiments.sweep import run_sweep
 from harness.suites.files import Suite, SuiteCell
 from harness.training.runs import failure_cause

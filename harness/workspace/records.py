@@ -289,11 +289,20 @@ class Parent(Part):
     trial: int
 
 
+class ShippedSearch(Part):
+    """The search that found a config which ships with the harness."""
+
+    trials: PositiveInt
+    seconds: PositiveFloat
+    validation: float  # the winner's mean over its seeds, in the metric of its rules
+
+
 class Sweep(RowRecord):
     spec: SweepSpec
     options: SearchOptions | None = None  # None in a record of format 1, like the next
     fixed: Settings | None = None  # the settings that the user changed from their defaults, or kept out of the search
     parent: Parent | None = None
+    shipped: ShippedSearch | None = None  # if it takes a shipped config in place of a search
     at: float = 0  # when a command last asked for it by its model and settings, in Unix seconds
 
     @property

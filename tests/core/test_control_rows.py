@@ -52,7 +52,7 @@ def test_an_ablation_and_a_listed_control_get_no_further_row(tmp_path):
     [
         ({"model": "ease"}, "no diffusion model"),
         ({"sweep": "diffrec-demo-1"}, "needs --model"),
-        ({"model": "diffrec", "parent": "DiffRec"}, "neither --sweep nor --from"),
+        ({"model": "diffrec", "parent": "DiffRec"}, "no --sweep, --from"),
     ],
 )
 def test_a_control_that_cannot_be_had_is_refused(asked, message):

@@ -7,9 +7,9 @@ import lzma
 import zipfile
 from datetime import UTC, datetime, timedelta, timezone
 
+import numpy as np
 import openpyxl
 import pandas as pd
-import numpy as np
 import pyarrow as pa
 import pytest
 

@@ -1,0 +1,64 @@
+"""Checks one model, its settings and its data against each other, before anything trains."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+from harness.datasets.dataset import Dataset
+from harness.datasets.loading import open_dataset
+from harness.evaluation.holdouts import training_data
+from harness.evaluation.metrics import check_metric
+from harness.requests import DataRequest
+from harness.search.spaces import configure
+from harness.workspace.layout import Workspace
+from harness.workspace.records import Rules, Setup
+from harness.workspace.sources import recognise_sources
+from recommenders import plugins
+from recommenders.config import ModelConfig
+from recommenders.errors import InputError
+from recommenders.inputs import TrainingData
+from recommenders.registry import model_class, model_name
+
+
+@dataclass(frozen=True)
+class ResolvedRun:
+    setup: Setup
+    config: ModelConfig
+    dataset: Dataset
+    data: TrainingData  # on the CPU
+    prepared: str  # the name of the dataset's folder
+    data_flags: list[str]
+
+    def require_fit(self, trains_here: bool = True) -> None:
+        """Refuse a config that cannot train on this data or, if it ``trains_here``, in this machine's memory."""
+        kind = model_class(self.setup.model)
+        kind.check(self.config, self.data)
+        if trains_here:
+            kind.check_memory(self.config, self.data)
+
+
+def resolve_run(
+    workspace: Workspace, model: str, request: DataRequest, rules: Rules, *settings: Mapping[str, object]
+) -> ResolvedRun:
+    """Prepare the requested data, if ``model`` suits it. Each of ``settings`` is laid over the dataset's preset."""
+    name = model_name(model)
+    kind = model_class(name)
+    for layer in settings:  # a misspelt setting need not wait for a download
+        for setting in layer:
+            kind.config_class.setting_name(setting)
+    check_metric(rules.metric)
+    opened = open_dataset(request, workspace.prepared, name, kind.scenarios)
+    dataset = opened.dataset
+    for part, rows in {"validation": dataset.visible.validation, "test": dataset.test}.items():
+        if not len(rows):
+            raise InputError(
+                f"{dataset.info.label} has no {part} rows, and a comparison needs them. "
+                "`python -m harness.prepare` shows the split."
+            )
+    config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
+    rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.hides})
+    recognise_sources(workspace)
+    code = plugins.digests([name, rules.metric, *dict(config).values()])
+    setup = Setup(model=name, model_version=kind.version, data=dataset.info, rules=rules, code=code)
+    return ResolvedRun(setup, config, dataset, data, opened.folder.name, opened.flags)

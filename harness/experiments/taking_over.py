@@ -1,0 +1,93 @@
+"""Sweeps of one trial, which take over a config in place of a search: another row's winner, or a shipped one."""
+
+import time
+from dataclasses import replace
+
+from harness.datasets.dataset import Dataset
+from harness.declarations import about
+from harness.experiments.lookup import (
+    matching_folders,
+    only_sweeps,
+    winning_final,
+)
+from harness.experiments.setups import ResolvedRun, resolve_run
+from harness.experiments.tuned import tuned_configs, tuned_for
+from harness.reporting.published import has_published_counts
+from harness.requests import DataRequest, Search, SweepRequest, given
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
+from harness.workspace.records import Final, Parent, Settings, Sweep, SweepSpec
+from recommenders.errors import InputError
+from recommenders.registry import model_class, model_name
+
+
+def from_winner(workspace: Workspace, request: SweepRequest, trains_here: bool) -> tuple[Sweep, Dataset]:
+    """A sweep of one trial: the winner of another row, with the request's settings laid over its config."""
+    if not request.name:
+        raise InputError("A row that takes over another's config needs a name of its own. Give --name.")
+    _require_no_search(request, "--from")
+    sweep, final = _parent(workspace, request)
+    data = DataRequest.from_flags(sweep.record.data_flags, workspace.data_dir)
+    data = replace(data, **given(request.data))
+    model = model_name(request.model or final.setup.model)
+    config_class = model_class(model).config_class
+    inherited = {name: value for name, value in final.config.items() if name in config_class.model_fields}
+    rules = request.rules.over(final.setup.rules)
+    run = resolve_run(workspace, model, data, rules, config_class.earlier_values, inherited, request.settings)
+    if run.setup.split != final.setup.split:
+        raise InputError(
+            f"{sweep.path.name} was tuned on another split than {run.setup.label}, which this would run on."
+        )
+    record = _one_trial(request, run, trains_here, sweep.record.fixed or {})
+    record.parent = Parent(key=sweep.record.key, trial=final.trial)
+    return record, run.dataset
+
+
+def from_shipped(workspace: Workspace, request: SweepRequest, trains_here: bool) -> tuple[Sweep, Dataset]:
+    """A sweep of one trial: the tuned config that ships for this split, under the rules that it was tuned with."""
+    if request.model is None or request.parent or request.settings:
+        raise InputError(
+            "--config tuned needs --model, and takes no --from or --set. For a variation, use --from on it."
+        )
+    _require_no_search(request, "--config tuned")
+    model = model_name(request.model)
+    tuned_configs(model)  # a model without any need not wait for its data
+    tuned = tuned_for(resolve_run(workspace, model, request.data, request.rules.over()).setup)
+    earlier = model_class(model).config_class.earlier_values
+    run = resolve_run(workspace, model, request.data, request.rules.over(tuned.rules), earlier, tuned.config)
+    record = _one_trial(request, run, trains_here, {})
+    record.shipped = tuned.search
+    return record, run.dataset
+
+
+def _require_no_search(request: SweepRequest, flag: str) -> None:
+    tries = bool(request.tries) or request.tries_tuned
+    if stray := [*given(request.search), *["try"] * tries, *["preset"] * bool(request.preset)]:
+        raise InputError(
+            f"{flag} takes over a config and searches nothing, so it takes no --{stray[0].replace('_', '-')}."
+        )
+
+
+def _one_trial(request: SweepRequest, run: ResolvedRun, trains_here: bool, fixed: Settings) -> Sweep:
+    run.require_fit(trains_here)
+    config = run.config.model_dump(mode="json")
+    return Sweep(
+        spec=SweepSpec(axes={}, reference=config, setup=run.setup, pruner="none", grace=0),
+        options=request.search_options(Search(trials=1).completed({})),
+        fixed=fixed | {name: config[name] for name in map(run.config.setting_name, request.settings)},
+        at=time.time(),
+        prepared=run.prepared,
+        data_flags=run.data_flags,
+        as_published=has_published_counts(run.dataset),
+    )
+
+
+def _parent(workspace: Workspace, request: SweepRequest) -> tuple[SweepFolder, Final]:
+    typed, data = request.parent or "", request.data
+    with about(f"--from {typed}"):
+        if sweeps := [sweep for sweep in workspace.sweeps() if sweep.path.name == typed]:
+            return winning_final(workspace, sweeps)
+        datasets, scenarios, protocols = ([one] if one else [] for one in (data.dataset, data.scenario, data.protocol))
+        return winning_final(
+            workspace, only_sweeps(matching_folders(workspace, (), datasets, scenarios, protocols, (), [typed]))
+        )

@@ -1,0 +1,80 @@
+"""The tuned configs that ship in search_spaces/tuned, so that a rival need not be tuned again."""
+
+from pathlib import Path
+
+from harness.declarations import read_declaration, shipped
+from harness.experiments.configs import ConfigFile
+from harness.reporting.effort import Effort
+from harness.requests import TUNED
+from harness.workspace.folders import SweepFolder
+from harness.workspace.records import Setup, ShippedSearch
+from recommenders.errors import InputError
+from recommenders.registry import MODELS, model_class
+from recommenders.scenarios import Scenario
+
+
+class TunedConfig(ConfigFile):
+    """A config file that also says what it was tuned on, and with how much effort."""
+
+    model_version: int
+    dataset: str
+    scenario: Scenario
+    protocol: str
+    search: ShippedSearch
+
+    @property
+    def place(self) -> str:
+        return f"{self.dataset} ({self.scenario}, {self.protocol})"
+
+    def fits(self, setup: Setup) -> bool:
+        data = setup.data
+        return (self.fingerprint, self.scenario, self.protocol) == (data.fingerprint, data.scenario, data.protocol)
+
+
+def folder() -> Path:
+    return shipped("search_spaces") / TUNED
+
+
+def tuned_configs(model: str) -> list[TunedConfig]:
+    """Those of the model's present version, on any data. Raises InputError if there is none."""
+    paths = sorted((folder() / model).glob("*.yaml")) if model in MODELS else []
+    configs = [read_declaration(path, TunedConfig) for path in paths]
+    if current := [config for config in configs if config.model_version == model_class(model).version]:
+        return current
+    raise InputError(f"No tuned config of {model} ships with this release. Search for one with harness.tune.")
+
+
+def tuned_for(setup: Setup) -> TunedConfig:
+    """The one for exactly this split. On other data it would be an untuned model that passes for a tuned one."""
+    configs = tuned_configs(setup.model)
+    if found := next((config for config in configs if config.fits(setup)), None):
+        return found
+    places = ", ".join(config.place for config in configs)
+    raise InputError(
+        f"{setup.model} was tuned on {places}, and this split of {setup.data.label} is other data. "
+        f"`harness.tune --try {TUNED}` starts a search from there."
+    )
+
+
+def ship(sweep: SweepFolder, searched: list[SweepFolder]) -> Path:
+    """Write the winner of ``sweep``'s final into the package. ``searched`` are all the sweeps that its choice cost."""
+    final, effort = sweep.final(), Effort.of(searched)
+    if final is None or not final.converged or final.failed_seeds or sweep.record.shipped or final.setup.code:
+        raise InputError(f"{sweep.path.name} is not a built-in model's own search whose seeds have all converged.")
+    setup, data = final.setup, final.setup.data
+    validation = round(final.validation[setup.rules.metric].mean, 5)
+    config = TunedConfig(
+        model=setup.model,
+        model_version=setup.model_version,
+        dataset=data.name,
+        scenario=data.scenario,
+        protocol=data.protocol,
+        fingerprint=data.fingerprint,
+        search=ShippedSearch(trials=effort.trials, seconds=round(effort.seconds, 1), validation=validation),
+        rules=setup.rules,
+        config=final.config,
+        watched=final.watched,
+    )
+    path = folder() / setup.model / f"{data.name}-{data.scenario}-{data.protocol}.yaml"
+    config.write(path)
+    return path
