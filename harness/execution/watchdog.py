@@ -16,7 +16,7 @@ from harness.heartbeat import beats
 # How long a run may go without finishing a batch. One step, such as inverting a matrix, can honestly take hours, but
 # not while it uses no processor.
 BUSY_SECONDS, IDLE_SECONDS, LEAST_IDLE_SECONDS = 6 * 3600, 600, 60
-SPARE_SECONDS = 3
+SPARE_SECONDS, LONGEST_TIMER = 3, 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,8 @@ class Watchdog:
         """Native code that hangs while it holds Python's lock stops this class too, but not faulthandler's timer."""
         with self._winding:
             if watch := self._watch:
-                faulthandler.dump_traceback_later(watch.busy_limit + SPARE_SECONDS, exit=True, file=2)
+                seconds = min(watch.busy_limit + SPARE_SECONDS, LONGEST_TIMER)
+                faulthandler.dump_traceback_later(seconds, exit=True, file=2)
             else:
                 faulthandler.cancel_dump_traceback_later()
 
