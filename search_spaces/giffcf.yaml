@@ -8,7 +8,8 @@ grids:  # its process is no Gaussian one, so the paper's schedules and steps do 
   ideal_weight: [0, 0.1, 0.2, 0.5]
   residual_share: [0, 0.25, 0.5, 0.75, 1]
 
-# The authors' settings for each dataset, where they differ from the config's defaults.
+# The authors' settings, and those for each dataset, where they differ from the config's defaults.
 presets:
+  authors: {lr: 1.0e-3, mixer_lr: 1.0e-3, mixer_signs: random}
   yelp: {ideal_weight: 0.2, check_every: 5}
   amazon-book: {residual_share: 1}

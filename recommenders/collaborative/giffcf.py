@@ -7,12 +7,13 @@ The forward process adds no noise. It smooths a user's row x over the item graph
 A small network recovers x from z_t and from a dropped-out copy of x. Scoring sharpens z_T step by step, down to z_0.
 
 It follows the authors' code, except that it leaves out their Gaussian training noise, which all of their configs turn
-off, and that an item or a user without training rows has weight 0 in the graph.
+off, and that an item or a user without training rows has weight 0 in the graph. Its default start and rates
+are not theirs, because with random signs some seeds never leave a poor minimum: docs/models.md says more.
 """
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -43,12 +44,14 @@ MOST_DENSE_ITEMS = 8192  # up to here the item graph is also held whole, in 270 
 class GiffCFConfig(ControlConfig, GradientConfig):
     diffusion_settings: ClassVar = frozenset({"smoothing", "residual_share"})
 
-    mixer_lr: PositiveFloat = 1e-3
+    lr: PositiveFloat = 5e-3  # the item vectors'
+    mixer_lr: PositiveFloat = 3e-3
     batch_size: PositiveInt = 100
     check_every: PositiveInt = 10
     l2: NonNegativeFloat = 0.0
     hidden: PositiveInt = 200
     mixer_width: PositiveInt = 2
+    mixer_signs: Literal["random", "sharpening"] = "sharpening"
     dropout: Dropout = 0.5
     steps: Annotated[int, Field(ge=1, le=100_000)] = 3
     inference_steps: PositiveInt | None = None
@@ -93,6 +96,13 @@ class Mixer(nn.Module):
         self.time = nn.Sequential(glorot_linear(TIME_WIDTH, TIME_WIDTH), nn.SiLU(), glorot_linear(TIME_WIDTH, 1))
         self.first, self.second = glorot_linear(inputs + 1, width), glorot_linear(width, 1)
 
+    @torch.no_grad()
+    def start_with_signs(self, *signs: int) -> None:
+        """Make the result rise (1) or fall (-1) with each input at first. The sizes of the weights stay as drawn."""
+        self.second.weight.abs_()
+        for column, sign in enumerate(signs):
+            self.first.weight[:, column].abs_().mul_(sign)
+
     def forward(self, timesteps: Tensor, *inputs: Tensor) -> Tensor:
         """Each input and the result are (batch, coordinates)."""
         time = self.time(time_code(timesteps, TIME_WIDTH, self.first.weight.dtype))  # (batch, 1)
@@ -118,6 +128,9 @@ class GiffCF(Recommender[GiffCFConfig]):
         self.smooth = Smoother(config, data)
         self.items = xavier_table(data.item_count, config.hidden)
         self.latent_mixer, self.score_mixer = Mixer(2, config.mixer_width), Mixer(3, config.mixer_width)
+        if config.mixer_signs == "sharpening":  # the smooth condition, less what the item vectors find in the state
+            self.latent_mixer.start_with_signs(1, -1)
+            self.score_mixer.start_with_signs(-1, 1, 1)
         self.steps = config.steps if config.diffusion else 1
         self.smoothing_per_step = config.smoothing / config.steps if config.diffusion else 0.0
 

@@ -117,3 +117,15 @@ def test_slim_s_weights_meet_the_conditions_of_its_optimum():
 def test_slim_keeps_each_item_s_largest_weights():
     whole, pruned = (run_steps(build("slim", DATA, l1=0.1, l2=2, neighbours=count)).kept for count in (20, 2))
     assert torch.equal(pruned.values, whole.values[:, :2])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_giffcf_s_default_start_has_the_drawn_sizes_and_sharpens_the_smooth_condition(seed):
+    model, drawn = (build("giffcf", DATA, seed, mixer_signs=signs) for signs in ("sharpening", "random"))
+    assert all(
+        torch.equal(one.abs(), other.abs()) for one, other in zip(model.parameters(), drawn.parameters(), strict=True)
+    )
+    for mixer, signs in [(model.latent_mixer, [1, -1]), (model.score_mixer, [-1, 1, 1])]:
+        inputs = torch.zeros(len(signs), 1, 1, requires_grad=True)
+        mixer(torch.ones(1), *inputs).backward()
+        assert inputs.grad.sign().flatten().tolist() == signs
