@@ -116,6 +116,7 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
         "batch_size": 400,
         "mask_rate": 0.3,
         "invented": 2,
+        "generator_width": 8,
         "augmenter_history": 3,
         "inference_steps": 2,
     }

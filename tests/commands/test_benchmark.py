@@ -302,6 +302,7 @@ def test_bad_input_is_refused_before_any_run(job, arguments, message):
     assert len(Workspace(job.folder).looks()) == job.looks
 
 
+@pytest.mark.slow
 def test_a_suite_can_give_its_models_equal_time(tmp_path, ray_session):
     models = ["bpr-mf", "multivae"]
     content = {"datasets": "demo", "scenario": "cf", "trials": 1, "seeds": 2, "max_epochs": 12, "models": models}

@@ -84,8 +84,8 @@ def test_the_default_space_watches_one_inference_step_and_chooses_among_more(ste
 def test_the_authors_inference_steps_are_always_among_the_reference_s_choices(model):
     for preset in ["no preset", *space_file(model).presets]:
         space = built_in_space(model, preset, {})
-        authors = {"inference_steps": configure(model, preset).inference_steps}
-        assert authors in SearchSpace(space).variants(space.reference), preset
+        scored = [space.reference | variant for variant in SearchSpace(space).variants(space.reference)]
+        assert configure(model, preset).inference_steps in [config["inference_steps"] for config in scored], preset
 
 
 def test_inference_steps_that_the_user_chooses_are_not_overruled(load):

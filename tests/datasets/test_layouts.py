@@ -56,7 +56,7 @@ def test_a_numpy_file_is_read_whole_or_refused(ending, compress, tmp_path):
     path, matrix = tmp_path / f"m.npy{ending}", np.asfortranarray(np.arange(6).reshape(3, 2))
     path.write_bytes(compress(npy(matrix)))
     assert read_matrix_file(path).tolist() == matrix.tolist()
-    vast = npy(matrix).replace(b"(3, 2), }" + b" " * 16, b"(30000000000000000, 2), }")
+    vast = npy(matrix).replace(b"(3, 2), }" + b" " * 16, b"(3, 20000000000000000), }")
     for content in (npy(matrix)[:-1], npy(matrix[0]), npy(matrix.astype(str)), vast, b"", b"user,item"):
         path.write_bytes(compress(content))
         with pytest.raises(InputError, match="must hold a matrix of numbers"):

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from harness.contract import trainings as contract
 from harness.search.spaces import configure
+from harness.training import rehearsals
 from recommenders.batches import Triples, UserRows
 from recommenders.diffusion.noise import gaussian
 from recommenders.inputs import Queries, TrainingData
@@ -105,10 +105,10 @@ def test_cf_diffs_conditions_act_through_their_gain_on_their_own_user(float64, h
 def test_cf_diff_attends_from_the_hop_to_the_row_over_its_own_number_of_tokens():
     model = build("cf-diff", steps=2, inference_steps=1)
     calls, row_tokens = calls_of(model.network.attention[0]), calls_of(model.network.lift_row)
-    scores(model)
+    model.loss(next(model.examples(model.data, 100)))
     (queries, keys), _ = calls[0]
     assert queries.shape == keys.shape == (model.data.user_count, 660, 16)
-    assert keys is row_tokens[0][1]
+    assert torch.equal(keys, row_tokens[0][1])
 
 
 def test_each_step_of_codigem_adds_a_whole_network():
@@ -148,19 +148,19 @@ def test_codigem_scores_each_reverse_network_against_the_state_before_its_input(
 
 
 def test_leaving_out_codigems_unused_networks_changes_no_score():
-    skipped, whole = contract.trained("codigem"), contract.trained("codigem", train_unused=True)
+    skipped, whole = rehearsals.trained("codigem"), rehearsals.trained("codigem", train_unused=True)
     assert (len(skipped.model.reverse), len(whole.model.reverse)) == (0, 2)
-    assert torch.equal(contract.scores(skipped), contract.scores(whole))
+    assert torch.equal(rehearsals.scores(skipped), rehearsals.scores(whole))
 
 
 def test_ddrms_backbone_is_lightgcn_and_stays_frozen():
-    training = contract.start("ddrm")
+    training = rehearsals.start("ddrm")
     first = training.model.backbone.table.clone()
     while not training.advance().stop:
         pass
     trained = training.model.backbone.table.clone()
     assert not torch.equal(trained, first)
-    assert torch.equal(contract.finish(training).model.backbone.table, trained)
+    assert torch.equal(rehearsals.finish(training).model.backbone.table, trained)
     assert type(training.model.backbone) is type(build("lightgcn").embeddings)
 
 

@@ -62,7 +62,8 @@ def test_at_full_noise_the_shapes_are_the_textbook_schedules():
     ],
 )
 def test_an_unscaled_schedule_ends_where_ccdrecs_does_in_every_model(model, schedule, final):
-    config = model_class(model).config_class.from_layers({"schedule": schedule, "steps": 20})
+    fewer = {"inference_steps": 20} if model == "preferdiff" else {}
+    config = model_class(model).config_class.from_layers({"schedule": schedule, "steps": 20}, fewer)
     assert config.alpha_bars()[-1] == pytest.approx(final, rel=1e-3)
 
 
