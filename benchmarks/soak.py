@@ -30,6 +30,7 @@ SILENCE = ["--silence-limit", "12s"]
 WEIGHTS = {"driver killed": 15, "worker killed": 35, "hang": 15, "full disk": 12, "server lost": 23}
 TRIAL_SEED = derive(0, "initialise")  # as the model sees it
 POLL_SECONDS, FULL_SECONDS, LINGER_SECONDS, STUCK_SECONDS = 0.05, 3, 30, 300
+LEAST_GAP = 3  # epochs between faults, since a run that loses three workers without gaining one is rightly failed
 VARYING = {"seconds", "looks", "sweep", "command"}  # a kill between the ledger and the result honestly adds a look
 
 
@@ -48,7 +49,7 @@ class Soak:
         self.finished: dict[Path, tuple[Run, int]] = {}  # each as first seen, and how many epochs had been started
         self.processes: set[psutil.Process] = set()
         self.faults: Counter[str] = Counter()
-        self.commands = self.left_behind = 0
+        self.commands = self.left_behind = self.last_fault = 0
 
     def run(self, moments: list[int], source: random.Random) -> dict:
         """Inject a fault when each of these numbers of distinct epochs is reached. Returns the report."""
@@ -70,16 +71,22 @@ class Soak:
         while driver.poll() is None:
             if self._look(driver):
                 active = time.monotonic()
-                if moments and len({epoch[1:] for epoch in self.epochs}) >= moments[0]:
-                    del moments[0]
+                if moments and self._progress() >= max(moments[0], self.last_fault + LEAST_GAP):
                     time.sleep(source.uniform(0, 0.15))
+                    injected = self.faults.total()
                     self._inject(driver, source)
+                    self._look(driver)
+                    self.last_fault = self._progress()
+                    del moments[: self.faults.total() - injected]
             elif time.monotonic() - active > STUCK_SECONDS:
                 driver.kill()
                 sys.exit(f"Nothing was trained for {STUCK_SECONDS} s.")
             time.sleep(POLL_SECONDS)
         self._count_survivors()
         return driver.returncode, (self.folder / "report").read_text()
+
+    def _progress(self) -> int:
+        return len({epoch[1:] for epoch in self.epochs})
 
     def _look(self, driver: psutil.Popen) -> bool:
         """Whether another epoch has started."""
@@ -103,7 +110,10 @@ class Soak:
         if kind == "driver killed":
             driver.kill()
         elif kind == "worker killed":
-            next(process for process in self.processes if process.pid == worker).kill()
+            try:
+                next(process for process in self.processes if process.pid == worker).kill()
+            except (psutil.NoSuchProcess, StopIteration):  # its command has just ended
+                self.faults[kind] -= 1
         elif kind == "hang":
             (self.folder / f"hang-{run[-1]}").touch()
         elif kind == "full disk":
@@ -171,8 +181,7 @@ def main(faults: int = 100, seed: int = 0, disk: Annotated[Path | None, typer.Op
             source = random.Random(seed)
             unbroken, soak = (Soak(folder / name, disk / name, relay) for name in ("unbroken", "soak"))
             expected = unbroken.run([], source)
-            # Three epochs apart at least, since a run that loses three workers without gaining an epoch is failed.
-            moments = sorted(source.sample(range(3, len(unbroken.epochs) - 10, 3), faults))
+            moments = sorted(source.sample(range(1, len(unbroken.epochs) * 4 // 5), faults))
             report, statuses = soak.run(moments, source), relay.statuses()
         theirs, ours = unbroken.numbers(), soak.numbers()
         problems = {
