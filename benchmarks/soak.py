@@ -29,7 +29,8 @@ MACHINE = ["--device", "cpu", "--concurrency", "1", "--threads", "1", "--checkpo
 SILENCE = ["--silence-limit", "12s"]
 WEIGHTS = {"driver killed": 15, "worker killed": 35, "hang": 15, "full disk": 12, "server lost": 23}
 TRIAL_SEED = derive(0, "initialise")  # as the model sees it
-POLL_SECONDS, FULL_SECONDS, LINGER_SECONDS, STUCK_SECONDS = 0.05, 3, 30, 300
+POLL_SECONDS, FULL_SECONDS, STUCK_SECONDS = 0.05, 3, 300
+LINGER_SECONDS = 90  # after kill -9, two idle agents of Ray try for a minute to report it, and then end
 LEAST_GAP = 3  # epochs between faults, since a run that loses three workers without gaining one is rightly failed
 VARYING = {"seconds", "looks", "sweep", "command"}  # a kill between the ledger and the result honestly adds a look
 
@@ -56,6 +57,7 @@ class Soak:
         while True:
             status, printed = self._command(moments, source)
             if status == 0 and not self.relay.cut:
+                self._count_survivors()
                 return json.loads(printed)["report"]
             self.relay.cut = False
             if status not in (0, 1, -9) or self.commands > 10 + 2 * self.faults.total():
@@ -82,7 +84,6 @@ class Soak:
                 driver.kill()
                 sys.exit(f"Nothing was trained for {STUCK_SECONDS} s.")
             time.sleep(POLL_SECONDS)
-        self._count_survivors()
         return driver.returncode, (self.folder / "report").read_text()
 
     def _progress(self) -> int:
@@ -130,7 +131,7 @@ class Soak:
         for process in alive:
             print(f"Left behind: {process.cmdline()[:2]}")
             process.kill()
-        self.left_behind, self.processes = self.left_behind + len(alive), set()
+        self.left_behind = len(alive)
 
     def _records(self) -> list[Path]:
         return sorted(self.workspace.glob("runs/sweeps/*/*/*/run.json"))
