@@ -27,7 +27,7 @@ from harness.workspace.records import Run
 SUITE = Path(__file__).parent / "suites" / "soak.yaml"
 MACHINE = ["--device", "cpu", "--concurrency", "1", "--threads", "1", "--checkpoint-every", "0.3s"]
 SILENCE = ["--silence-limit", "12s"]
-WEIGHTS = {"driver killed": 15, "worker killed": 35, "hang": 15, "full disk": 12, "server lost": 23}
+WEIGHTS = {"driver killed": 9, "worker killed": 30, "hang": 9, "full disk": 6, "server lost": 46}
 TRIAL_SEED = derive(0, "initialise")  # as the model sees it
 POLL_SECONDS, FULL_SECONDS, STUCK_SECONDS = 0.05, 3, 300
 LINGER_SECONDS = 90  # after kill -9, two idle agents of Ray try for a minute to report it, and then end

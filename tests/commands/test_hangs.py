@@ -1,5 +1,6 @@
 """Models that raise, exit, crash or hang, and terminals that go away, on real Ray."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -49,7 +50,8 @@ def test_each_fault_fails_its_trial_with_its_cause_and_a_log_and_a_slow_one_goes
     (tmp_path / "space.yaml").write_text("axes: {fault: [raise, exit, slow, crash, sleep, spin]}")
     model = ["--model", "faulty.py:Faulty", "--dataset", "demo", "--space", "space.yaml", "--set", "batch_size=200"]
     flags = ["--sampler", "grid", "--max-epochs", 1, "--silence-limit", "10s", "--concurrency", 1, "--threads", 1]
-    done = run("tune", *model, *flags, cwd=tmp_path)
+    done = run("tune", *model, *flags, "--json", cwd=tmp_path)
+    assert len(json.loads(done.stdout)["trials"]) == 6  # Ray's own reports of the dead workers stay out of it
     trials = {trial.config["fault"]: (place / "output.log", trial) for place, trial in runs(tmp_path).items()}
     expected = {"raise": "KeyError", "exit": "SystemExit: 3", "crash": "it crashed 3 times (Segm", "sleep": "it hung"}
     for fault, cause in (expected | {"spin": "it hung"}).items():

@@ -9,7 +9,7 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import psutil
 import ray
-from ray._private import node, ray_constants, services, utils
+from ray._private import node, ray_constants, services, utils, worker
 from ray.exceptions import AuthenticationError
 
 from recommenders.errors import InputError
@@ -137,10 +137,16 @@ def _precautions(loopback: bool = True) -> Iterator[None]:
         # Even with the dashboard and usage reports off, Ray starts an API server that asks three clouds for metadata.
         # Tune does not need that process, and Ray has no setting that leaves it out.
         stack.enter_context(_replaced(node.Node, "start_api_server", lambda *_, **__: None))
+        # Ray tells of a dead worker on standard output, which must hold nothing but the result under --json.
+        stack.enter_context(_replaced(worker, "print_to_stdstream", partial(_on_stderr, worker.print_to_stdstream)))
         if sys.platform == "linux":  # where the kernel ends them with their parent, whatever their group
             # A signal to the command's process group then reaches the driver alone, which ends Ray in good order.
             stack.enter_context(_replaced(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0)))
         yield
+
+
+def _on_stderr(ray_s_print: Callable[..., None], message: dict[str, object], **options: object) -> None:
+    ray_s_print(message | {"is_err": True}, **options)
 
 
 @contextmanager
