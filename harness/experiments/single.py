@@ -17,7 +17,7 @@ from harness.experiments.configs import ConfigFile
 from harness.experiments.lookup import find_trial
 from harness.experiments.setups import ResolvedRun, resolve_run
 from harness.experiments.test_set import evaluate_on_test
-from harness.experiments.tuned import tuned_configs, tuned_for
+from harness.experiments.tuned import tuned_for
 from harness.requests import TUNED, DataRequest, RuleRequest
 from harness.search.spaces import named_preset
 from harness.training.runs import failure_cause, refit_run
@@ -131,8 +131,7 @@ def _replayed(workspace: Workspace, request: TrainRequest) -> ConfigFile:
     if request.trial:
         return ConfigFile.of(find_trial(workspace, model, request.data.dataset, request.trial))
     if request.config_file == Path(TUNED) and not request.config_file.is_file():
-        tuned_configs(model)  # a model without any need not wait for its data
-        return tuned_for(resolve_run(workspace, model, request.data, request.rules.over()).setup)
+        return tuned_for(workspace, model, request.data, request.rules)
     if request.config_file is None:
         return ConfigFile(model=model, config={})
     replay = read_declaration(request.config_file, ConfigFile)

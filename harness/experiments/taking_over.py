@@ -11,7 +11,7 @@ from harness.experiments.lookup import (
     winning_final,
 )
 from harness.experiments.setups import ResolvedRun, resolve_run
-from harness.experiments.tuned import tuned_configs, tuned_for
+from harness.experiments.tuned import tuned_for
 from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, Search, SweepRequest, given
 from harness.workspace.folders import SweepFolder
@@ -51,8 +51,7 @@ def from_shipped(workspace: Workspace, request: SweepRequest, trains_here: bool)
         )
     _require_no_search(request, "--config tuned")
     model = model_name(request.model)
-    tuned_configs(model)  # a model without any need not wait for its data
-    tuned = tuned_for(resolve_run(workspace, model, request.data, request.rules.over()).setup)
+    tuned = tuned_for(workspace, model, request.data, request.rules)
     earlier = model_class(model).config_class.earlier_values
     run = resolve_run(workspace, model, request.data, request.rules.over(tuned.rules), earlier, tuned.config)
     record = _one_trial(request, run, trains_here, {})

@@ -4,9 +4,11 @@ from pathlib import Path
 
 from harness.declarations import read_declaration, shipped
 from harness.experiments.configs import ConfigFile
+from harness.experiments.setups import resolve_run
 from harness.reporting.effort import Effort
-from harness.requests import TUNED
+from harness.requests import TUNED, DataRequest, RuleRequest
 from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records import Setup, ShippedSearch
 from recommenders.errors import InputError
 from recommenders.registry import MODELS, model_class
@@ -44,9 +46,10 @@ def tuned_configs(model: str) -> list[TunedConfig]:
     raise InputError(f"No tuned config of {model} ships with this release. Search for one with harness.tune.")
 
 
-def tuned_for(setup: Setup) -> TunedConfig:
+def tuned_for(workspace: Workspace, model: str, data: DataRequest, rules: RuleRequest) -> TunedConfig:
     """The one for exactly this split. On other data it would be an untuned model that passes for a tuned one."""
-    configs = tuned_configs(setup.model)
+    configs = tuned_configs(model)  # first, so that a model without any need not wait for its data
+    setup = resolve_run(workspace, model, data, rules.over()).setup
     if found := next((config for config in configs if config.fits(setup)), None):
         return found
     places = ", ".join(config.place for config in configs)

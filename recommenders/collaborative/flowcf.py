@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from recommenders.base import Recommender
 from recommenders.batches import UserRows, user_rows
 from recommenders.config import Dropout, GradientConfig
-from recommenders.diffusion.config import Steps
+from recommenders.diffusion.config import Steps, require_within_steps
 from recommenders.diffusion.control import ControlConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.dense import Affine, time_code, xavier
@@ -43,8 +43,7 @@ class FlowCFConfig(ControlConfig, GradientConfig):
 
     @model_validator(mode="after")
     def _scoring_within_the_flow(self) -> Self:
-        if self.last_steps > self.steps:
-            raise ValueError(f"last_steps ({self.last_steps}) cannot exceed steps ({self.steps})")
+        require_within_steps("last_steps", self.last_steps, self.steps)
         return self
 
 

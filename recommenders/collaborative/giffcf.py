@@ -24,6 +24,7 @@ from torch import Tensor, nn
 from recommenders.base import Recommender
 from recommenders.batches import sparse_rows
 from recommenders.config import Dropout, GradientConfig, Share
+from recommenders.diffusion.config import require_within_steps
 from recommenders.diffusion.control import ControlConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.dense import glorot_linear, time_code
@@ -62,8 +63,7 @@ class GiffCFConfig(ControlConfig, GradientConfig):
 
     @model_validator(mode="after")
     def _inference_within_training(self) -> Self:
-        if self.inference_steps is not None and self.inference_steps > self.steps:
-            raise ValueError(f"inference_steps ({self.inference_steps}) cannot exceed steps ({self.steps})")
+        require_within_steps("inference_steps", self.inference_steps, self.steps)
         return self
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from recommenders.base import Recommender
 from recommenders.batches import sparse_rows
-from recommenders.diffusion.config import LinearVarianceConfig
+from recommenders.diffusion.config import LinearVarianceConfig, require_within_steps
 from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.encoded_chain import EncodedChain
 from recommenders.diffusion.process import Denoiser, Prediction
@@ -35,8 +35,7 @@ class RowDiffusionConfig(ControlConfig, LinearVarianceConfig):
 
     @model_validator(mode="after")
     def _start_within_training(self) -> Self:
-        if self.start_step > self.steps:
-            raise ValueError(f"start_step ({self.start_step}) cannot exceed steps ({self.steps})")
+        require_within_steps("start_step", self.start_step, self.steps)
         return self
 
 

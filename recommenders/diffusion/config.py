@@ -24,6 +24,11 @@ Steps = Annotated[int, Field(ge=2, le=100_000)]
 Beta = Annotated[float, Field(ge=1e-12, lt=1)]
 
 
+def require_within_steps(setting: str, value: int | None, steps: int) -> None:
+    if value is not None and value > steps:
+        raise ValueError(f"{setting} ({value}) cannot exceed steps ({steps})")
+
+
 class ForwardConfig(GradientConfig):
     """The forward process alone, for a model that has no use for the shared samplers."""
 
@@ -68,8 +73,7 @@ class DiffusionConfig(ForwardConfig):
 
     @model_validator(mode="after")
     def _inference_within_training(self) -> Self:
-        if self.inference_steps is not None and self.inference_steps > self.steps:
-            raise ValueError(f"inference_steps ({self.inference_steps}) cannot exceed steps ({self.steps})")
+        require_within_steps("inference_steps", self.inference_steps, self.steps)
         return self
 
     def reverse_steps(self) -> list[ReverseStep]:
