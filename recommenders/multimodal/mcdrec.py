@@ -5,8 +5,10 @@ feeds BM3, on a graph that is pruned and reweighted every epoch by how well user
 
 This is the BM3 variant, the one that the authors released. The denoised items are sampled without dropout, after every
 epoch. Two extensions: each modality is one channel, however many there are, and a vector is an 8 x (hidden / 8) image.
+A ``refreshed_share`` below 1 is an approximation of ours, which sends only some of the items through the U-Net.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, ClassVar
@@ -42,6 +44,9 @@ class MCDRecConfig(LinearBetaConfig, BootstrapConfig):
     denoised_share: Share = 0.3
     keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.9
     match_weight: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    refreshed_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+
+    earlier_values: ClassVar = {"refreshed_share": 1.0}
 
 
 class MCDRec(Recommender[MCDRecConfig]):
@@ -72,9 +77,8 @@ class MCDRec(Recommender[MCDRecConfig]):
 
     @classmethod
     def memory_needed(cls, config: MCDRecConfig, data: TrainingData) -> int:
-        return (
-            ItemFeatures.bytes_needed(data, config.train_features) + ACTIVATION_BYTES * data.item_count * config.hidden
-        )
+        activations = ACTIVATION_BYTES * math.ceil(config.refreshed_share * data.item_count) * config.hidden
+        return ItemFeatures.bytes_needed(data, config.train_features) + activations
 
     def stages(self) -> Sequence[Stage]:
         config = self.config
@@ -99,13 +103,34 @@ class MCDRec(Recommender[MCDRecConfig]):
         return fused
 
     def loss(self, batch: Pairs) -> Tensor:
-        network, clean = self.network, self.network.items
-        features = network.features.forward()
+        network, features = self.network, self.network.features.forward()
+        estimate_items = self.estimate_all if self.config.refreshed_share == 1 else self.estimate_some
+        estimate, error = estimate_items(features)
+        users, items = network.propagate(self.training_graph, self.fuse(estimate, features))
+        batch_features = [rows.index_select(0, batch.items) for rows in features]
+        return network.loss(batch, users, items, batch_features, network.items) + self.config.diffusion_weight * error
+
+    def reconstruct(self, clean: Tensor, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The U-Net's estimates of these vectors from noisy copies, and their mean squared error."""
         timesteps = antithetic_timesteps(len(clean), self.config.steps, clean.device)
         estimate = self.estimate(features, self.process.corrupt(clean, timesteps)[0], timesteps)
-        users, items = network.propagate(self.training_graph, self.fuse(estimate, features))
-        ranking = network.loss(batch, users, items, [rows.index_select(0, batch.items) for rows in features], clean)
-        return ranking + self.config.diffusion_weight * F.mse_loss(estimate, clean)
+        return estimate, F.mse_loss(estimate, clean)
+
+    def estimate_all(self, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        return self.reconstruct(self.network.items, features)
+
+    def estimate_some(self, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """A random share of the items is estimated afresh, and the others keep their latest estimates.
+
+        With a fifth of the items drawn, each passes back five times its gradient, to stand for those left out.
+        """
+        clean = self.network.items
+        count = math.ceil(self.config.refreshed_share * len(clean))
+        drawn = torch.randperm(len(clean), device=clean.device)[:count]
+        fresh, error = self.reconstruct(clean[drawn], [rows[drawn] for rows in features])
+        fresh = fresh.to(self.denoised.dtype)
+        self.denoised.index_copy_(0, drawn, fresh.detach())
+        return self.denoised.index_add(0, drawn, fresh - fresh.detach(), alpha=len(clean) / count), error
 
     def denoise(self) -> None:
         noise = self.process.noise

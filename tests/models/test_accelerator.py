@@ -27,6 +27,7 @@ VARIANTS = pytest.mark.parametrize(
         ("cf-diff", {"hops": 3}),
         ("diff-poi", {"sampler": "reverse-sde", "inference_steps": 2}),
         ("diffcdr", {"activation": "silu"}),
+        ("mcdrec", {"refreshed_share": 0.5}),
         ("ccdrec", {"first_pool_epochs": 0}),
     ],
 )

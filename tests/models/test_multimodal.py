@@ -17,6 +17,7 @@ from recommenders.errors import InputError
 from recommenders.layers.dense import ddpm_time_code
 from recommenders.layers.graphs import draw_edges
 from recommenders.layers.modalities import nearest_items
+from recommenders.multimodal import mcdrec
 from recommenders.multimodal.ccdrec import CountedTriples, counted_triples
 from recommenders.registry import MULTIMODAL_MODELS, model_class
 from tests.helpers import CPU, histories
@@ -139,6 +140,34 @@ def test_mcdrecs_match_weight_rescales_the_edges_that_degrees_chose():
     weights = kept * (1 + 0.3 * cosines)
     assert_close(second[kept], (weights.sum(1, keepdim=True) * weights.sum(0)).rsqrt()[kept])
     assert not torch.allclose(first, second)
+
+
+def test_mcdrecs_refreshed_share_has_the_whole_gradient_on_average(float64, monkeypatch):
+    """Without noise or dropout, and over draws that take each of the 11 items three times."""
+    model = build("mcdrec", refreshed_share=0.25).eval()
+    monkeypatch.setattr(mcdrec, "antithetic_timesteps", lambda count, *_: torch.zeros(count, dtype=torch.long))
+    model.process.noise_scale.zero_()
+    weights = [model.network.items, *model.network.features.parameters(), *model.unet.parameters()]
+
+    def gradient(estimate_items):
+        estimate, error = estimate_items(model.network.features())
+        loss = (estimate @ estimate.T).sin().sum() + error
+        return torch.cat([one.flatten() for one in torch.autograd.grad(loss, weights, materialize_grads=True)])
+
+    model.denoised.copy_(model.estimate_all(model.network.features())[0].detach())
+    draws = (torch.arange(11).roll(shift) for shift in range(11))
+    monkeypatch.setattr(torch, "randperm", lambda *_, **__: next(draws))
+    sampled = torch.stack([gradient(model.estimate_some) for _ in range(11)])
+    assert_close(sampled.mean(0), gradient(model.estimate_all))
+    assert not torch.allclose(sampled[0], sampled[1])
+
+
+def test_mcdrecs_refreshed_share_keeps_the_latest_estimates_of_the_other_items():
+    model = build("mcdrec", refreshed_share=0.25)
+    before = model.denoised.clone()
+    estimate, _ = seeded(model.estimate_some, model.network.features())
+    assert (estimate != before).any(1).sum() == 3
+    assert torch.equal(estimate, model.denoised)
 
 
 def test_edges_are_drawn_in_proportion_to_their_normalised_weight():
