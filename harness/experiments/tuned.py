@@ -29,8 +29,10 @@ class TunedConfig(ConfigFile):
         return f"{self.dataset} ({self.scenario}, {self.protocol})"
 
     def fits(self, setup: Setup) -> bool:
+        """Whether it was tuned for this task. Where seen items are not hidden, other settings win."""
         data = setup.data
-        return (self.fingerprint, self.scenario, self.protocol) == (data.fingerprint, data.scenario, data.protocol)
+        same_rows = (self.fingerprint, self.scenario, self.protocol) == (data.fingerprint, data.scenario, data.protocol)
+        return same_rows and self.rules.hide_seen == setup.rules.hide_seen
 
 
 def folder() -> Path:
@@ -54,7 +56,7 @@ def tuned_for(workspace: Workspace, model: str, data: DataRequest, rules: RuleRe
         return found
     places = ", ".join(config.place for config in configs)
     raise InputError(
-        f"{setup.model} was tuned on {places}, and this split of {setup.data.label} is other data. "
+        f"{setup.model} was tuned on {places}, and this split of {setup.label} is other data. "
         f"`harness.tune --try {TUNED}` starts a search from there."
     )
 
@@ -64,6 +66,8 @@ def ship(sweep: SweepFolder, searched: list[SweepFolder]) -> Path:
     final, effort = sweep.final(), Effort.of(searched)
     if final is None or not final.converged or final.failed_seeds or sweep.record.shipped or final.setup.code:
         raise InputError(f"{sweep.path.name} is not a built-in model's own search whose seeds have all converged.")
+    if final.watched:
+        raise InputError(f"The seeds of {sweep.path.name} stopped on other settings than they were tested with.")
     setup, data = final.setup, final.setup.data
     validation = round(final.validation[setup.rules.metric].mean, 5)
     config = TunedConfig(
@@ -76,7 +80,6 @@ def ship(sweep: SweepFolder, searched: list[SweepFolder]) -> Path:
         search=ShippedSearch(trials=effort.trials, seconds=round(effort.seconds, 1), validation=validation),
         rules=setup.rules,
         config=final.config,
-        watched=final.watched,
     )
     path = folder() / setup.model / f"{data.name}-{data.scenario}-{data.protocol}.yaml"
     config.write(path)

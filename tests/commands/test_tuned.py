@@ -58,6 +58,7 @@ def test_a_winner_ships_and_serves_a_run_a_suite_and_a_search_on_other_data(ray_
     other = ["--model", "ease", "--dataset", "ratings.csv", "--protocol", "eval4direc"]
     for command in ("train", "tune"):
         assert "is other data" in call(command, *other, "--config", "tuned", cwd=user, status=2).stderr
+        assert "nothing hidden" in call(command, *EASE, "--config", "tuned", "--keep-seen", cwd=user, status=2).stderr
     path.write_text(path.read_text().replace(f"l2: {final['config']['l2']}", "l2: 77.0"))
     trials = call_json("tune", *other, "--try", "tuned", "--trials", 2, cwd=user)["trials"]
     assert [trial["config"]["l2"] for trial in trials] == [500, 77]
