@@ -17,7 +17,7 @@ from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import evaluate
 from harness.training.epochs import StageRunner
 from harness.training.models import Model
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.stages import Pass, Stage, Step
 
 WARMING_BATCHES = 10  # in which the optimisers make their state, and the heap grows

@@ -19,7 +19,7 @@ from harness.requests import DataRequest
 from harness.search.spaces import configure
 from harness.training.loop import Training
 from harness.training.models import build_model
-from harness.workspace.records import Settings
+from harness.workspace.records.setups import Settings
 from recommenders.registry import model_class
 
 CPU = torch.device("cpu")

@@ -18,7 +18,7 @@ from harness.requests import DataRequest
 from harness.search.spaces import configure
 from harness.training.loop import Training
 from harness.training.models import build_model, evaluate_model
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.registry import model_class
 
 SEEDS, DRAWS = 40, 2000

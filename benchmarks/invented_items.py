@@ -23,7 +23,7 @@ from harness.search.spaces import configure, named_preset
 from harness.training.loop import Training
 from harness.training.models import build_model
 from harness.training.seeds import stream
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.inputs import Histories, TrainingData
 from recommenders.sequential.diffuasr import DiffuASR
 

@@ -19,7 +19,7 @@ from harness.requests import DataDir, DataRequest, Device, RuleRequest
 from harness.search.spaces import configure
 from harness.training.devices import choose_device, peak_bytes
 from harness.training.models import build_model
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.registry import MODELS, model_class
 
 DATASETS = {

@@ -10,7 +10,7 @@ from costs import Timer, batch_count, batches_of, over, part_timer
 from torch.profiler import profile
 
 from harness.training.models import Model
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.stages import Pass, Stage, Step
 
 PRODUCTS = {f"aten::{name}" for name in ("mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_")}

@@ -16,7 +16,7 @@ from harness.search.proposals import Proposer
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
 from harness.training.stopping import Progress, turns_to_next_check
-from harness.workspace.records import Space
+from harness.workspace.records.sweeps import Space
 
 START_SECONDS = 0.25  # what the harness takes to start a trial, and again to take up a paused one
 REPEATS = 20  # of configs that it has tried, before Optuna is given a new one at random

@@ -10,7 +10,7 @@ from harness.evaluation.holdouts import Holdout
 from harness.search.spaces import configure
 from harness.training.devices import keep_freed_memory, peak_bytes
 from harness.training.models import build_model, evaluate_model
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.inputs import Domain, Histories, Queries, TrainingData
 from recommenders.registry import model_class
 

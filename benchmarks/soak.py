@@ -22,7 +22,7 @@ from soak_server import Relay, tracking_server
 
 from harness.tracking.mirror import STATUS
 from harness.training.seeds import derive
-from harness.workspace.records import Run
+from harness.workspace.records.runs import Run
 
 SUITE = Path(__file__).parent / "suites" / "soak.yaml"
 MACHINE = ["--device", "cpu", "--concurrency", "1", "--threads", "1", "--checkpoint-every", "0.3s"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.workspace.records import Rules, Settings
+from harness.workspace.records.setups import Rules, Settings
 
 FOLDER = Path(__file__).parent / "tables"
 

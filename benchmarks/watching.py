@@ -18,7 +18,7 @@ from harness.search.spaces import built_in_space, configure
 from harness.training.loop import Training
 from harness.training.models import build_model
 from harness.training.rescoring import score_variants
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.registry import model_class
 
 CPU, RULES = torch.device("cpu"), Rules(max_epochs=150)

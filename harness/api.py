@@ -42,7 +42,7 @@ from harness.requests import DataRequest as Data
 from harness.training.devices import choose_device, using_threads
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Run
+from harness.workspace.records.runs import Run
 from harness.workspace.rows import rows_of
 from recommenders import plugins
 from recommenders.errors import InputError

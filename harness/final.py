@@ -13,7 +13,7 @@ from harness.requests import DataDir, FinalRequest, Machine
 
 if TYPE_CHECKING:
     from harness.workspace.folders import RowFolder, SweepFolder
-    from harness.workspace.records import Final
+    from harness.workspace.records.finals import Final
     from harness.workspace.rows import Row
 
 

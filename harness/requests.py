@@ -13,7 +13,8 @@ from typer import Option
 
 from harness.durations import seconds
 from harness.metric_names import metric_name
-from harness.workspace.records import Precision, Rules, SearchOptions
+from harness.workspace.records.setups import Precision, Rules
+from harness.workspace.records.sweeps import SearchOptions
 from recommenders.errors import InputError
 from recommenders.names import match_name
 

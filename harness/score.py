@@ -28,7 +28,7 @@ def score(
     from harness.metric_names import DEPTH, MEASURES
     from harness.reporting.tables import mean_and_deviation
     from harness.workspace.layout import Workspace
-    from harness.workspace.records import SeedStats
+    from harness.workspace.records.finals import SeedStats
 
     home = Workspace(workspace, data.data_dir)
     request = ScoreRequest(name, data, [*lists, *(more or [])], keep_seen, drop_seen, deterministic, diffusion)

@@ -11,7 +11,7 @@ from harness.console.running import FAILED, run
 from harness.requests import DataRequest, Device, Repeatable, RuleRequest, Threads
 
 if TYPE_CHECKING:
-    from harness.workspace.records import Run
+    from harness.workspace.records.runs import Run
 
 
 def train(

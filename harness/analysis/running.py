@@ -16,7 +16,7 @@ from harness.tracking.mirror import MlflowMirror
 from harness.workspace.analyses import Analysis, Series
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import SeedStats
+from harness.workspace.records.finals import SeedStats
 from recommenders.errors import InputError
 from recommenders.registry import model_class
 

@@ -18,7 +18,8 @@ from harness.reporting.tables import metric_title
 from harness.search.space_files import UNSET
 from harness.workspace.analyses import Panel
 from harness.workspace.folders import RunFolder
-from harness.workspace.records import Run, Settings
+from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import Settings
 from recommenders.diffusion.config import ForwardConfig
 from recommenders.diffusion.control import idle_settings
 from recommenders.diffusion.noise import NOISES

@@ -12,7 +12,7 @@ from harness.training.devices import repeatably
 from harness.training.models import load_weights, save_weights
 from harness.training.precision import products_in
 from harness.training.rehearsals import finish, ndcg, scores, start, trained
-from harness.workspace.records import Precision
+from harness.workspace.records.setups import Precision
 from recommenders.registry import FLOOR, model_class
 
 # Both are shares: of the largest score, and of a float32 loss. bfloat16 has three decimal digits, and the two trainings

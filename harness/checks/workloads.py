@@ -24,7 +24,8 @@ from harness.training.epochs import StageRunner
 from harness.training.models import build_model
 from harness.training.seeds import stream
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Rules, Run
+from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import Rules
 from recommenders.inputs import Histories, TrainingData
 from recommenders.registry import model_class
 

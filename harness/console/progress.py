@@ -14,7 +14,7 @@ from harness.execution.queue import Observer, RunQueue
 from harness.experiments.status import seconds_left
 from harness.reporting.tables import setting
 from harness.workspace.folders import SweepFolder
-from harness.workspace.records import Run
+from harness.workspace.records.runs import Run
 
 LIVE_ROWS = 12
 QUIET_SECONDS = 30  # without a terminal, the least time between two lines about runs in progress

@@ -11,7 +11,7 @@ from harness.experiments.resolving import ResolvedSweep
 from harness.reporting.sweep_diagnostics import edges, front, inert_axes, tradeoffs
 from harness.reporting.tables import axis_values, setting
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Run
+from harness.workspace.records.runs import Run
 
 if TYPE_CHECKING:  # a dry run need not wait for MLflow
     from harness.experiments.sweep import SweepResult

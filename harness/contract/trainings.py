@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from harness.training.rehearsals import start
-from harness.workspace.records import Metrics
+from harness.workspace.records.runs import Metrics
 from recommenders.errors import InputError
 from recommenders.inputs import Histories, Queries
 from recommenders.registry import model_class

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from harness.datasets.dataset import Counts
 from harness.declarations import Declaration, read_declaration, shipped
-from harness.workspace.records import Leak
+from harness.workspace.records.setups import Leak
 from recommenders.scenarios import Scenario
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from harness.workspace.files import Part
 from harness.workspace.protocol import Protocol, QueryKind
-from harness.workspace.records import DataInfo
+from harness.workspace.records.setups import DataInfo
 from recommenders.scenarios import Scenario
 
 Integers = NDArray[np.int64]

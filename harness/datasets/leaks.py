@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.datasets.dataset import Ids, Rows, SearchData
-from harness.workspace.records import Leak
+from harness.workspace.records.setups import Leak
 
 ORDERED_SCENARIOS = ("sequential", "poi")
 FEWEST_SORTED_STEPS = 1000  # fewer may be a hand-written example, such as "1 2 3 4 5"

@@ -19,7 +19,7 @@ from harness.datasets.sources import Files, Source, find_source, obtain_files
 from harness.datasets.store import is_stored, note_inputs, reopen, store
 from harness.requests import DataRequest
 from harness.workspace.protocol import Protocol
-from harness.workspace.records import DataInfo
+from harness.workspace.records.setups import DataInfo
 from recommenders.errors import InputError
 from recommenders.names import match_name
 from recommenders.scenarios import SCENARIOS, Scenario

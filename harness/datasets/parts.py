@@ -10,7 +10,7 @@ from harness.datasets.readers.events import Events
 from harness.datasets.selection import Selection
 from harness.datasets.splits import TEST, TRAIN, VALIDATION
 from harness.workspace.protocol import Protocol
-from harness.workspace.records import DataInfo
+from harness.workspace.records.setups import DataInfo
 from recommenders.errors import InputError
 
 Divided = tuple[Selection, Integers]  # the rows, and the part of each

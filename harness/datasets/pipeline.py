@@ -15,7 +15,7 @@ from harness.datasets.readers.events import Events, as_ids
 from harness.datasets.readers.values import Floats
 from harness.datasets.selection import Selection, filtered, in_order
 from harness.datasets.splits import CONTEXT
-from harness.workspace.records import DataInfo, Leak
+from harness.workspace.records.setups import DataInfo, Leak
 from recommenders.errors import InputError
 
 VERSION = 3  # raise it when the same files and options would give another dataset; it is part of the cache's key

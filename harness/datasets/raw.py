@@ -9,7 +9,7 @@ from harness.datasets.dataset import Provenance
 from harness.datasets.readers.events import Events, read_events
 from harness.datasets.readers.features import Features, read_features
 from harness.datasets.splits import TEST, TRAIN, VALIDATION
-from harness.workspace.records import DataInfo
+from harness.workspace.records.setups import DataInfo
 from recommenders.errors import InputError
 
 

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 from harness.datasets.dataset import Dataset, Ids, Provenance, Rows, SearchData, fingerprint
 from harness.datasets.leaks import find_leaks
 from harness.workspace.files import Record, replacing
-from harness.workspace.records import DataInfo
+from harness.workspace.records.setups import DataInfo
 from recommenders.errors import InputError
 
 INPUTS = "inputs.json"  # names folders of this machine, so leave it out when prepared data is shared

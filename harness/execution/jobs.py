@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from harness.datasets.dataset import SearchData
-from harness.workspace.records import Epoch, Run, Scored
+from harness.workspace.records.runs import Epoch, Run, Scored
 from recommenders.plugins import Plugins
 
 

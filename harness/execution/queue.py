@@ -16,7 +16,7 @@ from harness.execution.jobs import Job, JobEvent
 from harness.execution.run_logs import CRASHED, FROZEN, HUNG, last_words
 from harness.workspace.files import StorageError, replacing
 from harness.workspace.folders import CHECKPOINT, LOG, RESUME, WEIGHTS, RunFolder, SweepFolder
-from harness.workspace.records import EVALUATION_RULES, SAVE_SECONDS, Run
+from harness.workspace.records.runs import EVALUATION_RULES, SAVE_SECONDS, Run
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
 

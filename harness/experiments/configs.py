@@ -9,7 +9,8 @@ from pydantic import Field, field_validator
 from harness.declarations import Declaration
 from harness.metric_names import metric_name
 from harness.workspace.files import replacing
-from harness.workspace.records import Rules, Run, Settings
+from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import Rules, Settings
 
 
 class ConfigFile(Declaration):

@@ -20,7 +20,8 @@ from harness.tracking.mirror import MlflowMirror
 from harness.training.runs import failure_cause, refit_run, trained_model
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import EVALUATION_RULES, Final, Finalist, Metrics, Run, SeedStats, ranked
+from harness.workspace.records.finals import Final, Finalist, SeedStats
+from harness.workspace.records.runs import EVALUATION_RULES, Metrics, Run, ranked
 from recommenders.diffusion.control import is_control
 from recommenders.registry import model_class, model_name
 

@@ -6,7 +6,7 @@ from harness.search.search_space import SearchSpace
 from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import setup_identity
 from harness.workspace.layout import Workspace
-from harness.workspace.records import EVALUATION_RULES, Run, new_key
+from harness.workspace.records.runs import EVALUATION_RULES, Run, new_key
 from recommenders.registry import model_class
 
 

@@ -9,7 +9,8 @@ from harness.datasets.sources import Source, local_files
 from harness.search.spaces import space_file
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Setup, ranked
+from harness.workspace.records.runs import ranked
+from harness.workspace.records.setups import Setup
 from harness.workspace.rows import fixed_settings, looks_of, rows_of
 from recommenders import plugins
 from recommenders.errors import InputError

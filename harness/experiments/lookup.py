@@ -15,7 +15,9 @@ from harness.declarations import about, read_declaration
 from harness.requests import DataRequest
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Final, Run, Setup, ranked
+from harness.workspace.records.finals import Final
+from harness.workspace.records.runs import Run, ranked
+from harness.workspace.records.setups import Setup
 from harness.workspace.rows import Row, best_final, named_rows, rows_of
 from harness.workspace.sources import loaded_sources, recognise_sources, source_diff
 from recommenders import plugins

@@ -19,7 +19,9 @@ from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, given
 from harness.workspace.folders import OUTSIDE_RECORD, OutsideFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import OUTSIDE, OutsideLists, Rules, Run, Setup
+from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import OUTSIDE, Rules, Setup
+from harness.workspace.records.sweeps import OutsideLists
 from harness.workspace.rows import checked_name
 from recommenders.errors import InputError
 from recommenders.names import fold

@@ -22,7 +22,7 @@ from harness.training.runs import trained_model
 from harness.training.seeds import stream
 from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Run
+from harness.workspace.records.runs import Run
 from recommenders.errors import InputError
 from recommenders.inputs import Histories, Queries
 

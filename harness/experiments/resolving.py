@@ -25,7 +25,8 @@ from harness.requests import SAMPLERS, Search, SweepRequest, given
 from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space, space_file
 from harness.workspace.layout import Workspace
-from harness.workspace.records import SearchOptions, Settings, Space, Sweep, SweepSpec
+from harness.workspace.records.setups import Settings
+from harness.workspace.records.sweeps import SearchOptions, Space, Sweep, SweepSpec
 from harness.workspace.rows import checked_name
 from recommenders import plugins
 from recommenders.config import ModelConfig

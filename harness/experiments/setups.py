@@ -12,7 +12,7 @@ from harness.evaluation.metrics import check_metric
 from harness.requests import DataRequest
 from harness.search.spaces import configure
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Rules, Setup
+from harness.workspace.records.setups import Rules, Setup
 from harness.workspace.sources import recognise_sources
 from recommenders import plugins
 from recommenders.config import ModelConfig

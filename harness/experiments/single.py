@@ -24,7 +24,7 @@ from harness.training.runs import failure_cause, refit_run
 from harness.workspace.files import StorageError
 from harness.workspace.folders import UNTRACKED, RunFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import SAVE_SECONDS, Metrics, Run
+from harness.workspace.records.runs import SAVE_SECONDS, Metrics, Run
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 from recommenders.stages import SCORING

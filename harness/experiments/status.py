@@ -10,7 +10,7 @@ from harness.requests import SEEDS
 from harness.search.search_space import SearchSpace
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Run, ranked
+from harness.workspace.records.runs import Run, ranked
 from harness.workspace.rows import rows_of
 from harness.workspace.suites import PlannedCell, SuiteRecord
 

@@ -18,7 +18,8 @@ from harness.training.environment import versions
 from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import differences
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Run, Sweep, ranked
+from harness.workspace.records.runs import Run, ranked
+from harness.workspace.records.sweeps import Sweep
 from recommenders.registry import model_class
 
 log = logging.getLogger(__name__)

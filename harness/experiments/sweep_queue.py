@@ -15,7 +15,8 @@ from harness.search.own_sampler import OwnSamplerProposer
 from harness.search.pausing import Allowance, by_promise, next_to_resume
 from harness.search.proposals import Proposer
 from harness.search.trials import Trial
-from harness.workspace.records import Run, Settings
+from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import Settings
 
 SEARCH_SEED = 0  # every trial has this seed, so that trials differ by their settings alone; finals count from 1
 FAILURES_IN_A_ROW = 5

@@ -16,7 +16,9 @@ from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, Search, SweepRequest, given
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Final, Parent, Settings, Sweep, SweepSpec
+from harness.workspace.records.finals import Final
+from harness.workspace.records.setups import Settings
+from harness.workspace.records.sweeps import Parent, Sweep, SweepSpec
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 

@@ -19,7 +19,7 @@ from harness.training.runs import trained_model
 from harness.training.seeds import stream
 from harness.workspace.folders import RunFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import EVALUATION_RULES, Run
+from harness.workspace.records.runs import EVALUATION_RULES, Run
 from recommenders import plugins
 
 CPU = torch.device("cpu")

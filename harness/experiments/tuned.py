@@ -9,7 +9,8 @@ from harness.reporting.effort import Effort
 from harness.requests import TUNED, DataRequest, RuleRequest
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Setup, ShippedSearch
+from harness.workspace.records.setups import Setup
+from harness.workspace.records.sweeps import ShippedSearch
 from recommenders.errors import InputError
 from recommenders.registry import MODELS, model_class
 from recommenders.scenarios import Scenario

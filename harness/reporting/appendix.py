@@ -7,7 +7,8 @@ from harness.durations import duration
 from harness.reporting.report import Report, Split
 from harness.reporting.results import TunedResult
 from harness.reporting.tables import Table, axis_values, entries, metric_title, setting
-from harness.workspace.records import Run, SweepSpec
+from harness.workspace.records.runs import Run
+from harness.workspace.records.sweeps import SweepSpec
 
 LIBRARIES = ("direc-harness", "python", "torch")
 

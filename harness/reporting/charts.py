@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from harness.reporting.report import Report, Split
 from harness.reporting.tables import metric_title
 from harness.workspace.analyses import Analysis, Panel, Series
-from harness.workspace.records import SeedStats
+from harness.workspace.records.finals import SeedStats
 
 # Okabe and Ito's, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.reporting.results import Result
 from harness.reporting.significance import LEVEL, ROUNDING, Difference, holm, paired_test, users_and_seeds_test
-from harness.workspace.records import OUTSIDE
+from harness.workspace.records.setups import OUTSIDE
 
 Test = Literal["both", "users", "seeds"]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness.reporting.comparisons import Comparison
 from harness.reporting.report import Split
 from harness.reporting.results import TunedResult
-from harness.workspace.records import Settings
+from harness.workspace.records.setups import Settings
 from recommenders.diffusion.settings import CORE_SETTINGS, SWITCH
 
 

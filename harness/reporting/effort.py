@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.workspace.folders import SweepFolder
-from harness.workspace.records import Run, ShippedSearch
+from harness.workspace.records.runs import Run
+from harness.workspace.records.sweeps import ShippedSearch
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from harness.reporting.sweep_diagnostics import front, tradeoffs
 from harness.workspace.files import replacing
-from harness.workspace.records import Run, ranked
+from harness.workspace.records.runs import Run, ranked
 
 COLOURS = {"complete": "tab:blue", "pruned": "darkgrey", "paused": "tab:orange", "best": "tab:red"}
 

@@ -10,7 +10,8 @@ from harness.reporting.report import Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
 from harness.workspace.folders import OutsideFolder, RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import EVALUATION_RULES, LEAK_LABELS, Leak, LedgerEntry
+from harness.workspace.records.runs import EVALUATION_RULES, LedgerEntry
+from harness.workspace.records.setups import LEAK_LABELS, Leak
 from harness.workspace.rows import Row, best_final, fixed_settings, looks_of, meant_rows, rows_of
 from harness.workspace.sources import stored_sources
 from harness.workspace.suites import ReportStyle

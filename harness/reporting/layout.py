@@ -28,7 +28,8 @@ from harness.reporting.tables import (
     seed_note,
 )
 from harness.workspace.analyses import Analysis, Panel
-from harness.workspace.records import EVALUATION_RULES, SeedStats
+from harness.workspace.records.finals import SeedStats
+from harness.workspace.records.runs import EVALUATION_RULES
 from harness.workspace.rows import Row
 
 MOST_COLUMNS = 12  # of figures, as in Table 4

@@ -7,7 +7,9 @@ from harness.datasets.dataset import Counts, Dataset
 from harness.datasets.store import is_stored, reopen
 from harness.datasets.summary import summarise
 from harness.declarations import read_declaration
-from harness.workspace.records import DataInfo, Metrics, OutsideLists, Sweep
+from harness.workspace.records.runs import Metrics
+from harness.workspace.records.setups import DataInfo
+from harness.workspace.records.sweeps import OutsideLists, Sweep
 
 COLUMNS = ("recall@20", "ndcg@20", "mrr@20", "hr@20")  # of a card's results, which are percentages
 

@@ -9,7 +9,7 @@ from scipy import stats
 from harness.reporting.comparisons import Column
 from harness.reporting.report import Report, Split
 from harness.reporting.tables import Entry, Table, entries, metric_title
-from harness.workspace.records import deciding_metric
+from harness.workspace.records.setups import deciding_metric
 from harness.workspace.rows import Row
 
 

@@ -8,7 +8,8 @@ from harness.reporting.comparisons import Column, Test
 from harness.reporting.results import Result, TunedResult
 from harness.reporting.tables import number
 from harness.workspace.analyses import Analysis
-from harness.workspace.records import Leak, Metrics, Setup, deciding_metric
+from harness.workspace.records.runs import Metrics
+from harness.workspace.records.setups import Leak, Setup, deciding_metric
 from harness.workspace.rows import Row, meant_rows
 from harness.workspace.suites import ReportStyle
 from recommenders.registry import MODELS

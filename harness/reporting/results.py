@@ -12,7 +12,9 @@ from harness.metric_names import VISITS
 from harness.reporting.effort import Effort
 from harness.reporting.significance import Values, per_user
 from harness.workspace.folders import OutsideFolder, RowFolder, RunFolder, SweepFolder
-from harness.workspace.records import Final, SeedStats, Settings, Setup, ranked
+from harness.workspace.records.finals import Final, SeedStats
+from harness.workspace.records.runs import ranked
+from harness.workspace.records.setups import Settings, Setup
 from harness.workspace.rows import Row
 
 Obstacle = tuple[str, str]  # what is wrong, and the command that ends it

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.workspace.records import Axis, Range, Run, Settings, Space, ranked
+from harness.workspace.records.runs import Run, ranked
+from harness.workspace.records.setups import Settings
+from harness.workspace.records.sweeps import Axis, Range, Space
 
 RANGE_EDGE = 0.05  # of a range's width, on its own scale
 NO_EFFECT = 0.001  # of the best score

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from harness.workspace.records import Axis, Range, SeedStats
+from harness.workspace.records.finals import SeedStats
+from harness.workspace.records.sweeps import Axis, Range
 
 BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STAR = "†", "‡", "§", "*"
 

@@ -5,7 +5,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from harness.search.trials import SHORTEST_START, Trial
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 
 DOUBLINGS = 3  # of its epochs; a forecast looks no further
 DECAY = 0.7  # each doubling gains this share of what the one before it gained

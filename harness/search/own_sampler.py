@@ -10,7 +10,7 @@ from optuna.trial import TrialState
 from harness.search.proposals import Proposer
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
-from harness.workspace.records import Settings
+from harness.workspace.records.setups import Settings
 from recommenders.errors import InputError
 
 REDRAWS = 100  # of a point that is taken or not allowed, before one is drawn at random

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harness.search.forecasts import forecasts
 from harness.search.trials import Trial
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 
 # New trials are expected to raise the best score by this share of it, for as many seconds again as the sweep has had.
 NEW_TRIALS_GAIN = 0.03

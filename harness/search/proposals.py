@@ -15,7 +15,8 @@ from harness.requests import RULES
 from harness.search.forecasts import forecasts
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
-from harness.workspace.records import Axis, Range, Rules, Settings
+from harness.workspace.records.setups import Rules, Settings
+from harness.workspace.records.sweeps import Axis, Range
 
 RANDOM_START = 5  # trials drawn at random before a model of the scores takes over
 REDRAWS = {"forecast": 10, "tpe": 10, "gp": 3}  # of a point that is taken or not allowed, before one is drawn at random

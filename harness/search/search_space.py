@@ -8,7 +8,8 @@ from functools import cached_property
 from pydantic import JsonValue
 
 from harness.search.expressions import Expression
-from harness.workspace.records import Axis, Range, Settings, Space
+from harness.workspace.records.setups import Settings
+from harness.workspace.records.sweeps import Axis, Range, Space
 from recommenders.errors import InputError
 
 MAX_LISTED = 100_000  # a larger grid is drawn from, like a range, and its size is not counted

@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, TypeAdapter,
 
 from harness.declarations import Declaration, about, read_yaml
 from harness.search.expressions import Expression
-from harness.workspace.records import Axis, Range, Settings
+from harness.workspace.records.setups import Settings
+from harness.workspace.records.sweeps import Axis, Range
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 

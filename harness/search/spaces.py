@@ -14,7 +14,8 @@ from harness.requests import SPACES
 from harness.search.expressions import Expression
 from harness.search.search_space import SearchSpace
 from harness.search.space_files import SpaceFile, read_space, typed_value
-from harness.workspace.records import Axis, Settings, Space
+from harness.workspace.records.setups import Settings
+from harness.workspace.records.sweeps import Axis, Space
 from recommenders.config import ModelConfig
 from recommenders.diffusion.control import idle_settings
 from recommenders.diffusion.settings import SWITCH

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from harness.workspace.records import Run, Settings, State
+from harness.workspace.records.runs import Run, State
+from harness.workspace.records.setups import Settings
 
 SHORTEST_EPOCH, SHORTEST_START = 2**-4, 2**-2  # seconds; below these, the harness's own work is the larger cost
 

@@ -16,7 +16,7 @@ from harness.training.runs import failure_cause
 from harness.workspace.files import is_storage_fault
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Setup
+from harness.workspace.records.setups import Setup
 from harness.workspace.suites import PlannedCell, SuiteRecord
 from recommenders.errors import InputError, UnavailableError
 from recommenders.registry import model_class

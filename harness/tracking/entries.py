@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
-from harness.workspace.records import DataInfo, Epoch, Run
+from harness.workspace.records.runs import Epoch, Run
+from harness.workspace.records.setups import DataInfo
 
 
 def points(epoch: Epoch, step: int) -> list[Metric]:

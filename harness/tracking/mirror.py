@@ -21,7 +21,8 @@ from harness.tracking import entries, views
 from harness.tracking.database import artifacts_of, local_client
 from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Metrics, Run, Setup
+from harness.workspace.records.runs import Metrics, Run
+from harness.workspace.records.setups import Setup
 from harness.workspace.rows import rows_of
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import re
 
 from mlflow import MlflowClient
 
-from harness.workspace.records import SweepSpec
+from harness.workspace.records.sweeps import SweepSpec
 
 LOCAL_UI = "http://127.0.0.1:5000"  # where `mlflow ui` listens by default
 DESCRIPTION, OPENING = "mlflow.note.content", "Best: "

@@ -14,7 +14,7 @@ from harness.evaluation.ranking import DivergedError
 from harness.heartbeat import beat
 from harness.training.devices import keep_freed_memory, without_denormals
 from harness.training.precision import forward_in, products_in
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.base import Recommender
 from recommenders.stages import Objective, OptimiserKind, Pass, Stage, Step
 

@@ -18,7 +18,8 @@ from harness.training.seeds import stream
 from harness.training.stopping import Progress, turns_to_next_check
 from harness.workspace.files import replacing
 from harness.workspace.migrations import CHECKPOINTS, SHARED_STAGES, Format
-from harness.workspace.records import Epoch, Metrics, Rules
+from harness.workspace.records.runs import Epoch, Metrics
+from harness.workspace.records.setups import Rules
 from recommenders.stages import OnLoss, OnValidation, Stage
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from harness.workspace.records import Precision
+from harness.workspace.records.setups import Precision
 
 Loss = Callable[[Any], Tensor]
 

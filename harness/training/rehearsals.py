@@ -17,7 +17,7 @@ from harness.evaluation.ranking import evaluate
 from harness.requests import DataRequest
 from harness.training.loop import Training
 from harness.training.models import build_model
-from harness.workspace.records import Precision, Rules
+from harness.workspace.records.setups import Precision, Rules
 from recommenders.registry import model_class
 from recommenders.stages import Pass, Stage
 

@@ -8,7 +8,8 @@ from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import CollapsedError, DivergedError
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, evaluate_model
-from harness.workspace.records import Scored, Settings
+from harness.workspace.records.runs import Scored
+from harness.workspace.records.setups import Settings
 
 
 def score_variants(training: Training, variants: Sequence[Settings]) -> list[Scored]:

@@ -9,7 +9,8 @@ from harness.datasets.dataset import SearchData
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, load_weights
-from harness.workspace.records import Run, Settings
+from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import Settings
 from recommenders.registry import model_class
 from recommenders.stages import After, OnValidation
 

@@ -7,7 +7,7 @@ from harness.training.devices import describe_device
 from harness.training.loop import Training
 from harness.training.models import Model
 from harness.workspace.identity import settings_identity, setup_identity
-from harness.workspace.records import Setup
+from harness.workspace.records.setups import Setup
 from recommenders.stages import SCORING, OnValidation
 
 

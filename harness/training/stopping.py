@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from harness.workspace.records import Rules, Stop
+from harness.workspace.records.runs import Stop
+from harness.workspace.records.setups import Rules
 from recommenders.stages import After, OnLoss, Stage
 
 

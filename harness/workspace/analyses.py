@@ -3,7 +3,8 @@
 from typing import Literal
 
 from harness.workspace.files import Part, Record
-from harness.workspace.records import EVALUATION_RULES, SeedStats
+from harness.workspace.records.finals import SeedStats
+from harness.workspace.records.runs import EVALUATION_RULES
 
 
 class Series(Part):

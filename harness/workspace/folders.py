@@ -16,14 +16,9 @@ from filelock import FileLock, Timeout
 
 from harness.workspace.files import replacing
 from harness.workspace.migrations import PER_QUERY
-from harness.workspace.records import (
-    EVALUATION_RULES,
-    Dropped,
-    Final,
-    OutsideLists,
-    Run,
-    Sweep,
-)
+from harness.workspace.records.finals import Final
+from harness.workspace.records.runs import EVALUATION_RULES, Run
+from harness.workspace.records.sweeps import Dropped, OutsideLists, Sweep
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
 

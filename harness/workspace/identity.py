@@ -3,7 +3,8 @@
 Each field is listed by name, so that a new key in a record changes no identity and restarts nothing.
 """
 
-from harness.workspace.records import Setup, SweepSpec
+from harness.workspace.records.setups import Setup
+from harness.workspace.records.sweeps import SweepSpec
 from recommenders.config import ModelConfig
 
 DATA_FIELDS = {"name", "scenario", "protocol", "fingerprint", "modalities", "missing_modalities", "synthetic"}

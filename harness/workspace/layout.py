@@ -20,14 +20,9 @@ from harness.workspace.folders import (
     safe_name,
 )
 from harness.workspace.identity import differences
-from harness.workspace.records import (
-    LedgerEntry,
-    OutsideLists,
-    Run,
-    Setup,
-    Sweep,
-    SweepSpec,
-)
+from harness.workspace.records.runs import LedgerEntry, Run
+from harness.workspace.records.setups import Setup
+from harness.workspace.records.sweeps import OutsideLists, Sweep, SweepSpec
 from recommenders.errors import InputError
 from recommenders.registry import model_class
 

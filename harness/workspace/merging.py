@@ -11,7 +11,7 @@ from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.folders import DROPPED_RECORD, OUTSIDE_RECORD, SWEEP_RECORD, RowFolder, SweepFolder
 from harness.workspace.layout import ANALYSIS_RECORD, Workspace
-from harness.workspace.records import LedgerEntry, Run, new_key
+from harness.workspace.records.runs import LedgerEntry, Run, new_key
 from recommenders.errors import InputError
 
 NOT_COPIED = {"lock", "reserve"}

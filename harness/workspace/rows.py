@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from harness.workspace.folders import RowFolder, SweepFolder
-from harness.workspace.records import OUTSIDE, Final, LedgerEntry, Settings, Setup, deciding_metric
+from harness.workspace.records.finals import Final
+from harness.workspace.records.runs import LedgerEntry
+from harness.workspace.records.setups import OUTSIDE, Settings, Setup, deciding_metric
 from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name

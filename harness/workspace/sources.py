@@ -11,7 +11,7 @@ from typing import cast
 
 from harness.workspace.files import Record
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Setup
+from harness.workspace.records.setups import Setup
 from recommenders import plugins
 from recommenders.sources import Snapshot
 

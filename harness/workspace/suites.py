@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import ConfigDict, Field
 
 from harness.workspace.files import Part, Record
-from harness.workspace.records import Sweep
+from harness.workspace.records.sweeps import Sweep
 
 MOST_DIGITS = 6
 

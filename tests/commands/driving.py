@@ -14,7 +14,7 @@ from harness.experiments.single import TrainRequest, train_once
 from harness.requests import DataRequest
 from harness.workspace.folders import CHECKPOINT
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Run
+from harness.workspace.records.runs import Run
 from tests.helpers import CPU, command, environment, wait_for
 
 

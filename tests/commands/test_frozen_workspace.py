@@ -10,7 +10,7 @@ import torch
 from harness import api
 from harness.experiments.finals import seed_run
 from harness.workspace.layout import Workspace
-from harness.workspace.records import EVALUATION_RULES
+from harness.workspace.records.runs import EVALUATION_RULES
 from tests.helpers import ROOT, call, call_json, mlflow_runs
 
 ONE_WORKER = ["--threads", 1, "--concurrency", 1]

@@ -10,7 +10,8 @@ from torch.cuda import device_count
 
 from harness import durations
 from harness.experiments.status import seconds_left
-from harness.workspace.records import Rules, Run, Setup
+from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import Rules, Setup
 from recommenders.errors import InputError
 from tests.core.scripted import Scripted, train
 from tests.datasets.samples import HEADER, ROWS

@@ -5,7 +5,7 @@ from torch import nn
 
 from harness.evaluation.holdouts import Holdout
 from harness.training.loop import Training
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import Queries, TrainingData

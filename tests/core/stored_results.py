@@ -10,7 +10,10 @@ import pyarrow as pa
 
 from harness.metric_names import METRICS
 from harness.workspace.folders import SweepFolder
-from harness.workspace.records import DataInfo, Epoch, Final, Rules, Run, SeedStats, Setup, Sweep, SweepSpec
+from harness.workspace.records.finals import Final, SeedStats
+from harness.workspace.records.runs import Epoch, Run
+from harness.workspace.records.setups import DataInfo, Rules, Setup
+from harness.workspace.records.sweeps import Sweep, SweepSpec
 from recommenders.registry import model_class
 
 DATA = DataInfo(name="made-up", scenario="cf", protocol="standard", fingerprint="0" * 16, synthetic=True, leaks=[])

@@ -11,7 +11,7 @@ from harness.execution.queue import RunQueue
 from harness.execution.ray.tuning import TuneLoop
 from harness.execution.runner import JobRunner
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Run
+from harness.workspace.records.runs import Run
 from recommenders.memory import is_out_of_memory, require_memory
 from tests.core.test_sweep_queue import destination, sweep_for
 from tests.helpers import CPU, demo

@@ -14,7 +14,8 @@ from harness.search.trials import Trial
 from harness.training.loop import Training
 from harness.workspace.folders import CHECKPOINT
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Epoch, Rules, ranked
+from harness.workspace.records.runs import Epoch, ranked
+from harness.workspace.records.setups import Rules
 from recommenders.stages import OnValidation
 from tests.commands.driving import numbers
 from tests.core.scripted import HOLDOUT, Scripted

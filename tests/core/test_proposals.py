@@ -13,7 +13,8 @@ from harness.search.pausing import Allowance
 from harness.search.proposals import Proposer
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
-from harness.workspace.records import Range, Rules, Space
+from harness.workspace.records.setups import Rules
+from harness.workspace.records.sweeps import Range, Space
 from recommenders.errors import InputError
 
 EVERY_SAMPLER = pytest.mark.parametrize("sampler", SAMPLERS)

@@ -6,7 +6,7 @@ import io
 import pytest
 
 from harness.workspace.layout import Workspace
-from harness.workspace.records import Parent
+from harness.workspace.records.sweeps import Parent
 from tests.core.stored_results import DATA, seeds_by_users, store_final
 from tests.helpers import call, call_json
 

@@ -8,7 +8,7 @@ from harness.search import spaces
 from harness.search.search_space import SearchSpace
 from harness.search.space_files import read_space
 from harness.search.spaces import built_in_space, configure, own_space, requested_space, space_file
-from harness.workspace.records import Range
+from harness.workspace.records.sweeps import Range
 from recommenders.api import SCORING
 from recommenders.errors import InputError
 from recommenders.registry import MODELS, model_class

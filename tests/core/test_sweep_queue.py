@@ -24,7 +24,7 @@ from harness.search.spaces import built_in_space, paper_grids
 from harness.tracking.mirror import MlflowMirror
 from harness.workspace.folders import WEIGHTS
 from harness.workspace.layout import Workspace
-from harness.workspace.records import ranked
+from harness.workspace.records.runs import ranked
 from recommenders.errors import InputError
 from recommenders.multimodal.diffmm import DiffMMConfig
 from tests.core.scripted import Scripted, train

@@ -11,7 +11,7 @@ from harness.training.loop import Training
 from harness.training.models import build_model, load_weights, save_weights
 from harness.training.rehearsals import finish, scores, start, trained
 from harness.training.seeds import derive
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.base import Recommender
 from recommenders.batches import user_rows
 from recommenders.config import GradientConfig

@@ -20,7 +20,7 @@ from harness.datasets.readers.events import Events, as_ids
 from harness.datasets.readers.features import Features
 from harness.datasets.summary import summarise
 from harness.workspace.protocol import Core
-from harness.workspace.records import DataInfo
+from harness.workspace.records.setups import DataInfo
 from recommenders.errors import InputError
 from recommenders.scenarios import SCENARIOS
 from tests.helpers import demo, named_rows, parts

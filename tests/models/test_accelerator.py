@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from harness.training.epochs import Updater
 from harness.training.precision import forward_in
 from harness.training.rehearsals import start
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.base import Recommender
 from recommenders.layers import hardware
 from recommenders.registry import MODELS, model_class

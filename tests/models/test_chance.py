@@ -10,7 +10,7 @@ from harness.evaluation.ranking import evaluate
 from harness.training.loop import Training
 from harness.training.models import evaluate_model
 from harness.training.rehearsals import finish
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.registry import MODELS, model_class
 from tests.helpers import CPU, prepare, write_csv
 from tests.models.small import build

@@ -12,7 +12,7 @@ from harness.training.epochs import Updater
 from harness.training.loop import Training
 from harness.training.rehearsals import finish, start
 from harness.training.sharing import settings_behind
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.cross_domain.base import shared_rows
 from recommenders.cross_domain.factors import FactorConfig, ridge
 from recommenders.diffusion.continuous import alpha_bar

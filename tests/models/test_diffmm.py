@@ -10,7 +10,7 @@ from harness.training.epochs import StageRunner
 from harness.training.loop import Training
 from harness.training.models import build_model
 from harness.training.seeds import stream
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.batches import triples, user_rows
 from recommenders.diffusion.noise import NOISES
 from recommenders.diffusion.samplers import SAMPLERS, reverse_steps, sample

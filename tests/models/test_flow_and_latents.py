@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from harness.training.epochs import Updater
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.batches import triples
 from recommenders.collaborative.l_diffrec import GroupEncoder
 from recommenders.layers.graphs import binary_rows

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from harness.search.spaces import configure
 from harness.training.epochs import StageRunner
 from harness.training.seeds import stream
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.batches import Pairs, Triples
 from recommenders.diffusion.samplers import trajectory
 from recommenders.errors import InputError

@@ -8,7 +8,7 @@ import torch
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.training.loop import Training
 from harness.training.models import build_model
-from harness.workspace.records import Rules
+from harness.workspace.records.setups import Rules
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers import hardware

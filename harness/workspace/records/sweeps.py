@@ -1,0 +1,108 @@
+"""The records of what can supply a row of a report: a sweep, or another tool's lists."""
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+
+from harness.workspace.files import Part, Record
+from harness.workspace.records.runs import EVALUATION_RULES, Run, new_key
+from harness.workspace.records.setups import Settings, Setup
+
+
+class Range(Part):
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+
+
+Axis = list[JsonValue] | Range
+
+
+class Space(Part):
+    axes: dict[str, Axis]
+    reference: Settings  # the value of every setting that is not an axis
+    reference_trial: bool = True  # whether trial 0 is the reference
+    scoring: list[str] = Field(default_factory=list)  # the axes whose values are all tried on each trained model
+    conditions: dict[str, str] = Field(default_factory=dict)  # when an axis applies
+    constraints: list[str] = Field(default_factory=list)
+
+    def is_reference(self, run: Run) -> bool:
+        return self.reference_trial and run.trial == 0
+
+
+class SweepSpec(Space):
+    """Everything that changes a trial's score. Two sweeps with equal specs are the same sweep."""
+
+    setup: Setup
+    pruner: str
+    grace: int
+
+
+class SearchOptions(Part):
+    """What a sweep was last asked for, and may change from one command to the next."""
+
+    trials: int | None  # None leaves it to the compute budget
+    sampler: str
+    sampler_seed: int
+    compute_budget: str | None = None
+
+
+class RowRecord(Record):
+    """What a sweep and another tool's lists have in common. Either can supply a row of a report."""
+
+    key: str = Field(default_factory=new_key)
+    name: str | None = None  # the row's, if the user gave one
+    prepared: str  # the name of the prepared dataset's folder
+    data_flags: list[str]  # what asks for that dataset on a command line
+    as_published: bool | None = None  # whether the dataset has the counts that its paper gives; None if nobody looked
+
+
+class Parent(Part):
+    """The winner of another sweep's final, whose config a sweep takes over in place of a search."""
+
+    key: str  # of that sweep
+    trial: int
+
+
+class ShippedSearch(Part):
+    """The search that found a config which ships with the harness."""
+
+    trials: PositiveInt
+    seconds: PositiveFloat
+    validation: float  # the winner's mean over its seeds, in the metric of its rules
+
+
+class Sweep(RowRecord):
+    spec: SweepSpec
+    options: SearchOptions | None = None  # None in a record of format 1, like the next
+    fixed: Settings | None = None  # the settings that the user changed from their defaults, or kept out of the search
+    parent: Parent | None = None
+    shipped: ShippedSearch | None = None  # if it takes a shipped config in place of a search
+    at: float = 0  # when a command last asked for it by its model and settings, in Unix seconds
+
+    @property
+    def setup(self) -> Setup:
+        return self.spec.setup
+
+
+class OutsideLists(RowRecord):
+    """Another tool's top-K lists, with one file for each seed."""
+
+    setup: Setup  # its model is OUTSIDE
+    files: list[str]  # their names
+    digests: list[str]  # of each file's lists
+    depth: int  # the largest cut-off for which all the lists are long enough
+    diffusion: bool
+    deterministic: bool
+    at: float  # Unix seconds
+    evaluation: int = EVALUATION_RULES
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(range(1, len(self.files) + 1))
+
+
+class Dropped(Record):
+    """Stands beside the record of a sweep, or of outside lists, that may no longer supply a row."""
+
+    reason: str
+    at: float  # Unix seconds
