@@ -20,10 +20,13 @@ class Effort:
 
     @classmethod
     def of(cls, sweeps: Sequence[SweepFolder]) -> "Effort":
-        """A trial counts once, even if another sweep has inherited it, or a merge has brought a second copy."""
+        """A trial counts once, even if another sweep has inherited it, or a merge has brought a second copy.
+
+        One that a budget of time cut off counts too, since its score was seen and it may even have won.
+        """
         copies = sorted((run for sweep in sweeps for run in sweep.trials()), key=lambda run: (run.judged, run.epochs))
         trials = list({run.key: run for run in copies if not run.inherited_from}.values())
-        states = [trial.state for trial in trials if trial.judged]
+        states = [trial.state for trial in trials if trial.judged or trial.score is not None]
         shipped = next((sweep.record.shipped for sweep in sweeps if sweep.record.shipped), None)
         return cls(
             sweeps=sweeps,

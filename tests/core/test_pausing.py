@@ -166,6 +166,7 @@ def test_a_leader_that_time_cuts_off_stands_in_until_it_goes_on(workspace):
     (winner,) = ranked(queue.sweep.trials())
     assert winner.config["hidden"] == 2
     assert not winner.finished
+    assert Effort.of([queue.sweep]).trials == len({width for width, *_ in jobs})  # the winner among them
     assert FinalQueue(destination(queue.sweep), None, FinalRequest()).runs[0].config == winner.config
 
     longer = pausing(workspace, range(2, 10))
