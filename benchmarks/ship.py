@@ -1,27 +1,58 @@
-"""Ships a workspace's winners as tuned configs: python benchmarks/ship.py WORKSPACE
+"""Ships a workspace's winners: python benchmarks/ship.py WORKSPACE
 
-Each row of the report that has its model's own name gives one file in search_spaces/tuned. Validation chose it.
+Each row of the report that has its model's own name gives one file in search_spaces/tuned, and one row of
+benchmarks/results.csv. Validation chose it. The files and rows of other models stay as they are.
 """
 
 from pathlib import Path
 
+import pandas as pd
 import typer
+from results import FILE, KEY, METRICS
 
 from harness.experiments.tuned import ship
+from harness.reporting.controls import Cost
 from harness.reporting.gathering import gather
+from harness.reporting.results import TunedResult
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
 
 
+def result_row(result: TunedResult) -> dict[str, object]:
+    """Scores are percentages."""
+    data, final = result.setup.data, result.final
+    row: dict[str, object] = {
+        "dataset": data.name,
+        "scenario": data.scenario,
+        "protocol": data.protocol,
+        "model": result.model,
+        "diffusion": result.diffusion,
+        "trials": result.effort.trials,
+        "search_seconds": round(result.effort.seconds, 1),
+        "training_seconds": round(Cost.of(result).training_seconds, 2),
+        "seeds": len(result.seeds),
+        "looks": result.looks,
+        "validation": round(100 * final.validation[final.setup.rules.metric].mean, 3),
+    }
+    for metric in METRICS:
+        spread = result.spread(metric)
+        row |= {metric: round(100 * spread.mean, 3), f"{metric} std": round(100 * (spread.std or 0), 3)}
+    return row
+
+
 def main(workspace: Path, model: list[str] | None = None) -> None:
-    home = Workspace(workspace)
+    home, rows = Workspace(workspace), pd.read_csv(FILE).to_dict("records")
     for split in gather(home, [sweep for sweep in home.sweeps() if not sweep.dropped]).splits:
         for result in split.tuned:
             if result.row.name == result.model and (not model or result.model in model):
                 try:
+                    if result.handicaps:
+                        raise InputError(f"{result.model} {result.handicaps[0][0]}.")
                     print(ship(result.folder, list(result.effort.sweeps)))
+                    rows.append(result_row(result))
                 except InputError as error:
                     print(error)
+    pd.DataFrame(rows).drop_duplicates(KEY, keep="last").sort_values(KEY).to_csv(FILE, index=False)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,95 @@
+"""Writes benchmarks/results.csv into the tables and the picture of docs/results.md: python benchmarks/results.py"""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from harness.datasets.cards import Card, card_paths
+from harness.declarations import read_declaration
+from harness.durations import duration
+from harness.reporting.charts import COLOURS
+from harness.reporting.published import COLUMNS as METRICS
+from recommenders.registry import FLOOR, model_title
+
+FILE = Path(__file__).with_name("results.csv")
+PAGE = FILE.parents[1] / "docs/results.md"
+PICTURE = PAGE.parent / "images/score-and-cost.png"
+SPLIT = ["dataset", "scenario", "protocol"]
+KEY = [*SPLIT, "model"]
+HEADER = [
+    "Model", "Validation", "Recall", "NDCG", "MRR", "HR", "Table 4 Recall / NDCG", "Trials", "Search", "One seed",
+    "Looks",
+]  # fmt: skip
+
+
+def read_results() -> pd.DataFrame:
+    """Best first, with the paper's Recall and NDCG where the dataset's card has them."""
+    rows = pd.read_csv(FILE).sort_values("recall@20", ascending=False)
+    rows["paper"] = [published(*key) for key in rows[KEY].itertuples(index=False)]
+    return rows
+
+
+def published(dataset: str, scenario: str, protocol: str, model: str) -> tuple[float, ...] | None:
+    paper = read_declaration(card_paths()[dataset], Card).published.get(protocol)
+    figures = paper and paper.results.get(scenario, {}).get(model)
+    return figures and figures[:2]
+
+
+def table(rows: pd.DataFrame) -> str:
+    lines = [HEADER, ["---"] * len(HEADER)]
+    for row in rows.to_dict("records"):
+        scores = [f"{row[name]:.2f}" + f" ± {row[f'{name} std']:.2f}" * (row["seeds"] > 1) for name in METRICS]
+        paper = " / ".join(f"{figure:.2f}" for figure in row["paper"] or ())
+        costs = [str(row["trials"]), duration(row["search_seconds"]), duration(row["training_seconds"])]
+        lines.append([f"`{row['model']}`", f"{row['validation']:.2f}", *scores, paper, *costs, str(row["looks"])])
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def with_tables(page: str, results: pd.DataFrame) -> str:
+    """Each split's table follows a comment that names it, such as <!-- ml-1m cf eval4direc -->."""
+    for split, rows in results.groupby(SPLIT):
+        mark = f"<!-- {' '.join(split)} -->\n\n"
+        page, found = re.subn(re.escape(mark) + r"(\|.*\n)*", mark + table(rows), page)
+        if not found:
+            raise ValueError(f"{PAGE.name} has no place for the table {mark.strip()}")
+    return page
+
+
+def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
+    """Popularity costs next to nothing, and would stretch both axes."""
+    for row in rows[rows["model"] != FLOOR].to_dict("records"):
+        cost, score, colour = row["training_seconds"], row["recall@20"], COLOURS[not row["diffusion"]]
+        plot.errorbar(cost, score, row["recall@20 std"], fmt="o", color=colour, markersize=5, capsize=2)
+        plot.annotate(model_title(row["model"]), (cost, score), (6, -3), textcoords="offset points", fontsize="small")
+        if row["paper"]:
+            plot.plot([cost, cost], [score, row["paper"][0]], ":", color=colour, linewidth=1)
+            plot.plot(cost, row["paper"][0], "o", color=colour, markerfacecolor="none", markersize=7)
+    plot.set(xscale="log", xlabel="seconds to train one seed, on one CPU thread", ylabel="test Recall@20 (%)")
+    plot.margins(x=0.15)
+    plot.grid(alpha=0.3)
+
+
+def picture(results: pd.DataFrame) -> Figure:
+    """A plot for each split that the paper has figures for."""
+    splits = [(split, rows) for split, rows in results.groupby(SPLIT) if rows["paper"].notna().any()]
+    figure = Figure(figsize=(3 + 5 * len(splits), 5.5), layout="constrained")
+    for plot, (split, rows) in zip(figure.subplots(1, len(splits), squeeze=False)[0], splits, strict=True):
+        draw_split(plot, rows)
+        plot.set_title(f"{split[0]} ({split[1]})")
+    marks = {
+        "diffusion model": {"color": COLOURS[0]},
+        "baseline": {"color": COLOURS[1]},
+        "the same model in Eval4DiRec's Table 4": {"color": "grey", "markerfacecolor": "none"},
+    }
+    handles = [Line2D([], [], marker="o", linestyle="", **style) for style in marks.values()]
+    figure.legend(handles, marks, loc="outside lower center", ncols=len(marks), frameon=False)
+    return figure
+
+
+if __name__ == "__main__":
+    PAGE.write_text(with_tables(PAGE.read_text("utf-8"), read_results()), "utf-8")
+    picture(read_results()).savefig(PICTURE, dpi=120)

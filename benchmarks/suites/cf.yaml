@@ -1,0 +1,8 @@
+description: The collaborative table of docs/results.md, on ML-1M.
+scenario: cf
+datasets: ml-1m
+metric: recall@20
+space: wide
+trials: 30
+compute_budget: 30m
+models: [popularity, ease, rp3beta, itemknn, diffrec, lightgcn, codigem, bpr-mf, multivae, ials, slim, ddrm, cf-diff]
