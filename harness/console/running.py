@@ -18,7 +18,17 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 class _Messages(logging.Handler):
+    """A suite opens its dataset for every model, so what is said about a dataset is said only once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_about_data: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "harness.datasets.loading":
+            if record.getMessage() in self._said_about_data:
+                return
+            self._said_about_data.add(record.getMessage())
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         with unless_closed(sys.stderr):  # looked up now, since a live table redirects it
             print(prefix + record.getMessage(), file=sys.stderr)

@@ -138,3 +138,10 @@ def test_the_time_left():
     assert seconds_left([run_of(2, "running")], total=3, slots=1) == 80 + 100 + 100
     assert seconds_left([run_of(4, "pruned"), run_of(1, "running")], total=5, slots=2) == (30 + 3 * 40) / 2
     assert seconds_left([run_of(4, "pruned"), run_of(6, "running")], total=2, slots=2) == 40
+
+
+def test_a_suite_says_each_thing_about_its_data_once(tmp_path):
+    rows = (f"user{user},item{(3 * user + turn) % 11}\n" for user in range(20) for turn in range(6))
+    (tmp_path / "untimed.csv").write_text("user,item\n" + "".join(rows))
+    (tmp_path / "suite.yaml").write_text("{datasets: untimed.csv, scenario: cf, models: [ease, itemknn, rp3beta]}")
+    assert call("benchmark", "suite.yaml", "--dry-run", cwd=tmp_path).stderr.count("no timestamps") == 1
