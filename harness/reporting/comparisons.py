@@ -61,6 +61,7 @@ class Column:
         self.ranked = sorted(self.spreads, key=lambda result: -self.spreads[result].mean)
         self.comparisons = self._compare(*self.ranked) if self.ranked else []
         self._families = dict.fromkeys(self.ranked[:1], self.comparisons)
+        self._pairs: dict[tuple[Result, Result], Comparison] = {}
 
     def place(self, result: Result) -> int:
         """From 1. Equal means share a place."""
@@ -80,7 +81,9 @@ class Column:
 
     def between(self, first: Result, other: Result) -> Comparison:
         """One test on its own, with no correction."""
-        return self._compare(first, other)[0]
+        if (first, other) not in self._pairs:
+            self._pairs[first, other] = self._compare(first, other)[0]
+        return self._pairs[first, other]
 
     def rivals(self, reference: Result) -> list[Comparison]:
         """Those of its tests that are against other models. Its own ablations count only if there is nothing else."""

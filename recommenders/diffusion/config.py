@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from recommenders.config import GradientConfig
-from recommenders.diffusion.control import ControlConfig, NoProcess, is_control
+from recommenders.diffusion.control import NoProcess, is_control
 from recommenders.diffusion.noise import NoiseName, noise_source
 from recommenders.diffusion.process import Prediction, Process
 from recommenders.diffusion.samplers import RETURN_ESTIMATE, ReverseStep, SamplerName, reverse_steps
@@ -60,7 +60,7 @@ class ForwardConfig(GradientConfig):
 
     def process(self, prediction: Prediction = "x0") -> Process:
         process = Process(self.alpha_bars(), noise_source(self.noise), prediction)
-        if isinstance(self, ControlConfig) and not self.diffusion:
+        if is_control(self):
             return NoProcess(process, self.starts_from)
         return process
 

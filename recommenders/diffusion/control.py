@@ -8,7 +8,7 @@ A control makes one call of the network, and trains on the state that it will be
 """
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeGuard
 
 import numpy as np
 import torch
@@ -32,13 +32,13 @@ class ControlConfig(ModelConfig):
     diffusion: bool = True
 
 
-def is_control(config: ModelConfig) -> bool:
+def is_control(config: ModelConfig) -> TypeGuard[ControlConfig]:
     return isinstance(config, ControlConfig) and not config.diffusion
 
 
 def idle_settings(config: ModelConfig) -> set[str]:
     """The settings of the diffusion that a control has no use for. Any other config has none."""
-    if not isinstance(config, ControlConfig) or config.diffusion:
+    if not is_control(config):
         return set()
     return type(config).model_fields.keys() & (CORE_SETTINGS | config.diffusion_settings)
 
