@@ -23,11 +23,8 @@ class TunedConfig(ConfigFile):
     dataset: str
     scenario: Scenario
     protocol: str
+    label: str  # the split as reports name it, such as "ml-1m (cf, eval4direc)"; it also names missing features
     search: ShippedSearch
-
-    @property
-    def place(self) -> str:
-        return f"{self.dataset} ({self.scenario}, {self.protocol})"
 
     def fits(self, setup: Setup) -> bool:
         """Whether it was tuned for this task. Where seen items are not hidden, other settings win."""
@@ -55,7 +52,7 @@ def tuned_for(workspace: Workspace, model: str, data: DataRequest, rules: RuleRe
     setup = resolve_run(workspace, model, data, rules.over()).setup
     if found := next((config for config in configs if config.fits(setup)), None):
         return found
-    places = ", ".join(config.place for config in configs)
+    places = ", ".join(config.label for config in configs)
     raise InputError(
         f"{setup.model} was tuned on {places}, and this split of {setup.label} is other data. "
         f"`harness.tune --try {TUNED}` starts a search from there."
@@ -77,6 +74,7 @@ def ship(sweep: SweepFolder, searched: list[SweepFolder]) -> Path:
         dataset=data.name,
         scenario=data.scenario,
         protocol=data.protocol,
+        label=setup.label,
         fingerprint=data.fingerprint,
         search=ShippedSearch(trials=effort.trials, seconds=round(effort.seconds, 1), validation=validation),
         rules=setup.rules,

@@ -30,7 +30,7 @@ def test_a_shipped_config_is_of_its_model_s_present_version(path):
 def test_a_shipped_config_is_of_today_s_split(path, data_dir):
     config = read_declaration(path, TunedConfig)
     dataset = prepare(config.dataset, data_dir=data_dir, scenario=config.scenario, protocol=config.protocol)
-    assert dataset.info.fingerprint == config.fingerprint
+    assert (dataset.info.fingerprint, dataset.info.label) == (config.fingerprint, config.label)
 
 
 @pytest.mark.slow

@@ -34,6 +34,7 @@ model_version: 1
 dataset: ml-1m
 scenario: cf
 protocol: eval4direc
+label: ml-1m (cf, eval4direc)
 search:
   trials: 14
   seconds: 1800.2

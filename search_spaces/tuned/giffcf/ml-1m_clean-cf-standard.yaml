@@ -32,6 +32,7 @@ model_version: 1
 dataset: ml-1m_clean
 scenario: cf
 protocol: standard
+label: ml-1m_clean (cf, given split 71:19:10)
 search:
   trials: 1
   seconds: 115.5

@@ -22,6 +22,7 @@ model_version: 1
 dataset: ml-1m
 scenario: cf
 protocol: eval4direc
+label: ml-1m (cf, eval4direc)
 search:
   trials: 17
   seconds: 1802.7

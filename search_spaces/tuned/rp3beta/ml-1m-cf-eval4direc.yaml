@@ -18,6 +18,7 @@ model_version: 1
 dataset: ml-1m
 scenario: cf
 protocol: eval4direc
+label: ml-1m (cf, eval4direc)
 search:
   trials: 30
   seconds: 30.2
