@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 
 from harness.datasets.cards import Card, card_paths
 from harness.declarations import read_declaration
-from harness.durations import duration
 from harness.reporting.charts import COLOURS
 from harness.reporting.published import COLUMNS as METRICS
 from recommenders.registry import FLOOR, model_title
@@ -21,8 +20,8 @@ PICTURE = PAGE.parent / "images/score-and-cost.png"
 SPLIT = ["dataset", "scenario", "protocol"]
 KEY = [*SPLIT, "model"]
 HEADER = [
-    "Model", "Validation", "Recall", "NDCG", "MRR", "HR", "Table 4 Recall / NDCG", "Trials", "Search", "One seed",
-    "Looks",
+    "Model", "Validation", "Recall", "NDCG", "MRR", "HR", "Table 4 Recall / NDCG", "Trials", "Search (s)",
+    "One seed (s)", "Looks",
 ]  # fmt: skip
 
 
@@ -39,23 +38,27 @@ def published(dataset: str, scenario: str, protocol: str, model: str) -> tuple[f
     return figures and figures[:2]
 
 
+def seconds(value: float) -> str:
+    return f"{value:.1f}" if value < 10 else f"{value:,.0f}"
+
+
 def table(rows: pd.DataFrame) -> str:
     lines = [HEADER, ["---"] * len(HEADER)]
     for row in rows.to_dict("records"):
         scores = [f"{row[name]:.2f}" + f" ± {row[f'{name} std']:.2f}" * (row["seeds"] > 1) for name in METRICS]
         paper = " / ".join(f"{figure:.2f}" for figure in row["paper"] or ())
-        costs = [str(row["trials"]), duration(row["search_seconds"]), duration(row["training_seconds"])]
+        costs = [str(row["trials"]), seconds(row["search_seconds"]), seconds(row["training_seconds"])]
         lines.append([f"`{row['model']}`", f"{row['validation']:.2f}", *scores, paper, *costs, str(row["looks"])])
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def with_tables(page: str, results: pd.DataFrame) -> str:
-    """Each split's table follows a comment that names it, such as <!-- ml-1m cf eval4direc -->."""
+    """Each split's table follows a comment that names it, such as <!-- ml-1m cf eval4direc -->, and an empty line."""
     for split, rows in results.groupby(SPLIT):
-        mark = f"<!-- {' '.join(split)} -->\n\n"
-        page, found = re.subn(re.escape(mark) + r"(\|.*\n)*", mark + table(rows), page)
+        mark = f"<!-- {' '.join(split)} -->"
+        page, found = re.subn(re.escape(mark) + r"\n\n(\|.*\n)*\n?", f"{mark}\n\n{table(rows)}\n", page)
         if not found:
-            raise ValueError(f"{PAGE.name} has no place for the table {mark.strip()}")
+            raise ValueError(f"{PAGE.name} has no place for the table {mark}")
     return page
 
 

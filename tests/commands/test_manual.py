@@ -15,7 +15,7 @@ from recommenders import plugins
 from tests.helpers import ROOT, call, call_json, environment, own_project
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RECORDS = {"measurements.md"}  # its commands say how a figure was measured on real data
+RECORDS = {"measurements.md", "results.md"}  # their commands say how a figure was measured on real data
 REFERENCE = ROOT / "docs/reference.md"
 HELP_PAGES = [*(name for name in COMMANDS if name != "sweeps"), "sweeps list", "sweeps drop", "sweeps accept-edit"]
 GUIDE = ROOT / "docs/guide.md"

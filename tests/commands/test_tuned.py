@@ -1,5 +1,7 @@
 """The tuned configs that ship with the package."""
 
+import runpy
+
 import pytest
 
 from harness.declarations import read_declaration
@@ -10,7 +12,7 @@ from harness.requests import DataRequest, SweepRequest
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
 from recommenders.registry import model_class
-from tests.helpers import call, call_json, own_project, prepare
+from tests.helpers import ROOT, call, call_json, own_project, prepare
 
 SHIPPED = sorted(tuned.folder().glob("*/*.yaml"))
 EACH = pytest.mark.parametrize("path", SHIPPED, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -31,6 +33,18 @@ def test_a_shipped_config_is_of_today_s_split(path, data_dir):
     config = read_declaration(path, TunedConfig)
     dataset = prepare(config.dataset, data_dir=data_dir, scenario=config.scenario, protocol=config.protocol)
     assert (dataset.info.fingerprint, dataset.info.label) == (config.fingerprint, config.label)
+
+
+def test_the_manual_s_tables_are_those_of_the_shipped_configs():
+    script = runpy.run_path(str(ROOT / "benchmarks/results.py"))
+    rows, page = script["read_results"](), script["PAGE"].read_text("utf-8")
+    assert script["with_tables"](page, rows) == page, "run benchmarks/results.py"
+    assert len(rows)
+    for row in rows.itertuples():
+        path = tuned.folder() / row.model / f"{row.dataset}-{row.scenario}-{row.protocol}.yaml"
+        search = read_declaration(path, TunedConfig).search
+        assert (search.trials, search.seconds) == (row.trials, row.search_seconds)
+        assert 100 * search.validation == pytest.approx(row.validation)
 
 
 @pytest.mark.slow
