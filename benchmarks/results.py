@@ -78,11 +78,11 @@ def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
 
 def picture(results: pd.DataFrame) -> Figure:
     """A plot for each split that the paper has figures for."""
-    splits = [(split, rows) for split, rows in results.groupby(SPLIT) if rows["paper"].notna().any()]
+    splits = [rows for _, rows in results.groupby(SPLIT) if rows["paper"].notna().any()]
     figure = Figure(figsize=(3 + 5 * len(splits), 5.5), layout="constrained")
-    for plot, (split, rows) in zip(figure.subplots(1, len(splits), squeeze=False)[0], splits, strict=True):
+    for plot, rows in zip(figure.subplots(1, len(splits), squeeze=False)[0], splits, strict=True):
         draw_split(plot, rows)
-        plot.set_title(f"{split[0]} ({split[1]})")
+        plot.set_title(rows["label"].iloc[0], fontsize="medium")
     marks = {
         "diffusion model": {"color": COLOURS[0]},
         "baseline": {"color": COLOURS[1]},

@@ -19,12 +19,13 @@ from recommenders.errors import InputError
 
 
 def result_row(result: TunedResult) -> dict[str, object]:
-    """Scores are percentages."""
+    """Scores are percentages, with enough digits that rounding them again for a table changes nothing."""
     data, final = result.setup.data, result.final
     row: dict[str, object] = {
         "dataset": data.name,
         "scenario": data.scenario,
         "protocol": data.protocol,
+        "label": result.setup.label,
         "model": result.model,
         "diffusion": result.diffusion,
         "trials": result.effort.trials,
@@ -32,11 +33,11 @@ def result_row(result: TunedResult) -> dict[str, object]:
         "training_seconds": round(Cost.of(result).training_seconds, 2),
         "seeds": len(result.seeds),
         "looks": result.looks,
-        "validation": round(100 * final.validation[final.setup.rules.metric].mean, 3),
+        "validation": round(100 * final.validation[final.setup.rules.metric].mean, 6),
     }
     for metric in METRICS:
         spread = result.spread(metric)
-        row |= {metric: round(100 * spread.mean, 3), f"{metric} std": round(100 * (spread.std or 0), 3)}
+        row |= {metric: round(100 * spread.mean, 6), f"{metric} std": round(100 * (spread.std or 0), 6)}
     return row
 
 

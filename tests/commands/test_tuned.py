@@ -44,7 +44,7 @@ def test_the_manual_s_tables_are_those_of_the_shipped_configs():
         path = tuned.folder() / row.model / f"{row.dataset}-{row.scenario}-{row.protocol}.yaml"
         search = read_declaration(path, TunedConfig).search
         assert (search.trials, search.seconds) == (row.trials, row.search_seconds)
-        assert 100 * search.validation == pytest.approx(row.validation)
+        assert 100 * search.validation == pytest.approx(row.validation, abs=0.001)
 
 
 @pytest.mark.slow
