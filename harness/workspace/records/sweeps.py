@@ -1,6 +1,6 @@
 """The records of what can supply a row of a report: a sweep, or another tool's lists."""
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt
 
 from harness.workspace.files import Part, Record
 from harness.workspace.records.runs import EVALUATION_RULES, Run, new_key
@@ -67,7 +67,7 @@ class ShippedSearch(Part):
     """The search that found a config which ships with the harness."""
 
     trials: PositiveInt
-    seconds: PositiveFloat
+    seconds: NonNegativeFloat  # rounded to tenths, so a very short search has 0
     validation: float  # the winner's mean over its seeds, in the metric of its rules
 
 
