@@ -45,7 +45,7 @@ def _task(queue: RunQueue) -> str:
 def outlook(queue: RunQueue, slots: int) -> str:
     done, total, left = sum(run.judged for run in queue.runs), queue.total, queue.seconds_left(slots)
     if total is not None:
-        left = min(left, seconds_left(queue.runs, total, slots) or math.inf)
+        left = min(left, seconds_left(queue.runs, total, slots, queue.precedents) or math.inf)
     count = f"{done} done" if total is None else f"{done} of {total} done"
     return count + (f", about {duration(left)} left" if 0 < left < math.inf else "")
 

@@ -80,6 +80,11 @@ class RunQueue:
         """How many runs it will have, unless only time limits that."""
         return len(self.entries)
 
+    @property
+    def precedents(self) -> list[Run]:
+        """Earlier runs that are like its own, and so tell how long those will take."""
+        return []
+
     def want(self, folder: RunFolder, fresh: Run, data: Callable[[], SearchData], need_weights: bool = False) -> None:
         """Take up the run in ``folder``, or start ``fresh`` there if that has failed or has no result left."""
         run = folder.load()

@@ -72,6 +72,10 @@ class FinalQueue(RunQueue):
                 fresh = seed_run(self.sweep, trial, seed, unlimited)
                 self.want(folder, fresh, lambda: data, not folder.per_query.exists())
 
+    @property
+    def precedents(self) -> list[Run]:
+        return list(self.finalists.values())
+
     def complete(self, trial: int) -> list[Entry]:
         return [one for one in self.entries.values() if one.run.trial == trial and one.run.state == "complete"]
 

@@ -52,9 +52,13 @@ def workspace_status(workspace: Workspace) -> Status:
     return Status(suite.name if suite else None, found, _time_left(found, running or (suite.slots if suite else 1)))
 
 
-def seconds_left(runs: Sequence[Run], total: int, slots: int) -> float | None:
-    """From the mean length of the finished runs. A run that has outlasted it is projected from its stopping rules."""
+def seconds_left(runs: Sequence[Run], total: int, slots: int, precedents: Sequence[Run] = ()) -> float | None:
+    """From the mean length of the finished runs or, until there is one, of the ``precedents``.
+
+    A run that has outlasted that length is projected from its stopping rules.
+    """
     lengths = [run.seconds for run in runs if run.state in ("complete", "pruned", "paused") and not run.inherited_from]
+    lengths = lengths or [_projected_seconds(run) for run in precedents]
     lengths = lengths or [_projected_seconds(run) for run in runs if run.curve and not run.inherited_from]
     if not lengths:
         return None
@@ -66,9 +70,14 @@ def seconds_left(runs: Sequence[Run], total: int, slots: int) -> float | None:
 
 
 def _projected_seconds(run: Run) -> float:
-    rules = run.setup.rules
-    epochs = min(rules.max_epochs, (run.best.number if run.best else run.epochs) + rules.patience)
-    return max(run.seconds, min(run.seconds / run.epochs * epochs, rules.time_limit or float("inf")))
+    """As if the present stage, whose epochs may cost far more than an earlier one's, improved no further."""
+    rules, latest = run.setup.rules, run.curve[-1]
+    if latest.stop:
+        return run.seconds
+    stage = [epoch.seconds + (epoch.validation_seconds or 0) for epoch in run.curve if epoch.stage == latest.stage]
+    last_epoch = min(rules.max_epochs, run.best_epochs.get(latest.stage, latest.number) + rules.patience)
+    projected = run.seconds + statistics.fmean(stage) * (last_epoch - latest.number)
+    return max(run.seconds, min(projected, rules.time_limit or float("inf")))
 
 
 def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progress:

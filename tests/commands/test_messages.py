@@ -128,16 +128,27 @@ def test_unclear_durations_are_refused(text):
         durations.seconds(text)
 
 
-def test_the_time_left():
-    def run_of(epochs, state):
-        setup = Setup(model="m", model_version=1, data=demo("cf").info, rules=Rules(max_epochs=10))
-        curve = train(Scripted([0.1] * epochs), max_epochs=epochs)
-        timed = [epoch.model_copy(update={"seconds": 9, "validation_seconds": 1}) for epoch in curve]
-        return Run(setup=setup, config={}, seed=0, curve=timed, state=state)
+def run_of(epochs, state):
+    """Each epoch takes ten seconds, and the rules allow ten epochs."""
+    setup = Setup(model="m", model_version=1, data=demo("cf").info, rules=Rules(max_epochs=10))
+    curve = train(Scripted([0.1] * 10), max_epochs=10)[:epochs]
+    timed = [epoch.model_copy(update={"seconds": 9, "validation_seconds": 1}) for epoch in curve]
+    return Run(setup=setup, config={}, seed=0, curve=timed, state=state)
 
+
+def test_the_time_left():
     assert seconds_left([run_of(2, "running")], total=3, slots=1) == 80 + 100 + 100
     assert seconds_left([run_of(4, "pruned"), run_of(1, "running")], total=5, slots=2) == (30 + 3 * 40) / 2
     assert seconds_left([run_of(4, "pruned"), run_of(6, "running")], total=2, slots=2) == 40
+
+
+def test_the_time_left_goes_by_the_present_stage_and_by_the_trial_that_a_seed_repeats():
+    quick = {"stage": "backbone", "final_stage": False, "seconds": 1, "validation_seconds": 0}
+    backbone = [epoch.model_copy(update=quick) for epoch in run_of(10, "complete").curve]
+    trial, seed = run_of(2, "interrupted"), run_of(0, "running")
+    trial.curve, seed.curve = backbone + trial.curve, backbone[:3]
+    assert seconds_left([trial], total=1, slots=1) == 80
+    assert seconds_left([seed], total=2, slots=1, precedents=[trial]) == 107 + 110
 
 
 def test_a_suite_says_each_thing_about_its_data_once(tmp_path):

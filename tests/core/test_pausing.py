@@ -167,7 +167,8 @@ def test_a_leader_that_time_cuts_off_stands_in_until_it_goes_on(workspace):
     assert winner.config["hidden"] == 2
     assert not winner.finished
     assert Effort.of([queue.sweep]).trials == len({width for width, *_ in jobs})  # the winner among them
-    assert FinalQueue(destination(queue.sweep), None, FinalRequest()).runs[0].config == winner.config
+    final = FinalQueue(destination(queue.sweep), None, FinalRequest())
+    assert (final.runs[0].config, final.precedents) == (winner.config, [winner])
 
     longer = pausing(workspace, range(2, 10))
     work(longer, saturating)
