@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from harness.datasets.store import is_stored, reopen
 from harness.reporting.comparisons import Test
+from harness.reporting.early_stops import early_stop_notes
 from harness.reporting.effort import Effort
 from harness.reporting.published import published_results
 from harness.reporting.report import Report, Split
@@ -56,6 +57,7 @@ def gather(
     names = {sweep.path.name for sweep in sweeps}
     studies = [study for study in workspace.analyses() if names & set(study.trials)]
     said += [*_outdated(sweeps, rules), *_disclosures(workspace, splits, rows), *_unknown_rows(style, rows)]
+    said += early_stop_notes(splits)
     said += [
         f"The {study.study} study is left out, since it was scored under other evaluation rules. Run it again."
         for study in studies

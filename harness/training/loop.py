@@ -76,6 +76,7 @@ class Training:
             if self.spaced_checks and final_stage:
                 turns = turns_to_next_check(last_check // every, self.rules)
             due = stop is not None or progress.epoch >= last_check + turns * every
+            turns = min(turns, max(0, progress.epoch - stage.stop.warm_up))
         else:
             due, turns = stop is not None and final_stage and self.validates, 1
         validation, validation_seconds = self._check(turns) if due else (None, None)

@@ -57,6 +57,9 @@ class CCDRecConfig(LinearBetaConfig):
     first_pool_epochs: NonNegativeInt = 5
     pool_epochs: NonNegativeInt = 5
     curriculum_end: NonNegativeInt = 30
+    warm_up_epochs: NonNegativeInt = 30
+
+    earlier_values: ClassVar = {"warm_up_epochs": 0}
 
     def pool(self, epoch: int) -> int | None:
         """The pool of a zero-based epoch. The first has none, and one past the last stands for the final vectors."""
@@ -149,7 +152,7 @@ class CCDRec(Recommender[CCDRecConfig]):
             Pass(counted_triples, config.batch_size, [objective]),
             Step(self.refresh),
         ]
-        return [Stage("train", epoch, OnValidation(config.check_every))]
+        return [Stage("train", epoch, OnValidation(config.check_every, warm_up=config.warm_up_epochs))]
 
     def item_graph(self) -> SparseMatrix:
         return item_graph(self.nearest, list(self.data.features), self.config.image_weight)

@@ -28,6 +28,13 @@ def test_patience_counts_checks_and_the_best_weights_return():
     assert (curve[-1].stop, model.epoch) == ("patience", 2)
 
 
+@pytest.mark.parametrize(("warm_up", "epochs", "best"), [(0, 3, 1), (2, 4, 1), (3, 7, 5)])
+def test_a_warm_up_uses_no_patience_and_its_checks_can_still_be_the_best(warm_up, epochs, best):
+    model = Scripted([0.3, 0.1, 0.1, 0.2, 0.9, 0.8, 0.7], [OnValidation(warm_up=warm_up)])
+    curve = train(model, patience=2)
+    assert (len(curve), curve[-1].stop, model.epoch) == (epochs, "patience", best)
+
+
 @pytest.mark.parametrize(
     ("rules", "epochs", "stop"), [({"max_epochs": 5}, 5, "max-epochs"), ({"time_limit": 1e-9}, 1, "time-limit")]
 )

@@ -82,6 +82,27 @@ def test_a_rival_that_was_cut_short_or_lost_seeds_is_not_beaten(workspace, leade
     assert f"harness.final --sweep {sweep.path.name} {command}" in text
 
 
+@pytest.mark.parametrize(
+    ("other", "noted"),
+    [([0.06, 0.06, 0.07, 0.1], True), ([0.06, 0.06, 0.07, 0.09], False), ([0.06, 0.06, 0.09, 0.1], False)],
+    ids=["rose far later", "rose a little", "was ahead already"],
+)
+def test_a_seed_that_stopped_before_the_others_rose_is_named(workspace, other, noted):
+    sweep = store_final(workspace, "bpr-mf", WEAK[:2])
+    for seed, scores in [(1, [0.08, 0.06, 0.07]), (2, other)]:
+        run = sweep.seed(0, seed).load()
+        (last,) = run.curve
+        run.curve = [
+            last.model_copy(update={"number": number, "validation": {"ndcg@20": score}, "stop": None})
+            for number, score in enumerate(scores, 1)
+        ]
+        run.curve[-1].stop = "patience"
+        sweep.seed(0, seed).save(run)
+    text = reported(workspace)[1]
+    assert ("early stopping ended seed 1 at epoch 3, when" in text) == noted
+    assert "seed 2" not in text
+
+
 def test_a_baseline_that_was_cut_short_may_be_the_best_baseline(workspace):
     store_final(workspace, "diffrec", STRONG)
     store_final(workspace, "bpr-mf", WEAK)

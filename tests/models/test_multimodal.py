@@ -18,7 +18,7 @@ from recommenders.layers.dense import ddpm_time_code
 from recommenders.layers.graphs import draw_edges
 from recommenders.layers.modalities import nearest_items
 from recommenders.multimodal import mcdrec
-from recommenders.multimodal.ccdrec import CountedTriples, counted_triples
+from recommenders.multimodal.ccdrec import CCDRecConfig, CountedTriples, counted_triples
 from recommenders.registry import MULTIMODAL_MODELS, model_class
 from tests.helpers import CPU, histories
 from tests.models.small import (
@@ -184,6 +184,12 @@ def test_ccdrecs_denoiser_is_one_head_of_attention_over_unordered_tokens(float64
     expected = F.scaled_dot_product_attention(*(tokens @ part for part in denoiser.weight.chunk(3, 1))).mean(1)
     assert_close(denoiser.given([text, image])(noisy, timesteps), expected)
     assert_close(denoiser.given([image, text])(noisy, timesteps), expected)
+
+
+def test_ccdrec_outlasts_its_plateau_unless_its_config_is_older_than_that_rule():
+    (stage,) = build("ccdrec").stages()
+    assert stage.stop.warm_up == 30
+    assert CCDRecConfig.from_stored({}).warm_up_epochs == 0
 
 
 def test_ccdrecs_pools_follow_the_curriculum():
