@@ -72,16 +72,27 @@ class SweepQueue(RunQueue):
         return self._summary(run)[0]
 
     def has_work(self) -> bool:
-        if self.failures >= FAILURES_IN_A_ROW or self._compute_left() <= 0:
+        if self.failures >= FAILURES_IN_A_ROW:
             return False
+        if self._compute_left() <= 0:
+            return any(entry.run.requested for entry in self.waiting)
         return bool(self.waiting) or len(self.own) < self.target or self._to_resume() is not None
 
     def seconds_left(self, slots: int = 1) -> float:
         return min(self.deadline - time.monotonic(), self._compute_left() / slots)
 
+    def out_of_time(self) -> bool:
+        """The trials of --try outlast the compute budget, but not the time on the clock."""
+        if any(entry.run.requested and not entry.run.finished for entry in self.own):
+            return time.monotonic() >= self.deadline
+        return super().out_of_time()
+
     def start_next(self) -> Entry | None:
         if not self.has_work():
             return None
+        if self._compute_left() <= 0:
+            self.waiting = [entry for entry in self.waiting if entry.run.requested or entry.making]
+            return super().start_next()
         if not self.waiting and (paused := self._to_resume()):
             self.waiting.append(paused)
         entry = super().start_next()
@@ -94,6 +105,9 @@ class SweepQueue(RunQueue):
     def decide(self, entry: Entry) -> None:
         run = entry.run
         if run.requested or (self.pauses and run.epochs < entry.furthest):  # it is redoing lost epochs
+            return
+        if self._compute_left() <= 0 and not self.out_of_time():  # the sweep goes on for --try alone
+            entry.pausing = not entry.making  # such a trial may be waiting for its shared stage
             return
         others = [self.trial(other) for other in self.runs if other is not run]
         decision = decide(self.trial(run), others, self.spec.pruner, self.spec.grace, self._allowance())

@@ -159,6 +159,31 @@ def test_a_compute_budget_alone_ends_a_sweep_and_leaves_time_to_finish_the_leade
     assert pausing(workspace, range(2, 99), trials=None, compute_budget="600s").has_work()
 
 
+@pytest.mark.parametrize("spent_before", [True, False])
+def test_a_tried_config_is_trained_to_its_end_past_the_compute_budget_and_nothing_else_is(workspace, spent_before):
+    def queue(**more):
+        search = {"pruner": "pause", "grace": 10, "compute_budget": "45s"}
+        return over(workspace, "{hidden: [2, 3, 4, 5]}", None, search, rules=RuleRequest(max_epochs=EPOCHS), **more)
+
+    if spent_before:
+        work(queue(), saturating)
+    trying = queue(tries=[{"hidden": 9}])
+    assert work(trying, saturating) == [(9, EPOCHS)]
+    assert trying.runs[-1].state == "complete"
+    assert trying.out_of_time()
+    assert not trying.has_work()
+
+
+def test_a_trial_beside_a_tried_config_pauses_when_the_compute_budget_is_spent(workspace):
+    queue = over(workspace, "{hidden: [2, 3]}", 2, {"compute_budget": "5s", "grace": 50}, tries=[{"hidden": 9}])
+    tried, other = start(queue), start(queue)
+    for entry, epochs in [(tried, 4), (other, 2)]:
+        entry.run.curve = [epoch(number, 0.1) for number in range(1, epochs + 1)]
+    for entry in (tried, other):
+        queue.decide(entry)
+    assert (tried.pausing, other.pausing) == (False, True)
+
+
 def test_a_leader_that_time_cuts_off_stands_in_until_it_goes_on(workspace):
     queue = pausing(workspace, range(2, 10), trials=None, compute_budget="45s")
     jobs = work(queue, saturating)
