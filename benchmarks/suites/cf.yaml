@@ -5,4 +5,17 @@ metric: recall@20
 space: wide
 trials: 30
 compute_budget: 30m
-models: [popularity, ease, rp3beta, itemknn, diffrec, lightgcn, codigem, bpr-mf, multivae, ials, slim, ddrm, cf-diff]
+models:
+  - popularity
+  - ease
+  - rp3beta
+  - itemknn
+  - diffrec
+  - lightgcn
+  - codigem
+  - bpr-mf
+  - multivae
+  - ials
+  - slim
+  - ddrm
+  - {model: cf-diff, set: {hidden: 64, check_every: 1}}  # an epoch at its authors' width takes two minutes on a CPU
