@@ -67,12 +67,15 @@ def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
     for row in rows[rows["model"] != FLOOR].to_dict("records"):
         cost, score, colour = row["training_seconds"], row["recall@20"], COLOURS[not row["diffusion"]]
         plot.errorbar(cost, score, row["recall@20 std"], fmt="o", color=colour, markersize=5, capsize=2)
-        plot.annotate(model_title(row["model"]), (cost, score), (6, -3), textcoords="offset points", fontsize="small")
+        title, top = model_title(row["model"]), (cost, score + row["recall@20 std"])
+        ground = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}  # a dotted line may pass behind the name
+        style = {"ha": "center", "fontsize": "small", "color": colour, "bbox": ground}
+        plot.annotate(title, top, (0, 6), textcoords="offset points", **style)
         if row["paper"]:
             plot.plot([cost, cost], [score, row["paper"][0]], ":", color=colour, linewidth=1)
             plot.plot(cost, row["paper"][0], "o", color=colour, markerfacecolor="none", markersize=7)
     plot.set(xscale="log", xlabel="seconds to train one seed, on one CPU thread", ylabel="test Recall@20 (%)")
-    plot.margins(x=0.15)
+    plot.margins(x=0.1, y=0.08)
     plot.grid(alpha=0.3)
 
 
