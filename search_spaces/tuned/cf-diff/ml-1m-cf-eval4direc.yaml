@@ -1,3 +1,4 @@
+# The width was held at 64 to suit a CPU. Wider networks score higher on validation: see docs/results.md.
 format: 1
 model: cf-diff
 fingerprint: d2000aefce14d50c
