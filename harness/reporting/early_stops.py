@@ -22,15 +22,9 @@ def early_stop_notes(splits: Sequence[Split]) -> Iterator[str]:
 
 def _stopped_too_soon(run: Run, other: Run) -> bool:
     """True, for example, if ``run`` stopped at epoch 21 with 7.9, when ``other`` had 6.9 and later reached 9.8."""
-    own, others = _checks(run), _checks(other)
+    own, others = dict(run.checks), dict(other.checks)
     if not own or not others or run.curve[-1].stop != "patience":
         return False
     by_then = [score for epoch, score in others.items() if epoch <= run.curve[-1].number]
     best = max(own.values())
     return max(by_then, default=0) <= best and max(others.values()) > (1 + LATER_RISE) * best
-
-
-def _checks(run: Run) -> dict[int, float]:
-    """The validation scores of the last stage, by epoch."""
-    metric = run.setup.rules.metric
-    return {epoch.number: epoch.validation[metric] for epoch in run.curve if epoch.final_stage and epoch.validation}

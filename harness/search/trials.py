@@ -24,11 +24,9 @@ class Trial:
 
     @classmethod
     def of(cls, run: Run, reference: bool) -> Self:
-        metric = run.setup.rules.metric
-        checks = [(one.number, one.validation[metric]) for one in run.curve if one.final_stage and one.validation]
         start_seconds = sum(one.seconds for one in run.curve if not (one.final_stage or one.shared))
         protected, epoch_seconds = reference or run.requested, run.median_seconds.get("epoch", 0)
-        return cls(run.config, run.state, checks, run.score, protected, epoch_seconds, start_seconds)
+        return cls(run.config, run.state, run.checks, run.score, protected, epoch_seconds, start_seconds)
 
     @property
     def finished(self) -> bool:

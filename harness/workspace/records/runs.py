@@ -89,6 +89,12 @@ class Run(Record):
         return self.finished or self.state == "paused"
 
     @property
+    def checks(self) -> list[tuple[int, float]]:
+        """The epoch and the score of each validation of the last stage."""
+        metric = self.setup.rules.metric
+        return [(one.number, one.validation[metric]) for one in self.curve if one.final_stage and one.validation]
+
+    @property
     def best(self) -> Epoch | None:
         """The earliest of the last stage's best checks."""
         checks = [epoch for epoch in self.curve if epoch.final_stage and epoch.validation]
