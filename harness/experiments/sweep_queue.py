@@ -82,15 +82,14 @@ class SweepQueue(RunQueue):
         return min(self.deadline - time.monotonic(), self._compute_left() / slots)
 
     def out_of_time(self) -> bool:
-        """The trials of --try outlast the compute budget, but not the time on the clock."""
-        if any(entry.run.requested and not entry.run.finished for entry in self.own):
+        if self._only_tries_go_on():
             return time.monotonic() >= self.deadline
         return super().out_of_time()
 
     def start_next(self) -> Entry | None:
         if not self.has_work():
             return None
-        if self._compute_left() <= 0:
+        if self._only_tries_go_on():  # one of them may need the shared stage that another trial has begun
             self.waiting = [entry for entry in self.waiting if entry.run.requested or entry.making]
             return super().start_next()
         if not self.waiting and (paused := self._to_resume()):
@@ -106,8 +105,8 @@ class SweepQueue(RunQueue):
         run = entry.run
         if run.requested or (self.pauses and run.epochs < entry.furthest):  # it is redoing lost epochs
             return
-        if self._compute_left() <= 0 and not self.out_of_time():  # the sweep goes on for --try alone
-            entry.pausing = not entry.making  # such a trial may be waiting for its shared stage
+        if self._only_tries_go_on():
+            entry.pausing = True
             return
         others = [self.trial(other) for other in self.runs if other is not run]
         decision = decide(self.trial(run), others, self.spec.pruner, self.spec.grace, self._allowance())
@@ -157,6 +156,10 @@ class SweepQueue(RunQueue):
         if self.compute_budget == math.inf:
             return math.inf
         return self.compute_budget - sum(self._summary(entry.run)[1] for entry in self.own)
+
+    def _only_tries_go_on(self) -> bool:
+        """The trials of --try outlast the compute budget, though not the time on the clock."""
+        return self._compute_left() <= 0 and any(entry.run.requested and not entry.run.finished for entry in self.own)
 
     def _allowance(self) -> Allowance:
         more_to_start = len(self.own) < self.target or bool(self.waiting)

@@ -184,6 +184,25 @@ def test_a_trial_beside_a_tried_config_pauses_when_the_compute_budget_is_spent(w
     assert (tried.pausing, other.pausing) == (False, True)
 
 
+def test_past_the_compute_budget_a_shared_stage_is_finished_for_the_tried_config_that_waits_for_it(workspace):
+    queue = over(workspace, "{hidden: [2, 3]}", 2, {"compute_budget": "5s", "grace": 50}, tries=[{"hidden": 9}])
+    tried, maker = start(queue), start(queue)
+    assert [tell(queue, entry, wants="backbone") for entry in (maker, tried)] == [True, False]
+
+    backbone = [epoch(number, 0.1).model_copy(update={"final_stage": False}) for number in range(1, 8)]
+    backbone[-1].stop = "patience"
+    assert tell(queue, maker, position=0, epochs=backbone[:6])
+    assert not tell(queue, maker, lost=True)
+    assert start(queue) is maker
+    assert start(queue) is None
+
+    assert tell(queue, maker, position=6, epochs=backbone[6:])
+    assert not maker.pausing
+    assert start(queue) is tried
+    tell(queue, maker, position=7, epochs=[epoch(1, 0.1)])
+    assert maker.pausing
+
+
 def test_a_leader_that_time_cuts_off_stands_in_until_it_goes_on(workspace):
     queue = pausing(workspace, range(2, 10), trials=None, compute_budget="45s")
     jobs = work(queue, saturating)
