@@ -75,15 +75,15 @@ def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
             plot.plot([cost, cost], [score, row["paper"][0]], ":", color=colour, linewidth=1)
             plot.plot(cost, row["paper"][0], "o", color=colour, markerfacecolor="none", markersize=7)
     plot.set(xscale="log", xlabel="seconds to train one seed, on one CPU thread", ylabel="test Recall@20 (%)")
-    plot.margins(x=0.1, y=0.08)
+    plot.margins(x=0.1, y=0.1)
     plot.grid(alpha=0.3)
 
 
 def picture(results: pd.DataFrame) -> Figure:
-    """A plot for each split that the paper has figures for."""
+    """A plot for each split that the paper has figures for. One above another, they stay legible at a page's width."""
     splits = [rows for _, rows in results.groupby(SPLIT) if rows["paper"].notna().any()]
-    figure = Figure(figsize=(3 + 5 * len(splits), 5.5), layout="constrained")
-    for plot, rows in zip(figure.subplots(1, len(splits), squeeze=False)[0], splits, strict=True):
+    figure = Figure(figsize=(9, 4.2 * len(splits)), layout="constrained")
+    for plot, rows in zip(figure.subplots(len(splits), squeeze=False)[:, 0], splits, strict=True):
         draw_split(plot, rows)
         plot.set_title(rows["label"].iloc[0], fontsize="medium")
     marks = {
