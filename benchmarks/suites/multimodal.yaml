@@ -14,4 +14,5 @@ models:
   - lightgcn
   - freedom
   - ccdrec
-  - {model: mcdrec, set: {refreshed_share: 0.2}}
+  # At its authors' settings, an epoch takes over five minutes on a CPU. `refreshed_share` is an approximation.
+  - {model: mcdrec, set: {refreshed_share: 0.2, batch_size: 2048, steps: 5}}
