@@ -62,6 +62,13 @@ def with_tables(page: str, results: pd.DataFrame) -> str:
     return page
 
 
+def is_crowded(rows: pd.DataFrame, cost: float, score: float) -> bool:
+    """Whether another model lies just above this point, where its name would go."""
+    near_in_cost = (rows["training_seconds"] / cost).between(0.8, 1.25)
+    just_above = (rows["recall@20"] - score).between(0, 0.4, inclusive="right")
+    return bool((near_in_cost & just_above).any())
+
+
 def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
     """Popularity costs next to nothing, and would stretch both axes."""
     for row in rows[rows["model"] != FLOOR].to_dict("records"):
@@ -69,8 +76,11 @@ def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
         plot.errorbar(cost, score, row["recall@20 std"], fmt="o", color=colour, markersize=5, capsize=2)
         title, top = model_title(row["model"]), (cost, score + row["recall@20 std"])
         ground = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}  # a dotted line may pass behind the name
-        style = {"ha": "center", "fontsize": "small", "color": colour, "bbox": ground}
-        plot.annotate(title, top, (0, 6), textcoords="offset points", **style)
+        style = {"textcoords": "offset points", "fontsize": "small", "color": colour, "bbox": ground}
+        if is_crowded(rows, cost, score):
+            plot.annotate(title, (cost, score), (7, 0), va="center", **style)
+        else:
+            plot.annotate(title, top, (0, 6), ha="center", **style)
         if row["paper"]:
             plot.plot([cost, cost], [score, row["paper"][0]], ":", color=colour, linewidth=1)
             plot.plot(cost, row["paper"][0], "o", color=colour, markerfacecolor="none", markersize=7)
