@@ -18,4 +18,5 @@ models:
   - ials
   - slim
   - ddrm
-  - {model: cf-diff, set: {hidden: 64, check_every: 1}}  # an epoch at its authors' width takes two minutes on a CPU
+  # An epoch at its authors' width takes two minutes on a CPU.
+  - {model: cf-diff, set: {hidden: 64, check_every: 1}, try: {lr: 1e-3, steps: 2}}

@@ -15,4 +15,4 @@ models:
   - freedom
   - ccdrec
   # At its authors' settings, an epoch takes over five minutes on a CPU. `refreshed_share` is an approximation.
-  - {model: mcdrec, set: {refreshed_share: 0.2, batch_size: 2048, steps: 5}}
+  - {model: mcdrec, set: {refreshed_share: 0.2, batch_size: 2048, steps: 5}, try: {lr: 5e-3}}

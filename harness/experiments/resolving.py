@@ -1,7 +1,7 @@
 """Works out which sweep a request means, and checks it before anything trains."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,18 +75,21 @@ def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool
     space = SearchSpace(record.spec)
     if record.options.sampler == "grid":
         space.require_grid()
-    wanted = [*(_tuned_points(record.spec) if request.tries_tuned else []), *request.tries]
+    shipped = [tuned.config for tuned in tuned_configs(record.setup.model)] if request.tries_tuned else []
+    wanted = [*_on_own_axes(record.spec, [*shipped, *request.borrowed_tries]), *request.tries]
     tries = [_tried_config(record.spec, dataset, settings) for settings in wanted]
     paused_bytes = request.search.completed({})["paused_gb"] * 1e9
     return ResolvedSweep(record, record.options, space, time_budget, paused_bytes, tries, request.own_sampler)
 
 
-def _tuned_points(spec: SweepSpec) -> Iterator[Settings]:
-    """Each shipped config's values on those of the sweep's axes that apply to it, and that change what is trained."""
+def _on_own_axes(spec: SweepSpec, configs: Iterable[Settings]) -> Iterator[Settings]:
+    """Each config's values on those of the sweep's axes that apply to it, and that change what is trained."""
     space = SearchSpace(spec)
-    for tuned in tuned_configs(spec.setup.model):
-        point = {name: tuned.config[name] for name in space.searched if name in tuned.config}
-        yield {name: value for name, value in point.items() if name not in space.idle_axes(spec.reference | point)}
+    for config in configs:
+        point = {name: config[name] for name in space.searched if name in config}
+        idle = space.idle_axes(spec.reference | point)
+        if point := {name: value for name, value in point.items() if name not in idle}:
+            yield point
 
 
 def _tried_config(spec: SweepSpec, dataset: Dataset, settings: Mapping[str, object]) -> Settings:

@@ -54,9 +54,8 @@ def _entries(key: str) -> BeforeValidator:
 Commas = Annotated[
     str | None, BeforeValidator(lambda given: ",".join(map(str, given if isinstance(given, list) else [given])))
 ]
-Protocols = Annotated[
-    list[str | dict[str, Any]], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
-]
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+Protocols = Annotated[list[str | dict[str, Any]], OneOrMore]
 
 
 class ModelEntry(Declaration):
@@ -70,6 +69,7 @@ class ModelEntry(Declaration):
     space: str | None = None
     preset: str | None = None
     set: dict[str, JsonValue] = Field(default_factory=dict)
+    tries: Annotated[list[dict[str, JsonValue]], OneOrMore] = Field(default_factory=list, alias="try")
 
     @model_validator(mode="after")
     def _says_what_to_run(self) -> Self:
@@ -77,12 +77,12 @@ class ModelEntry(Declaration):
             raise ValueError("an entry needs `model`, or `from` with the name of an earlier entry")
         if self.parent and not self.name:
             raise ValueError("an entry with `from` needs a `name` of its own")
-        if self.config and (self.parent or self.space or self.preset or self.set):
-            raise ValueError("`config: tuned` takes the place of `from`, `space`, `preset` and `set`")
+        if self.config and (self.parent or self.space or self.preset or self.set or self.tries):
+            raise ValueError("`config: tuned` takes the place of `from`, `space`, `preset`, `set` and `try`")
         if self.retune and not self.parent:
             raise ValueError("`retune` goes with `from`")
-        if self.parent and not self.retune and (self.space or self.preset):
-            raise ValueError("`from` takes over a config, so `space` and `preset` need `retune: true`")
+        if self.parent and not self.retune and (self.space or self.preset or self.tries):
+            raise ValueError("`from` takes over a config, so `space`, `preset` and `try` need `retune: true`")
         return self
 
 
@@ -247,12 +247,7 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
         cells, named = list[SuiteCell](), protocol_name(protocol) if len(protocols) > 1 else None
         for entry in entries:
             model, space = str(entry.model), entry.space or shared.search.space
-            config, fixed = model_class(model).config_class, {}
-            for key, value in entry.set.items():
-                with about(f"{entry.name or model}: set.{key}"):
-                    fixed[config.setting_name(key)] = typed_value(
-                        config, config.setting_name(key), _beside(path, value)
-                    )
+            fixed = _typed_settings(entry, "set", entry.set, path)
             sweep = SweepRequest(model, request, shared.rules, fixed, entry.preset, name=entry.name or "")
             if entry.config:
                 tuned_configs(model)
@@ -264,8 +259,26 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
             if space and not find_name(space, SPACES):
                 space = str(path.parent / space)
             requested_space(model, space)
-            cells.append(SuiteCell(replace(sweep, search=replace(shared.search, space=space)), dataset, None, named))
+            tries = tuple(_typed_settings(entry, "try", settings, path) for settings in entry.tries)
+            borrowed = _tries_to_lend(cells[_position(entry.parent, entries)].request) if entry.parent else ()
+            sweep = replace(sweep, search=replace(shared.search, space=space), tries=tries, borrowed_tries=borrowed)
+            cells.append(SuiteCell(sweep, dataset, None, named))
         yield from cells
+
+
+def _typed_settings(entry: ModelEntry, key: str, given: Mapping[str, JsonValue], suite: Path) -> dict[str, JsonValue]:
+    """What an entry gives under ``key``, with each setting's own name and type."""
+    config, settings = model_class(str(entry.model)).config_class, {}
+    for typed, value in given.items():
+        with about(f"{entry.name or entry.model}: {key}.{typed}"):
+            name = config.setting_name(typed)
+            settings[name] = typed_value(config, name, _beside(suite, value))
+    return settings
+
+
+def _tries_to_lend(request: SweepRequest) -> tuple[dict[str, Any], ...]:
+    """A row's ablations and its control try its configs too. Else a good guess passes for the gain of a part."""
+    return tuple(map(dict, [*request.borrowed_tries, *request.tries]))
 
 
 def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell]:
@@ -280,6 +293,7 @@ def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell
             found.append(cell)
             continue
         searched = replace(request, tuned=False, search=search) if request.tuned else request
+        searched = replace(searched, tries=(), borrowed_tries=_tries_to_lend(request))
         wanted = replace(cell, request=control_request(searched))
         listed = next((other for other in [*cells, *found] if _serves_as(other, wanted, request.model)), None)
         found += [replace(cell, control=listed or wanted), *([] if listed else [wanted])]

@@ -46,6 +46,9 @@ def test_a_suite_s_space_serves_every_model_that_names_none(tmp_path):
         ("{from: A, set: {lr: 1}}", "needs a `name`"),
         ("{name: a, model: ease}", "listed twice"),
         ("{name: B, from: A, space: wide}", "need `retune: true`"),
+        ("{name: B, from: A, try: {lr: 0.1}}", "need `retune: true`"),
+        ("{name: B, model: diffrec, config: tuned, try: {lr: 0.1}}", "takes the place of"),
+        ("{name: B, model: diffrec, try: [{lr: 0.1}, {lr: fast}]}", "B: try.lr"),
         ("{name: B, from: A, set: {gaet: 0}}", "Unknown setting 'gaet'"),
         ("{name: B, from: A}, {name: C, from: B, retune: true}", "no search to repeat"),
     ],
@@ -60,6 +63,29 @@ def test_two_names_for_one_sweep_and_an_ablation_that_cannot_train_are_skipped(t
     outcomes = check_suite(Workspace(tmp_path), suite(tmp_path, f"{{datasets: demo, models: [{models}]}}").cells, True)
     assert [outcome.state for outcome in outcomes] == ["waiting", "skipped", "skipped", "skipped"]
     assert "the same sweep as sasrec" in outcomes[1].reason
+
+
+def test_a_row_s_retuned_ablation_and_control_try_its_configs_on_the_axes_that_they_have(tmp_path):
+    ours = "{name: Ours, model: diffrec, try: [{LR: 3e-3, hidden: 77, steps: 7}, {steps: 9}]}"
+    ablation = "{name: Narrow, from: Ours, set: {hidden: 8}, retune: true, try: {lr: 0.02}}"
+    cells = suite(tmp_path, f"{{datasets: demo, space: wide, models: [{ours}, {ablation}]}}", controls=True).cells
+    tried = {}
+    for outcome in check_suite(Workspace(tmp_path), cells, trains_here=True):
+        reference = outcome.resolved.record.spec.reference
+        tried[outcome.cell.name] = [dict(config.items() - reference.items()) for config in outcome.resolved.tries]
+    assert tried == {
+        "Ours": [{"lr": 3e-3, "hidden": 77, "steps": 7}, {"steps": 9}],
+        "Ours w/o diffusion": [{"lr": 3e-3, "hidden": 77}],
+        "Narrow": [{"lr": 3e-3, "steps": 7}, {"steps": 9}, {"lr": 0.02}],
+        "Narrow w/o diffusion": [{"lr": 3e-3}, {"lr": 0.02}],
+    }
+
+
+def test_a_row_s_own_try_must_lie_on_its_axes(tmp_path):
+    cells = suite(tmp_path, "{datasets: demo, models: {model: diffrec, set: {lr: 0.1}, try: {lr: 0.2}}}").cells
+    (outcome,) = check_suite(Workspace(tmp_path), cells, trains_here=True)
+    assert outcome.state == "skipped"
+    assert "lr is not an axis" in outcome.reason
 
 
 def test_aliases_that_stand_for_billions_of_values_are_refused(tmp_path):
