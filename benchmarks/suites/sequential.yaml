@@ -14,7 +14,7 @@ models:
   - t-diffrec
   - cadirec
   # At their authors' settings, an epoch of these three takes over half a minute on a CPU.
-  - {model: bert4rec, set: {maskings: 1}}
+  - {model: bert4rec, set: {maskings: 1}, try: {lr: 3e-3, history: 20}}
   - {model: cddrec, set: {sampled_steps: 1}}
-  - {model: diffurec, set: {hidden: 64, layers: 2}}
+  - {model: diffurec, set: {hidden: 64, layers: 2, check_every: 1}, try: {lr: 3e-3, history: 20}}
   - diffuasr
