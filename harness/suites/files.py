@@ -5,31 +5,25 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from pydantic import (
-    AliasChoices,
-    BeforeValidator,
-    ConfigDict,
-    Field,
     JsonValue,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
 )
 
 from harness.datasets.cards import card_paths
 from harness.datasets.protocols import is_definition, protocol_name, read_protocol
 from harness.datasets.sources import find_source
-from harness.declarations import Declaration, about, read_declaration, shipped
+from harness.declarations import about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
 from harness.experiments.controls import control_request
 from harness.experiments.lookup import meant_models
 from harness.experiments.tuned import tuned_configs
 from harness.metric_names import metric_name
-from harness.requests import FINALISTS, SEEDS, SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
+from harness.requests import SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.space_files import typed_value
 from harness.search.spaces import requested_space
+from harness.suites.schema import Group, ModelEntry, SuiteFile
 from harness.workspace.rows import checked_name
 from harness.workspace.suites import ReportStyle
 from recommenders.diffusion.settings import SWITCH
@@ -39,106 +33,6 @@ from recommenders.registry import model_class, model_name, model_title
 from recommenders.scenarios import SCENARIOS, Scenario
 
 RequestT = TypeVar("RequestT", RuleRequest, Search, FinalRequest)
-
-
-def _entries(key: str) -> BeforeValidator:
-    """One name, a list of names, or mappings that have the name under ``key``."""
-
-    def spread(given: Any) -> object:
-        entries = given if isinstance(given, list) else [given]
-        return [entry if isinstance(entry, dict) else {key: entry} for entry in entries]
-
-    return BeforeValidator(spread)
-
-
-Commas = Annotated[
-    str | None, BeforeValidator(lambda given: ",".join(map(str, given if isinstance(given, list) else [given])))
-]
-OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
-Protocols = Annotated[list[str | dict[str, Any]], OneOrMore]
-
-
-class ModelEntry(Declaration):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    model: str | None = None
-    name: str | None = None
-    parent: str | None = Field(None, alias="from")
-    retune: bool = False
-    config: Literal["tuned"] | None = None
-    space: str | None = None
-    preset: str | None = None
-    set: dict[str, JsonValue] = Field(default_factory=dict)
-    tries: Annotated[list[dict[str, JsonValue]], OneOrMore] = Field(default_factory=list, alias="try")
-
-    @model_validator(mode="after")
-    def _says_what_to_run(self) -> Self:
-        if not (self.model or self.parent):
-            raise ValueError("an entry needs `model`, or `from` with the name of an earlier entry")
-        if self.parent and not self.name:
-            raise ValueError("an entry with `from` needs a `name` of its own")
-        if self.config and (self.parent or self.space or self.preset or self.set or self.tries):
-            raise ValueError("`config: tuned` takes the place of `from`, `space`, `preset`, `set` and `try`")
-        if self.retune and not self.parent:
-            raise ValueError("`retune` goes with `from`")
-        if self.parent and not self.retune and (self.space or self.preset or self.tries):
-            raise ValueError("`from` takes over a config, so `space`, `preset` and `try` need `retune: true`")
-        return self
-
-
-class DataEntry(Declaration):
-    dataset: str
-    columns: str | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    ignore_users: Commas = None
-    ignore_items: Commas = None
-    as_is: Commas = None
-    target: str | None = None
-    split_seed: NonNegativeInt = 0
-
-
-class Group(Declaration):
-    scenario: str | None = None
-    protocols: Protocols = Field(default_factory=list, validation_alias=AliasChoices("protocol", "protocols"))
-    datasets: Annotated[list[DataEntry], _entries("dataset")] = Field(default_factory=list)
-    models: Annotated[list[ModelEntry], _entries("model")] = Field(default_factory=list)
-
-
-class SuiteFile(Group):
-    """Its own four keys of a group are the defaults of its groups, or else its only group."""
-
-    format: Literal[1] = 1
-    description: str | None = None
-    trials: PositiveInt | None = None
-    compute_budget: Annotated[str, BeforeValidator(str)] | None = None
-    seeds: PositiveInt = SEEDS
-    top: PositiveInt = FINALISTS
-    space: str | None = None
-    sampler: str | None = None
-    sampler_seed: NonNegativeInt | None = None
-    pruner: str | None = None
-    grace: PositiveInt | None = None
-    metric: str | None = None
-    max_epochs: PositiveInt | None = None
-    patience: PositiveInt | None = None
-    time_limit: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="trial_time_limit")
-    keep_seen: bool = False
-    controls: bool = False
-    groups: list[Group] = Field(default_factory=list)
-    report: ReportStyle = Field(default_factory=ReportStyle)
-
-    def whole_groups(self) -> list[Group]:
-        return [
-            group.model_copy(update={name: value or getattr(self, name) for name, value in group})
-            for group in self.groups or [Group()]
-        ]
-
-    @model_validator(mode="after")
-    def _no_empty_group(self) -> Self:
-        if not all(group.models and group.datasets for group in self.whole_groups()):
-            raise ValueError("a suite needs models and datasets, at the top or in each of its groups")
-        return self
 
 
 @dataclass(frozen=True)
