@@ -3,25 +3,44 @@
 import logging
 import sqlite3
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from harness.workspace.files import replacing, sqlite_url
 from harness.workspace.layout import Workspace
+from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
+
+SETUP_WAIT_SECONDS = 60  # creating the database takes a few
 
 # It logs a traceback for each error that it also raises, and the mirror reports those.
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
 
+@contextmanager
+def setting_up(workspace: Workspace) -> Iterator[None]:
+    """Lets one command at a time create a database or an experiment.
+
+    The wait has an end, because the command whose turn it is may be suspended, or stuck on a server.
+    """
+    try:
+        held = FileLock(workspace.tracking_lock).acquire(timeout=SETUP_WAIT_SECONDS)
+    except Timeout:
+        raise InputError("Another command is still setting up MLflow in this workspace. Is it suspended?") from None
+    with held:
+        yield
+
+
 def local_client(workspace: Workspace) -> MlflowClient:
     database = workspace.tracking_database
-    with workspace.lock():  # two processes that create one database crash
+    with setting_up(workspace):  # two processes that create one database crash
         if database.exists() and _is_damaged(database):
             aside = database.rename(database.with_name(f"{database.name}.damaged-{time.time_ns()}"))
             log.warning(

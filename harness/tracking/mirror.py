@@ -18,7 +18,7 @@ from mlflow.utils.rest_utils import http_request
 
 from harness.datasets.store import shareable_files
 from harness.tracking import entries, views
-from harness.tracking.database import artifacts_of, local_client
+from harness.tracking.database import artifacts_of, local_client, setting_up
 from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Metrics, Run
@@ -228,13 +228,13 @@ class MlflowMirror:
     def _client(self) -> MlflowClient:
         if not self.server:
             return local_client(self.workspace)
-        with self.workspace.lock():  # the URI may name a database that is yet to be created
+        with setting_up(self.workspace):  # the URI may name a database that is yet to be created
             return MlflowClient(self.server)
 
     @cached_property
     def _experiment_id(self) -> str:
         client, name = self._client, self.setup.data.name
-        with self.workspace.lock():
+        with setting_up(self.workspace):
             while experiment := client.get_experiment_by_name(name):
                 if experiment.lifecycle_stage == "active":
                     return str(experiment.experiment_id)

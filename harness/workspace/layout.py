@@ -45,11 +45,7 @@ class Workspace:
         self.suite_record = self.runs / "suite.json"
         self.record_folders = [self.runs / name for name in ("data", "sweeps", "outside", "single", "artifacts")]
         self.tracking_database = self.root / "mlflow.db"
-
-    def lock(self) -> FileLock:
-        """Held briefly, while something that commands share is created."""
-        self.runs.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.runs / "lock")
+        self.tracking_lock = self.runs / "tracking.lock"
 
     def row_folders(self) -> list[RowFolder]:
         """Every sweep and all outside lists, including those that were dropped."""
@@ -71,7 +67,7 @@ class Workspace:
 
     def open_sweep(self, record: Sweep) -> tuple[SweepFolder, bool]:
         """The sweep with this record's identity, and whether it had to be created."""
-        with self.lock():
+        with FileLock(self.runs / "lock"):
             if found := self.find_sweep(record.spec):
                 return found, False
             digest = hashlib.sha256(record.spec.model_dump_json().encode()).hexdigest()

@@ -82,7 +82,11 @@ def caught(process, moment):
 
 
 def ends_with(process, status):
-    assert process.wait(600) == status, process.printed()
+    try:
+        ended_with = process.wait(600)
+    except psutil.TimeoutExpired:
+        ended_with = "no end in ten minutes"
+    assert ended_with == status, process.printed()
     assert "Traceback" not in process.printed(), process.printed()
     return process.printed()
 

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from harness.tracking.mirror import MlflowClient
+from harness.workspace.layout import Workspace
 from tests.commands.driving import caught, ends_with, in_background, kill_tree, runs, small_sweep
 from tests.helpers import ROOT, environment, mlflow_runs, run, run_json, wait_for
 
@@ -119,14 +120,23 @@ def test_a_tracking_server_that_was_unreachable_catches_up(tmp_path):
     assert (runs(tmp_path), len(found), len(list(home.rglob("curves.png")))) == (before, 2, 1)
 
 
-def test_two_sweeps_share_a_workspace_that_then_moves_and_a_second_copy_is_refused(tmp_path):
+def test_a_second_copy_of_a_running_sweep_is_refused(tmp_path):
+    sweep = [*small_sweep(tmp_path, 3), "--trials", 2, "--concurrency", 1]
+    with in_background("tune", *sweep, cwd=tmp_path) as process:
+        with caught(process, lambda: runs(tmp_path)):
+            assert "Another command is working on" in run("tune", *sweep, cwd=tmp_path, status=2).stderr
+        ends_with(process, 0)
+    assert [trial.state for trial in runs(tmp_path).values()] == ["complete"] * 2
+
+
+def test_two_sweeps_share_a_workspace_that_then_moves(tmp_path):
     (old := tmp_path / "thèse de Zoë").mkdir()
     first = [*small_sweep(old, 3), "--trials", 2, "--concurrency", 1]
     second = ["--model", "ease", "--dataset", "demo", "--trials", 2, "--concurrency", 1, "--threads", 1]
     with in_background("tune", *first, cwd=old) as one, in_background("tune", *second, cwd=old) as other:
-        with caught(one, lambda: any(trial.setup.model == "diffrec" for trial in runs(old).values())):
-            ends_with(other, 0)
-            assert "Another command is working on" in run("tune", *first, cwd=old, status=2).stderr
+        # Neither is held still. It might be writing to MLflow then, and the other would end with its copy behind.
+        wait_for(lambda: sum(sweep.is_busy for sweep in Workspace(old).sweeps()) == 2)
+        ends_with(other, 0)
         ends_with(one, 0)
     before = list(runs(old).values())
 

@@ -21,7 +21,9 @@ from harness.reporting.effort import Effort
 from harness.reporting.sweep_diagnostics import front, inert_axes
 from harness.requests import DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.spaces import built_in_space, paper_grids
+from harness.tracking import database as tracking_database
 from harness.tracking.mirror import MlflowMirror
+from harness.workspace.files import sqlite_url
 from harness.workspace.folders import WEIGHTS
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import ranked
@@ -256,6 +258,20 @@ def test_a_tracking_store_that_recovers_is_brought_up_to_date_by_the_same_comman
         database.execute("ALTER TABLE away RENAME TO metrics")
     found = {run.info.run_name: run.data.metrics.get("score") for run in mlflow_runs(workspace.root)[1]}
     assert found == {queue.sweep.path.name: None, "trial 0": 0.5, "trial 1": 0.2}
+
+
+@pytest.mark.parametrize("named_by_uri", [False, True])
+def test_a_command_stuck_in_setting_up_mlflow_holds_up_no_other(workspace, named_by_uri, caplog, monkeypatch):
+    monkeypatch.setattr(tracking_database, "SETUP_WAIT_SECONDS", 0.1)
+    if named_by_uri:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", sqlite_url(workspace.tracking_database))
+    with tracking_database.setting_up(workspace):
+        queue = queue_for(workspace, 1, tracked=True)
+        play(queue, [0.1, 0.5])
+        queue.mirror.flush()
+        assert queue.mirror.behind
+        assert "Another command is still setting up MLflow" in caplog.text
+    assert tracked_runs(queue)["trial 0"].data.metrics["score"] == 0.5
 
 
 def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_further(workspace):
