@@ -19,4 +19,4 @@ models:
   - slim
   - ddrm
   # An epoch at its authors' width takes two minutes on a CPU.
-  - {model: cf-diff, set: {hidden: 64, check_every: 1}, try: {lr: 1e-3, steps: 2}}
+  - {model: cf-diff, set: {hidden: 128, check_every: 1}, try: {lr: 1e-3, steps: 2}}
