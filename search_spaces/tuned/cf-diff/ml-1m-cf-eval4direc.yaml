@@ -1,4 +1,4 @@
-# The width was held at 64 to suit a CPU. Wider networks score higher on validation: see docs/results.md.
+# The width was held at 128 to suit a CPU. An earlier search at 64 is not in this effort: see docs/results.md.
 format: 1
 model: cf-diff
 fingerprint: d2000aefce14d50c
@@ -27,8 +27,8 @@ config:
   diffusion: true
   l2: 0.0
   prediction: x0
-  start_step: 2
-  hidden: 64
+  start_step: 0
+  hidden: 128
   hops: 2
   hop_weight: 1.0
 model_version: 2
@@ -37,6 +37,6 @@ scenario: cf
 protocol: eval4direc
 label: ml-1m (cf, eval4direc)
 search:
-  trials: 9
-  seconds: 1919.0
-  validation: 0.19409
+  trials: 5
+  seconds: 1803.2
+  validation: 0.19652
