@@ -1,12 +1,14 @@
 """Writes benchmarks/results.csv into the tables and the picture of docs/results.md: python benchmarks/results.py"""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
 from harness.datasets.cards import Card, card_paths
 from harness.declarations import read_declaration
@@ -19,6 +21,7 @@ PAGE = FILE.parents[1] / "docs/results.md"
 PICTURE = PAGE.parent / "images/score-and-cost.png"
 SPLIT = ["dataset", "scenario", "protocol"]
 KEY = [*SPLIT, "model"]
+MARK_PIXELS = 4  # the radius of a point in the picture
 HEADER = [
     "Model", "Validation", "Recall", "NDCG", "MRR", "HR", "Table 4 Recall / NDCG", "Trials", "Search (s)",
     "One seed (s)", "Looks",
@@ -62,25 +65,31 @@ def with_tables(page: str, results: pd.DataFrame) -> str:
     return page
 
 
-def is_crowded(rows: pd.DataFrame, cost: float, score: float) -> bool:
-    """Whether another model lies just above this point, where its name would go."""
-    near_in_cost = (rows["training_seconds"] / cost).between(0.8, 1.25)
-    just_above = (rows["recall@20"] - score).between(0, 0.4, inclusive="right")
-    return bool((near_in_cost & just_above).any())
+def write_names(plot: Axes, rows: pd.DataFrame) -> None:
+    """Each name goes on the side of its point where it covers the fewest marks and earlier names."""
+    marks = [plot.transData.transform(point) for line in plot.lines for point in line.get_xydata()]
+    taken = [Bbox([mark, mark]).padded(MARK_PIXELS) for mark in marks]
+    ground = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}  # a dotted line may pass behind the name
+    for row in rows.to_dict("records"):
+        cost, score, deviation = row["training_seconds"], row["recall@20"], row["recall@20 std"]
+        style = {"fontsize": "small", "color": COLOURS[not row["diffusion"]], "bbox": ground}
+        write = partial(plot.annotate, model_title(row["model"]), textcoords="offset points", **style)
+        sides = [
+            write((cost, score + deviation), (0, 7), ha="center"),
+            write((cost, score), (7, 0), va="center"),
+            write((cost, score), (-7, 0), ha="right", va="center"),
+            write((cost, score - deviation), (0, -7), ha="center", va="top"),
+        ]
+        best, *others = sorted(sides, key=lambda name: name.get_window_extent().count_overlaps(taken))
+        taken.append(best.get_window_extent())
+        for name in others:
+            name.remove()
 
 
 def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
-    """Popularity costs next to nothing, and would stretch both axes."""
-    for row in rows[rows["model"] != FLOOR].to_dict("records"):
+    for row in rows.to_dict("records"):
         cost, score, colour = row["training_seconds"], row["recall@20"], COLOURS[not row["diffusion"]]
         plot.errorbar(cost, score, row["recall@20 std"], fmt="o", color=colour, markersize=5, capsize=2)
-        title, top = model_title(row["model"]), (cost, score + row["recall@20 std"])
-        ground = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}  # a dotted line may pass behind the name
-        style = {"textcoords": "offset points", "fontsize": "small", "color": colour, "bbox": ground}
-        if is_crowded(rows, cost, score):
-            plot.annotate(title, (cost, score), (7, 0), va="center", **style)
-        else:
-            plot.annotate(title, top, (0, 6), ha="center", **style)
         if row["paper"]:
             plot.plot([cost, cost], [score, row["paper"][0]], ":", color=colour, linewidth=1)
             plot.plot(cost, row["paper"][0], "o", color=colour, markerfacecolor="none", markersize=7)
@@ -91,6 +100,7 @@ def draw_split(plot: Axes, rows: pd.DataFrame) -> None:
 
 def picture(results: pd.DataFrame) -> Figure:
     """A plot for each split that the paper has figures for. One above another, they stay legible at a page's width."""
+    results = results[results["model"] != FLOOR]  # popularity costs next to nothing, and would stretch both axes
     splits = [rows for _, rows in results.groupby(SPLIT) if rows["paper"].notna().any()]
     figure = Figure(figsize=(9, 4.2 * len(splits)), layout="constrained")
     for plot, rows in zip(figure.subplots(len(splits), squeeze=False)[:, 0], splits, strict=True):
@@ -103,6 +113,9 @@ def picture(results: pd.DataFrame) -> Figure:
     }
     handles = [Line2D([], [], marker="o", linestyle="", **style) for style in marks.values()]
     figure.legend(handles, marks, loc="outside lower center", ncols=len(marks), frameon=False)
+    figure.draw_without_rendering()  # which settles where each point lies
+    for plot, rows in zip(figure.axes, splits, strict=True):
+        write_names(plot, rows)
     return figure
 
 
