@@ -7,9 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from pydantic import (
-    JsonValue,
-)
+from pydantic import JsonValue
 
 from harness.datasets.cards import card_paths
 from harness.datasets.protocols import is_definition, protocol_name, read_protocol

@@ -3,18 +3,15 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from harness.workspace.files import replacing, sqlite_url
+from harness.workspace.files import holding, replacing, sqlite_url
 from harness.workspace.layout import Workspace
-from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +21,13 @@ SETUP_WAIT_SECONDS = 60  # creating the database takes a few
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
 
-@contextmanager
-def setting_up(workspace: Workspace) -> Iterator[None]:
+def setting_up(workspace: Workspace) -> AbstractContextManager[None]:
     """Lets one command at a time create a database or an experiment.
 
     The wait has an end, because the command whose turn it is may be suspended, or stuck on a server.
     """
-    try:
-        held = FileLock(workspace.tracking_lock).acquire(timeout=SETUP_WAIT_SECONDS)
-    except Timeout:
-        raise InputError("Another command is still setting up MLflow in this workspace. Is it suspended?") from None
-    with held:
-        yield
+    refusal = "Another command is still setting up MLflow in this workspace. Is it suspended?"
+    return holding(workspace.tracking_lock, SETUP_WAIT_SECONDS, refusal)
 
 
 def local_client(workspace: Workspace) -> MlflowClient:

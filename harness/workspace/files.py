@@ -1,4 +1,4 @@
-"""Writes that leave either the whole new file or the old one, and records that carry their format version."""
+"""Safe writing: a file is replaced whole or not at all, commands take turns, and records carry a format version."""
 
 import errno
 import json
@@ -10,6 +10,7 @@ from typing import ClassVar, Self
 from urllib.parse import quote
 from uuid import uuid4
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from harness.workspace.migrations import RECORDS
@@ -37,6 +38,17 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def holding(lock: Path, seconds: float, refusal: str) -> Iterator[None]:
+    """Holds the lock for the block. Raises ``refusal`` if another command still has it after ``seconds``."""
+    try:
+        held = FileLock(lock).acquire(timeout=seconds)
+    except Timeout:
+        raise InputError(refusal) from None
+    with held:
+        yield
 
 
 def sqlite_url(path: Path) -> str:

@@ -4,8 +4,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from harness.workspace.files import replacing
+from harness.workspace.files import holding, replacing
 from harness.workspace.migrations import PER_QUERY
 from harness.workspace.records.finals import Final
 from harness.workspace.records.runs import EVALUATION_RULES, Run
@@ -186,14 +185,9 @@ class SweepFolder(_Droppable):
         except Timeout:
             return True
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        try:
-            held = FileLock(self.path / "lock").acquire(timeout=1)  # is_busy holds it for a moment
-        except Timeout:
-            raise InputError(f"Another command is working on {self.path.name}. Let it end, or stop it.") from None
-        with held:
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        refusal = f"Another command is working on {self.path.name}. Let it end, or stop it."
+        return holding(self.path / "lock", seconds=1, refusal=refusal)  # is_busy holds it for a moment
 
 
 RowFolder = SweepFolder | OutsideFolder
