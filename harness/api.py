@@ -27,6 +27,7 @@ from harness.datasets.loading import open_dataset
 from harness.experiments import lookup, recommend
 from harness.experiments.resolving import resolve_sweep
 from harness.experiments.single import TrainRequest, train_once
+from harness.experiments.usable import usable_sweeps
 from harness.requests import (
     FINALISTS,
     SEEDS,
@@ -193,6 +194,7 @@ def tune(
     data: Data | Place = "",
     *,
     sweep: str | None = None,
+    redo: bool = False,
     name: str | None = None,
     parent: str | None = None,
     control: bool = False,
@@ -217,6 +219,7 @@ def tune(
     """Search the model's settings on validation. Calling it again continues the sweep, after an interruption too.
 
     - ``sweep``: instead of a model and data, the name of a stored sweep, which goes on under its stored settings.
+      With ``redo``, one that an edit has made stale starts again.
     - ``name``: its row's in a report. ``parent`` names a row whose winning config it takes over, in place of a search.
     - ``control``: tune the model's control without diffusion instead.
     - ``trials``: the sweep's total, counting those that it has. ``time_budget``, such as "2h", pauses it sooner.
@@ -237,10 +240,10 @@ def tune(
         pruner=pruner, grace=grace, compute_budget=compute_budget, paused_gb=paused_gb,
     )  # fmt: skip
     request = SweepRequest(model and _name(model), _data_request(data), rules, settings or {}, preset, search, sweep)
-    request = replace(request, tries=tuple(tries), own_sampler=own_sampler, name=name, parent=parent)
+    request = replace(request, tries=tuple(tries), own_sampler=own_sampler, name=name, parent=parent, redo=redo)
     request = control_request(request) if control else request
     with Cluster(machine or Machine()) as cluster:
-        resolved = resolve_sweep(home, request, trains_here=not cluster.shared)
+        resolved = resolve_sweep(home, request, cluster.device)
         (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])
     table = pd.DataFrame([_trial_row(trial, list(resolved.record.spec.axes)) for trial in result.trials])
     config, score = (best.scored_config, best.score) if (best := result.best) else (None, None)
@@ -272,7 +275,7 @@ def final(
 
     request = FinalRequest(seeds=seeds, top=top, until_converged=until_converged, upload_data=upload_data)
     home = _open(workspace)
-    sweeps = lookup.usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep, name))
+    sweeps = usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep, name))
     with Cluster(machine or Machine()) as cluster:
         outcomes = list(run_finals(home, sweeps, request, cluster, announcing(cluster.resources.slots)))
     results, rows = [], rows_of(home.row_folders())

@@ -57,7 +57,7 @@ def benchmark(
     home, suite, status = Workspace(workspace, data_dir), read_suite(name, data_dir, overrides), 0
     cells = narrowed(suite.cells, opt.listed(scenario), opt.listed(model), opt.listed(dataset))
     with Cluster(machine) as cluster:
-        outcomes = check_suite(home, cells, trains_here=not cluster.shared)
+        outcomes = check_suite(home, cells, cluster.device)
         _print_cells(outcomes, stderr=as_json)
         if all(outcome.state == "skipped" for outcome in outcomes):
             raise InputError("No cell of the suite can run.")
@@ -109,6 +109,9 @@ def _print_cells(outcomes: "list[CellOutcome]", stderr: bool) -> None:
         console(stderr).print(
             table(None, ["data", "models (trials)"], ([data, ", ".join(models)] for data, models in runnable.items()))
         )
+    for outcome in outcomes:
+        if outcome.stale:
+            say(f"{outcome.cell} is stale, because {outcome.stale}. The suite does it again.", stderr)
     for reason, cells in skipped.items():
         say(f"Cannot run {', '.join(cells)}.\n    {reason}", stderr)
 
@@ -123,6 +126,7 @@ def _cell_json(outcome: "CellOutcome") -> dict[str, object]:
         "protocol": outcome.setup and outcome.setup.data.protocol,
         "state": outcome.state,
         "reason": outcome.reason,
+        "stale": outcome.stale,
         "trials": resolved and resolved.trials,
         "sweep": outcome.sweep and outcome.sweep.path.name,
     }

@@ -26,7 +26,7 @@ def final(
     as_json: opt.Json = False,
 ) -> None:
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
-    from harness.experiments.lookup import usable_sweeps
+    from harness.experiments.usable import usable_sweeps
     from harness.workspace.layout import Workspace
     from harness.workspace.rows import rows_of
 

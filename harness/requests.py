@@ -205,6 +205,7 @@ class SweepRequest:
     parent: str | None = None  # a row or a sweep, whose winning config it takes over in place of a search
     tuned: bool = False  # take the config that ships for this split, in place of a search
     tries_tuned: bool = False  # train the model's shipped configs before the sampler's, as ``tries``
+    redo: bool = False  # if the stored ``sweep`` is stale, start it again under today's code
     borrowed_tries: Sequence[dict[str, Any]] = ()  # another row's ``tries``, of which this takes what fits
 
     def search_options(self, options: Mapping[str, Any]) -> SearchOptions:

@@ -26,11 +26,15 @@ def status(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None
         rows = (
             [row.name, row.state, row.trials if row.trials_wanted is None else f"{row.trials} of {row.trials_wanted}",
              row.seeds, percent(row.best), duration(row.seconds),
-             "" if row.state == "done" else "?" if row.seconds_left is None else duration(row.seconds_left)]
+             "" if row.state in ("done", "stale") else "?" if row.seconds_left is None else duration(row.seconds_left)]
             for row in found.rows
             if row.dataset == dataset
         )  # fmt: skip
         console().print(table(dataset, ["row", "state", "trials", "seeds", "best %", "spent", "left"], rows))
+    for row in found.rows:
+        if row.stale:
+            verb = "is" if row.state == "stale" else "may be"
+            say(f"{row.name} on {row.dataset} {verb} stale: {row.stale}. Run `{row.redo}`.")
     done = sum(row.state == "done" for row in found.rows)
     left = f", about {duration(found.seconds_left)} left" if found.seconds_left and done < len(found.rows) else ""
     say(f"{done} of {len(found.rows)} done{left}.")

@@ -2,18 +2,20 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import run
+from harness.reporting.tables import assignments
+from harness.requests import DataDir
+from harness.workspace.built_in import built_in_digest, built_in_source
+from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.sources import Edit, own_edits
 from recommenders.errors import InputError
-
-if TYPE_CHECKING:
-    from recommenders.sources import Snapshot
 
 Name = Annotated[str, Argument(metavar="SWEEP", help="Its name, or the id at the end of that.")]
 Reason = Annotated[str, Option(help="Why. Reports repeat it.")]
@@ -22,7 +24,6 @@ Reason = Annotated[str, Option(help="Why. Reports repeat it.")]
 def list_(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """List the sweeps and the outside lists, with what tells them apart."""
     from harness.experiments import inventory
-    from harness.reporting.tables import assignments
 
     home = Workspace(workspace)
     entries = cast(list[dict[str, Any]], inventory.sweeps(home, with_dropped=True))
@@ -33,13 +34,20 @@ def list_(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
         rows = (
             [one["name"].rpartition("-")[2], one["row"], "" if one["trials"] is None else one["trials"],
              percent(one["best"]), one["final_seeds"], one["test_looks"],
-             f"dropped: {one['dropped']}" if one["dropped"] else assignments(one["fixed"] | one["differs"])]
+             _details(one)]
             for one in entries
             if one["dataset"] == dataset
         )  # fmt: skip
         console().print(table(dataset, ["id", "row", "trials", "best %", "seeds", "looks", "details"], rows))
     if not entries:
         say(f"{home.root} has no sweep.")
+
+
+def _details(entry: dict[str, Any]) -> str:
+    if entry["dropped"]:
+        return f"dropped: {entry['dropped']}"
+    code = [] if entry["code"] in (None, "current") else [entry["code"]]
+    return "; ".join(filter(None, [*code, assignments(entry["fixed"] | entry["differs"])]))
 
 
 def drop(
@@ -75,14 +83,42 @@ def merge(
         print_json({"sweeps": list(map(asdict, merged)), "unequal": unequal})
 
 
+def check(
+    names: Annotated[list[str] | None, Argument(metavar="[SWEEP]...", help="By default, all.")] = None,
+    data_dir: DataDir = None,
+    workspace: opt.Workspace = Path(),
+    as_json: opt.Json = False,
+) -> None:
+    """Say which sweeps an edit has made stale. Where built-in code has changed, some of their epochs are replayed."""
+    from harness.experiments.lookup import folder_named, only_sweeps
+    from harness.experiments.usable import checked_standing
+    from harness.workspace.provenance import standing
+
+    home = Workspace(workspace, data_dir)
+    found = {}
+    for sweep in only_sweeps(folder_named(name, home.sweeps()) for name in names) if names else home.sweeps():
+        try:
+            found[sweep.path.name] = checked_standing(home, sweep)
+        except InputError as error:
+            say(f"Warning: {error}", stderr=True)
+            found[sweep.path.name] = standing(home, sweep)
+    for name, one in found.items():
+        say(f"{name} is {one.state}, because {one.reason}." if one.reason else f"{name} is current.", as_json)
+    if as_json:
+        print_json({"sweeps": [{"name": name, **one.model_dump()} for name, one in found.items()]})
+
+
 def diff(name: Name, workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
-    """Show how your source differs from the copy that a sweep was tuned with."""
+    """Show how the source differs from the copy that a sweep was tuned with."""
     from harness.workspace.sources import source_diff
 
     home = Workspace(workspace)
-    edits = _edits(home, name)
-    lines = [line for digest, snapshot in edits.items() for line in source_diff(home, digest, snapshot)]
-    if edits and not lines:
+    sweep = _sweep_named(home, name)
+    model, edits = sweep.record.setup.model, _own_edits(home, sweep)
+    lines = [line for edit in edits for line in source_diff(home, edit.earlier, edit.snapshot)]
+    if sweep.source.origin != built_in_digest(model):
+        lines += source_diff(home, sweep.source.origin, built_in_source(model))
+    if not lines and (edits or built_in_digest(model) not in sweep.source.holds_under):
         raise InputError("The source has changed, but that sweep is of a release that stored no copy of it.")
     if as_json:
         print_json({"diff": lines})
@@ -95,23 +131,32 @@ def accept_edit(name: Name, reason: Reason, workspace: opt.Workspace = Path(), a
     from harness.workspace import sources
 
     home = Workspace(workspace)
-    if not (edits := _edits(home, name)):
+    sweep = _sweep_named(home, name)
+    accepted = {}
+    for edit in _own_edits(home, sweep):
+        sources.accept_edit(home, edit.snapshot, edit.earlier, _one_line(reason))
+        accepted[edit.earlier] = edit.snapshot.digest
+    if not accepted and sources.accept_built_in_edit(home, sweep, _one_line(reason)):
+        accepted[sweep.source.origin] = built_in_digest(sweep.record.setup.model)
+    if not accepted:
         raise InputError("The source of that sweep has not changed, so there is no edit to accept.")
-    for digest, snapshot in edits.items():
-        sources.accept_edit(home, snapshot, digest, _one_line(reason))
     say("The present source now stands for the earlier one, and reports say so.", as_json)
     if as_json:
-        print_json({"accepted": {digest: snapshot.digest for digest, snapshot in edits.items()}})
+        print_json({"accepted": accepted})
 
 
-def _edits(workspace: Workspace, name: str) -> "dict[str, Snapshot]":
-    """The present source of each of the sweep's plugins that has been edited, by its earlier hash."""
-    from harness.experiments.lookup import folder_named, load_code
-    from harness.workspace.sources import loaded_sources
+def _sweep_named(workspace: Workspace, name: str) -> SweepFolder:
+    from harness.experiments.lookup import folder_named, only_sweeps
 
-    setup = folder_named(name, workspace.sweeps()).record.setup
-    load_code(workspace, setup)
-    return {digest: snapshot for _, digest, snapshot in loaded_sources(setup) if digest != snapshot.digest}
+    (sweep,) = only_sweeps([folder_named(name, workspace.sweeps())])
+    return sweep
+
+
+def _own_edits(workspace: Workspace, sweep: SweepFolder) -> list[Edit]:
+    try:
+        return own_edits(workspace, sweep.record.setup) or []
+    except SyntaxError as error:
+        raise InputError(f"{error.filename}, line {error.lineno}, is not valid Python: {error.msg}.") from None
 
 
 def _one_line(reason: str) -> str:
@@ -119,4 +164,4 @@ def _one_line(reason: str) -> str:
 
 
 if __name__ == "__main__":
-    run(list_, drop, merge, diff, accept_edit, about="Look after the sweeps of a workspace.")
+    run(list_, drop, merge, check, diff, accept_edit, about="Look after the sweeps of a workspace.")

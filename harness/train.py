@@ -39,6 +39,7 @@ def train(
     from harness.evaluation.ranking import CollapsedError, DivergedError
     from harness.experiments.single import TrainRequest, train_once
     from harness.training.devices import choose_device
+    from harness.training.rescoring import LostStateError
     from harness.workspace.layout import Workspace
 
     if threads:
@@ -49,6 +50,9 @@ def train(
     except DivergedError as error:
         advice = "" if isinstance(error, CollapsedError) else " It has diverged, and a smaller lr may help."
         say(f"Training failed: {error}.{advice}", stderr=True)
+        raise typer.Exit(FAILED) from None
+    except LostStateError as error:
+        say(f"The run failed: {error}.", stderr=True)
         raise typer.Exit(FAILED) from None
 
     best_epoch = result.best.number if result.best else None

@@ -26,6 +26,7 @@ def tune(
     machine: Machine,
     model: Annotated[str | None, opt.MODEL] = None,
     sweep: Annotated[str | None, Option(help="Go on with this stored sweep, under its stored settings.")] = None,
+    redo: Annotated[bool, Option("--redo", help="If that sweep is stale, start it again under today's code.")] = False,
     fixed: opt.Set = None,
     preset: opt.Preset = None,
     name: Annotated[str | None, Option(help="The name of its row in a report.", show_default="the model's")] = None,
@@ -49,7 +50,7 @@ def tune(
     tries = tuple(opt.settings(text.split(","), "--try") for text in given)
     tuned = config is not None and bool(match_name(config, [TUNED], "config"))
     request = SweepRequest(model and model_name(model), data, rules, opt.settings(fixed), preset, search, sweep, tries)
-    request = replace(request, name=name, parent=parent, tuned=tuned, tries_tuned=given != (tried or []))
+    request = replace(request, name=name, parent=parent, tuned=tuned, tries_tuned=given != (tried or []), redo=redo)
 
     from harness.console import sweeps
     from harness.console.progress import watching
@@ -61,11 +62,13 @@ def tune(
 
     home, request = Workspace(workspace, data.data_dir), control_request(request) if control else request
     with Cluster(machine) as cluster:
-        resolved, resources = resolve_sweep(home, request, trains_here=not cluster.shared), cluster.resources
+        resolved, resources = resolve_sweep(home, request, cluster.device), cluster.resources
         if dry_run:
-            return (
-                print_json(sweeps.plan_json(resolved, resources)) if as_json else sweeps.print_plan(resolved, resources)
-            )
+            if as_json:
+                print_json(sweeps.plan_json(resolved, resources))
+            else:
+                sweeps.print_plan(resolved, resources)
+            return
 
         from harness.experiments.sweep import SweepResult, run_sweep
 
@@ -89,8 +92,9 @@ def tune(
 
     if result.stop_reason == "interrupted":
         raise Exit(INTERRUPTED)
-    failed = result.stop_reason in ("failures", "storage") or not (result.best or result.stop_reason == "time-budget")
-    raise Exit(FAILED * failed)
+    broke_off = result.stop_reason in ("failures", "memory", "storage")
+    if broke_off or not (result.best or result.stop_reason == "time-budget"):
+        raise Exit(FAILED)
 
 
 if __name__ == "__main__":

@@ -11,3 +11,5 @@ class UnavailableError(InputError):
 
 class TooLargeError(InputError):
     """A model needs more memory than is free."""
+
+    needed: int = 0  # bytes

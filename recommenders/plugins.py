@@ -66,6 +66,12 @@ def load(kind: Kind, name: str, home: Path | None = None) -> Any:
     return _loaded[key]
 
 
+def present_source(kind: Kind, name: str, home: Path) -> Snapshot:
+    """The source that ``load`` would run. This runs none of it."""
+    plugin = _read.get((kind, name)) or _plugin(installed(kind).get(name, name), home)
+    return plugin.snapshot
+
+
 def digests(values: Iterable[object]) -> dict[str, str]:
     """The hash of the source behind each of the values that is a loaded plugin's name, keyed as ``KIND NAME``."""
     names = {value for value in values if isinstance(value, str)}

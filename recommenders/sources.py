@@ -23,6 +23,10 @@ class Source(importlib.abc.InspectLoader):
     path: Path  # for a package, its __init__.py, which need not exist
     text: str
 
+    @classmethod
+    def read(cls, path: Path) -> "Source":
+        return cls(path, importlib.util.decode_source(path.read_bytes()))
+
     def get_source(self, fullname: str) -> str:
         return self.text
 
@@ -43,7 +47,7 @@ class Snapshot:
     @classmethod
     def of_file(cls, path: Path, start: Path) -> "Snapshot":
         name = FILE_PREFIX + path.stem.replace(".", "_")
-        return cls(name, _gather({name: _read(path)}, [path.parent, start], None))
+        return cls(name, _gather({name: Source.read(path)}, [path.parent, start], None))
 
     @classmethod
     def of_module(cls, name: str, start: Path) -> "Snapshot":
@@ -108,10 +112,6 @@ class _Finder(importlib.abc.MetaPathFinder):
 _FINDER = _Finder()
 
 
-def _read(path: Path) -> Source:
-    return Source(path, importlib.util.decode_source(path.read_bytes()))
-
-
 def _installed_in(top: str) -> list[Path]:
     spec = importlib.util.find_spec(top)
     if spec is None or not (spec.origin or spec.submodule_search_locations):
@@ -125,7 +125,7 @@ def _find(name: str, roots: Sequence[Path]) -> Source | None:
     for place in (root.joinpath(*name.split(".")) for root in roots):
         for path in (place / "__init__.py", place.with_suffix(".py")):
             if path.is_file():
-                return _read(path)
+                return Source.read(path)
     return None
 
 
@@ -133,7 +133,7 @@ def _gather(found: dict[str, Source], roots: Sequence[Path], only_package: str |
     waiting = list(found)
     while waiting:
         importer = waiting.pop()
-        for name in _imports(importer, found[importer]):
+        for name in imported_names(importer, found[importer]):
             if name not in found and only_package in (None, name.partition(".")[0]) and (source := _find(name, roots)):
                 found[name] = source
                 waiting.append(name)
@@ -143,7 +143,7 @@ def _gather(found: dict[str, Source], roots: Sequence[Path], only_package: str |
     return found
 
 
-def _imports(name: str, source: Source) -> Iterator[str]:
+def imported_names(name: str, source: Source) -> Iterator[str]:
     """Every name that an import statement of the module might load."""
     package = name if source.is_package(name) else name.rpartition(".")[0]
     for node in ast.walk(ast.parse(source.text, source.path)):

@@ -9,7 +9,8 @@ from harness.analysis.study_runs import run_changes
 from harness.analysis.tuned_model import Change, TunedModel, tuned_trial
 from harness.execution.queue import Observer
 from harness.execution.ray.cluster import Cluster
-from harness.experiments.lookup import by_row, sweep_dataset
+from harness.experiments.datasets import sweep_dataset
+from harness.experiments.lookup import by_row
 from harness.reporting.documents import write_study
 from harness.reporting.tables import number
 from harness.tracking.mirror import MlflowMirror
@@ -29,7 +30,7 @@ class StudyOutcome:
 
 
 def tuned_models(workspace: Workspace, sweeps: Sequence[SweepFolder], seeds: int) -> list[TunedModel]:
-    chosen = {row.title: tuned_trial(group) for row, group in by_row(workspace, sweeps).items()}
+    chosen = {row.title: tuned_trial(workspace, group) for row, group in by_row(workspace, sweeps).items()}
     dataset = sweep_dataset(workspace, sweeps[0])
     return [TunedModel(sweep, trial, title, dataset, seeds) for title, (sweep, trial) in chosen.items()]
 
@@ -84,6 +85,7 @@ def _conclude(
     notes += ["The runs of a study are not refitted."] * setup.data.refit
     analysis = Analysis(
         study=name,
+        arguments=_arguments(name, request),
         data=setup.label,
         fingerprint=setup.data.fingerprint,
         trials={tuned.sweep.path.name: tuned.trial.trial or 0 for tuned in models},
@@ -95,6 +97,13 @@ def _conclude(
         with MlflowMirror(workspace, tuned.trial.setup, tuned.sweep) as mirror:
             mirror.copy_sweep("complete", {}, {}, list(files.values()))
     return StudyOutcome(analysis, files, failures)
+
+
+def _arguments(name: str, request: StudyRequest) -> list[str]:
+    arguments = ["setting", f"--setting={request.setting}"] if name.startswith("setting-") else [name]
+    arguments += [f"--seeds={request.models[0].seed_count}", f"--metric={request.metric}"]
+    arguments += [f"--values={value}" for value in request.values]
+    return [*arguments, "--on-test"] if request.on_test else arguments
 
 
 def _series(curve: Curve) -> Series:

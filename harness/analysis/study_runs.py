@@ -13,7 +13,7 @@ from harness.execution.ray.cluster import Cluster
 from harness.experiments.test_set import evaluate_on_test
 from harness.experiments.working import working_on
 from harness.training.devices import describe_device
-from harness.training.rescoring import timed_validation
+from harness.training.rescoring import LostStateError, timed_validation, verified_model
 from harness.training.runs import failure_cause, trained_model
 from harness.workspace.layout import Workspace
 
@@ -38,7 +38,7 @@ def run_changes(
                 try:
                     with cluster.spare_device() as device:
                         _score(workspace, tuned, change, trained, device)
-                except DivergedError as error:
+                except (DivergedError, LostStateError) as error:
                     cause = failure_cause(error)
             if cause:
                 failures.append(f"{tuned.title}, {change.name or 'as tuned'}, seed {seed} failed: {cause}")
@@ -57,6 +57,7 @@ def _score(workspace: Workspace, tuned: TunedModel, change: Change, trained: Ent
         if not change.untested:
             evaluate_on_test(workspace, trained.folder, trained.run, dataset, device)
         return
+    verified_model(trained.run, trained.folder.weights, dataset.visible, device)
     run = tuned.new_run(change, seed)
     model = trained_model(run, run.config | run.variants[0], trained.folder.weights, dataset.visible, device)
     validation = validation_holdout(dataset.visible, rules.hide_seen, device)

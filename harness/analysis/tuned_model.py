@@ -11,6 +11,7 @@ from harness.datasets.dataset import Dataset, SearchData
 from harness.datasets.perturbation import add_rows, remove_rows
 from harness.experiments.finals import seed_run, seeds_of
 from harness.workspace.folders import RunFolder, SweepFolder
+from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import EVALUATION_RULES, Run, ranked
 from harness.workspace.records.setups import Settings, deciding_metric
 from harness.workspace.rows import best_final
@@ -121,9 +122,9 @@ class TunedModel:
         ]
 
 
-def tuned_trial(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Run]:
+def tuned_trial(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Run]:
     """Of one row's sweeps: the winner of their finals or, before any final, their best trial."""
-    if chosen := best_final(sweeps):
+    if chosen := best_final(workspace, sweeps):
         sweep, best = chosen
         if trial := sweep.trial(best.trial).load():
             return sweep, trial

@@ -52,7 +52,8 @@ class ReportFlags:
 
         For an ``archived`` workspace, no metric is added at all.
         """
-        from harness.experiments.later_metrics import add_metrics
+        from harness.experiments.checking import check_in_another_process
+        from harness.experiments.lookup import only_sweeps
         from harness.reporting.gathering import gather
         from harness.workspace.rows import rows_of
 
@@ -60,16 +61,19 @@ class ReportFlags:
             stored, stars = archived.style, archived.stars
         else:
             suite = workspace.suite_record
+            check_in_another_process(workspace, only_sweeps(chosen))
             stored, stars = SuiteRecord.read(suite).style if suite.exists() else ReportStyle(), "both"
         style = self._over(
             stored, [row for folder, row in rows_of(workspace.row_folders()).items() if folder in chosen]
         )
         if not archived and set(style.metrics) - set(METRICS):
+            from harness.experiments.later_metrics import add_metrics  # only now, since it imports torch
+
             add_metrics(workspace, gather(workspace, chosen).results, style.metrics, runs_code=bool(self.metric))
         report = gather(workspace, chosen, star_test(self.stars) if self.stars else stars, style)
         if absent := [name for name in self.metrics() if not any(result.has(name) for result in report.results)]:
             raise InputError(f"No result has the metric {absent[0]}, and it cannot be added here.")
-        if self.reference and not any(map(report.reference, report.splits)):
+        if self.reference and not any(split.reference for split in report.splits):
             raise InputError(f"{self.reference} has no result yet, so it cannot be the reference.")
         return report
 

@@ -23,6 +23,7 @@ STOP_MESSAGES = {
     "time-budget": "The time budget is spent. The same command goes on from here.",
     "compute-budget": "The compute budget is spent. A larger --compute-budget extends the sweep.",
     "failures": "Stopped, because several trials in a row failed.",
+    "memory": "Some trials lacked memory, which others may have held. The same command tries them again.",
     "storage": "Stopped, because results cannot be written. Make room, and the same command goes on from here.",
     "interrupted": "Interrupted. The same command goes on from here.",
 }
@@ -52,6 +53,8 @@ def print_plan(resolved: ResolvedSweep, resources: Resources) -> None:
         say(f"Each is scored in up to {ways} ways.")
     grace = f" after {spec.grace} epochs" if spec.grace else ""
     say(f"Trials: {resolved.budget}, {resources}. Sampler {resolved.options.sampler}, pruner {spec.pruner}{grace}.")
+    for name, reason in resolved.replaces.items():
+        say(f"It starts afresh. {name} is stale, because {reason}.")
 
 
 def plan_json(resolved: ResolvedSweep, resources: Resources) -> dict[str, object]:
@@ -62,6 +65,7 @@ def plan_json(resolved: ResolvedSweep, resources: Resources) -> dict[str, object
         "space": spec.model_dump(exclude={"setup"}),
         "size": resolved.space.size,
         "budget": resolved.trials,
+        "stale": resolved.replaces,
         "resources": shares | {"threads": resources.threads},
     }
 

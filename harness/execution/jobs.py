@@ -40,7 +40,7 @@ class JobEvent(BaseModel):
     wants: str | None = None  # the key of a shared stage, which the job will train unless it is stopped now
     paused_bytes: int | None = None  # it has paused as it was asked to, and its checkpoint has this size
     failure: str | None = None  # the run has failed, through its own fault
-    out_of_memory: bool = False  # that failure, which may then be a neighbour's fault instead
+    out_of_memory: bool = False  # that failure is a lack of memory, which may be a neighbour's fault
     lost: bool = False  # its worker died
     unfit: str | None = None  # the cluster is set up wrongly
     unsaved: str | None = None  # its weights could not be stored

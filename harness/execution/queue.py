@@ -51,7 +51,7 @@ class Entry:
     pausing: bool = False  # its job is to write a checkpoint and end
     paused_bytes: int = 0  # the size of that checkpoint
     crowded: bool = False  # other jobs have run beside its present one
-    alone: bool = False  # it has run out of memory among others, and so waits until it has the machine to itself
+    alone: bool = False  # it has run out of memory, and so waits until it has the machine to itself
     losses: int = 0
     furthest: int = 0  # the most epochs that it has had
     saved_at: float = 0.0
@@ -91,7 +91,9 @@ class RunQueue:
         if run and run.finished:
             self.tidy(Entry(run, folder, data))  # an earlier command may have ended before it fetched the weights
             tested = run.test and run.evaluation == EVALUATION_RULES and not need_weights
-            if run.state == "failed" or not (tested or folder.weights.exists()):
+            if run.awaits_memory:
+                run.state = "interrupted"
+            elif run.state == "failed" or not (tested or folder.weights.exists()):
                 run = None
         entry = self.adopt(folder, run or fresh, data, recorded=run is not None)
         if not entry.run.finished:
@@ -186,11 +188,10 @@ class RunQueue:
             self._after_loss(entry)
         elif event.paused_bytes is not None:
             run.state, entry.paused_bytes = "paused", event.paused_bytes
-        elif event.out_of_memory and entry.crowded:
-            run.state, entry.alone = "interrupted", True
-            log.warning("Trial %s ran out of memory beside other runs, and goes on alone.", run.trial)
+        elif event.out_of_memory:
+            self._after_shortage(entry, event.failure)
         elif event.failure:
-            run.state, run.cause = "failed", event.failure
+            run.state, run.cause, run.shortages = "failed", event.failure, 0
         else:
             event.extend(run)
             if run.epochs > entry.furthest:
@@ -200,10 +201,21 @@ class RunQueue:
             if event.position == 0:
                 entry.saved_at = 0
 
+    def _after_shortage(self, entry: Entry, cause: str | None) -> None:
+        """The run gets a try without this command's other runs. If that fails too, it is left to the next command."""
+        run = entry.run
+        if entry.crowded or not entry.alone:
+            run.state, entry.alone = "interrupted", True
+            log.warning("Trial %s ran out of memory, and is tried again with no other run beside it.", run.trial)
+        else:
+            run.state, run.cause = "failed", cause
+            run.shortages += 1
+
     def _after_loss(self, entry: Entry) -> None:
         """A run that hung would only hang again. Any other gets another worker, a few times."""
         run, said = entry.run, last_words(self.store.path(f"{self._place(entry)}/{LOG}")) or ""
         run.state, entry.losses = "failed", entry.losses + 1
+        shortages, run.shortages = run.shortages, 0
         if said.startswith(HUNG):
             run.cause = f"it hung: {said.removeprefix(HUNG)}. If it is only slow, raise --silence-limit"
         elif entry.losses < MOST_LOSSES:
@@ -216,6 +228,7 @@ class RunQueue:
             run.cause = f"it crashed {MOST_LOSSES} times ({said.removeprefix(CRASHED)})"
         else:
             run.cause = f"its worker was killed {MOST_LOSSES} times, perhaps for lack of memory"
+            run.shortages = shortages + 1
 
     def decide(self, entry: Entry) -> None:
         """Called after each check of a run's last stage that does not end it. A subclass may stop or pause it."""
@@ -260,7 +273,8 @@ class RunQueue:
                 written.unlink()
             elif written and self._stores_elsewhere:
                 shutil.copyfile(written, entry.folder.log)
-        self.delete_checkpoint(entry)
+        if not entry.run.awaits_memory:
+            self.delete_checkpoint(entry)
 
     def checkpoint_bytes(self, entry: Entry) -> int:
         return self.store.size(f"{self._place(entry)}/{CHECKPOINT}")

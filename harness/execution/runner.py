@@ -14,7 +14,7 @@ from harness.training.environment import versions
 from harness.training.models import save_weights
 from harness.training.rescoring import score_variants
 from harness.training.runs import failure_cause, start_training
-from harness.training.sharing import stage_key
+from harness.training.sharing import shared_name, stage_key
 from harness.workspace.folders import CHECKPOINT, WEIGHTS
 from harness.workspace.stores import Store
 
@@ -45,14 +45,14 @@ class JobRunner:
         key = stage_key(training, job.run.setup) if job.share_stages else None
         if key is None:
             self._train()
-        elif not self._load(f"shared/{key}.pt", training.take_stage):
+        elif not self._load(shared_name(key), training.take_stage):
             if key != self.asked_for:
                 self.asked_for = key
                 return JobEvent(wants=key)
             position = training.progress.stage
             self._train()
             if training.progress.stage > position:
-                self._save(f"shared/{key}.pt", partial(training.save_stage, position))
+                self._save(shared_name(key), partial(training.save_stage, position))
 
         event = JobEvent(position=self.reported, epochs=training.curve[self.reported :])
         if not self.reported:

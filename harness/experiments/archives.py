@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import Field
 
 from harness.datasets.store import shareable_files
-from harness.experiments.lookup import sweep_dataset
+from harness.experiments.datasets import sweep_dataset
 from harness.reporting.comparisons import Test
 from harness.reporting.documents import report_files
 from harness.reporting.gathering import leaks_of
@@ -24,6 +25,8 @@ from harness.training.environment import versions
 from harness.workspace.files import Record, replacing
 from harness.workspace.folders import OUTSIDE_RECORD, SWEEP_RECORD, RowFolder, RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import standing
+from harness.workspace.records.sweeps import Standing
 from harness.workspace.sources import stored_sources
 from harness.workspace.suites import ReportStyle
 from recommenders.errors import InputError
@@ -56,6 +59,7 @@ class Contents(Record):
     style: ReportStyle
     with_data: bool
     versions: dict[str, str]
+    standings: dict[str, Standing] = Field(default_factory=dict)  # of each sweep, against the code of that day
 
 
 def write_archive(
@@ -71,6 +75,7 @@ def write_archive(
                 result.row.title,
             )
     contents = Contents(folders=names, stars=report.stars, style=report.style, with_data=with_data, versions=versions())
+    contents.standings = {sweep.path.name: standing(workspace, sweep) for sweep in workspace.sweeps()}
     with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("README.md", README)
         archive.writestr(CONTENTS, contents.model_dump_json(indent=1))
@@ -104,7 +109,9 @@ def opened_archive(path: Path) -> Iterator[tuple[Workspace, Contents]]:
                 archive.extractall(folder, members)  # it keeps every name inside the folder
         except (zipfile.BadZipFile, zlib.error, FileNotFoundError, IsADirectoryError) as error:
             raise InputError(f"Cannot open the archive {path}: {error}.") from None
-        yield Workspace(Path(folder)), Contents.read(Path(folder, CONTENTS))
+        unpacked, contents = Workspace(Path(folder)), Contents.read(Path(folder, CONTENTS))
+        unpacked.archived = contents.standings
+        yield unpacked, contents
 
 
 def _records(workspace: Workspace, with_data: bool) -> Iterator[tuple[Path, bytes]]:

@@ -12,11 +12,13 @@ from harness.evaluation.ranking import CollapsedError
 from harness.execution.queue import Destination, Entry, Observer, RunQueue, Workflow
 from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import ConfigFile
-from harness.experiments.lookup import sweep_dataset
+from harness.experiments.datasets import sweep_dataset
+from harness.experiments.floors import popularity_score
 from harness.experiments.test_set import evaluate_on_test, validate_again
 from harness.experiments.working import working_on
 from harness.requests import FinalRequest
 from harness.tracking.mirror import MlflowMirror
+from harness.training.rescoring import LostStateError
 from harness.training.runs import failure_cause, refit_run, trained_model
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
@@ -148,6 +150,7 @@ def run_final(
             if not queue.disqualify_collapsed():
                 break
         # Each of the winner's seeds, with the run that meets test: itself, or its repeat on the validation rows too.
+        standings = queue.standings()
         tested, refits = {entry: entry for entry in queue.winning_seeds()}, RunQueue(destination)
         if sweep.record.setup.data.refit:
             for entry in tested:
@@ -155,10 +158,14 @@ def run_final(
                 refits.want(folder, refit_run(entry.run), entry.data, not folder.per_query.exists())
                 tested[entry] = refits.entries[folder]
             yield from refits.train()
+        with cluster.spare_device() as device:
+            for entry in tested.values():
+                _test(workspace, queue, entry, dataset, device)
         final = None
         if tested := {seed: entry for seed, entry in tested.items() if entry.run.state == "complete"}:
             with cluster.spare_device() as device:
-                final = _conclude(workspace, queue, tested, dataset, device)
+                popularity = popularity_score(workspace, sweep, dataset.visible, device)
+            final = _conclude(queue, standings, tested, popularity)
             _publish(workspace, final, sweep, list(tested.values()), mirror, request.upload_data)
     failed = [run for run in (*queue.runs, *refits.runs) if run.state == "failed"]
     causes = "; ".join(f"trial {run.trial}, seed {run.seed}: {run.cause}" for run in failed)
@@ -169,13 +176,20 @@ def run_final(
     return FinalOutcome(sweep, final, None)
 
 
-def _conclude(
-    workspace: Workspace, queue: FinalQueue, tested: Mapping[Entry, Entry], dataset: Dataset, device: torch.device
-) -> Final:
-    sweep, standings, setup = queue.sweep, queue.standings(), queue.sweep.record.setup
-    for entry in tested.values():
-        if not entry.folder.has_test():
+def _test(workspace: Workspace, queue: FinalQueue, entry: Entry, dataset: Dataset, device: torch.device) -> None:
+    """Test a complete run that has no test results yet. It fails instead if its weights lack some of what it learnt."""
+    if entry.run.state == "complete" and not entry.folder.has_test():
+        try:
             evaluate_on_test(workspace, entry.folder, entry.run, dataset, device)
+        except LostStateError as error:
+            entry.run.state, entry.run.cause = "failed", failure_cause(error)
+            queue.save(entry)
+
+
+def _conclude(
+    queue: FinalQueue, standings: list[Finalist], tested: Mapping[Entry, Entry], popularity: float | None
+) -> Final:
+    sweep, setup = queue.sweep, queue.sweep.record.setup
     runs = [entry.run for entry in tested]
     seeds, unlimited = [run.seed for run in runs], [run for run in runs if run.setup.rules != setup.rules]
     kind = model_class(setup.model)
@@ -193,6 +207,7 @@ def _conclude(
         converged=all(run.converged for run in runs),
         candidates=list(queue.finalists),
         finalists=standings,
+        popularity=popularity,
         validation=queue.over_seeds([run.validation for run in runs]),
         test=queue.over_seeds([entry.run.test or {} for entry in tested.values()]),
     )

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from harness.experiments.usable import checked_standing
 from harness.search.search_space import SearchSpace
 from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import setup_identity
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import CURRENT
 from harness.workspace.records.runs import EVALUATION_RULES, Run, new_key
+from recommenders.errors import InputError
 from recommenders.registry import model_class
 
 
@@ -24,6 +27,8 @@ def inheritable_trials(workspace: Workspace, sweep: SweepFolder) -> Iterator[Run
         trials = other.trials()
         copies = {run.key: _copy(run, other, sweep) for run in trials if run.state in ("complete", "pruned")}
         usable = [copy for copy in copies.values() if copy]
+        if not (usable and _stands(workspace, other)):
+            continue
         yield from (copy for copy in usable if copy.state == "complete")
 
         # A trial was pruned for being behind its rivals, so that verdict holds only if they all come along.
@@ -34,13 +39,21 @@ def inheritable_trials(workspace: Workspace, sweep: SweepFolder) -> Iterator[Run
     yield from pruned
 
 
+def _stands(workspace: Workspace, sweep: SweepFolder) -> bool:
+    try:
+        return checked_standing(workspace, sweep) == CURRENT
+    except InputError:
+        return False
+
+
 def _copy(run: Run, origin: SweepFolder, heir: SweepFolder) -> Run | None:
     """None if the heir would not have trained and scored the run in the same way."""
     spec, space = heir.record.spec, SearchSpace(heir.record.spec)
     config = model_class(spec.setup.model).config_class.from_stored(run.config).model_dump(mode="json")
     proposable = space.contains(config) and space.config({name: config[name] for name in space.searched}) == config
     wanted = proposable or (spec.reference_trial and config == spec.reference)
-    if not wanted or run.variants != space.variants(config) or run.evaluation != EVALUATION_RULES:
+    checked_alike = run.spaced_checks == spec.spaces_checks and run.variants == space.variants(config)
+    if not (wanted and checked_alike and run.evaluation == EVALUATION_RULES):
         return None
     return run.model_copy(
         update={

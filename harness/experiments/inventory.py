@@ -9,6 +9,7 @@ from harness.datasets.sources import Source, local_files
 from harness.search.spaces import space_file
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import standing
 from harness.workspace.records.runs import ranked
 from harness.workspace.records.setups import Setup
 from harness.workspace.rows import fixed_settings, looks_of, rows_of
@@ -75,10 +76,11 @@ def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
                 "axes": list(folder.record.spec.axes),
                 "fixed": fixed_settings(folder, rows),
                 "differs": _differences(folder, live),
+                "code": standing(workspace, folder).state,
             }
         else:
             facts = dict.fromkeys(["trials", "metric", "best"]) | {"final_seeds": len(folder.record.seeds)}
-            facts |= {"axes": [], "fixed": {}, "differs": {}}
+            facts |= {"axes": [], "fixed": {}, "differs": {}, "code": None}
         if with_dropped or not dropped:
             names = {"name": folder.path.name, "row": row.name, "model": setup.model, "dataset": setup.data.label}
             looks = len(looks_of([folder], rows, ledger))

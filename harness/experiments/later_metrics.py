@@ -4,11 +4,13 @@ import logging
 from collections.abc import Sequence
 
 from harness.evaluation.metrics import check_metric, depth_needed
-from harness.experiments.lookup import changed_code, sweep_dataset
+from harness.experiments.datasets import sweep_dataset
 from harness.experiments.test_set import CPU, add_test_metrics, has_metric
+from harness.experiments.usable import why_stale
 from harness.metric_names import DEPTH, METRICS, built_in_metric
-from harness.reporting.results import OutsideResult, Result
+from harness.reporting.results import OutsideResult, Result, TunedResult
 from harness.training.devices import choose_device
+from harness.training.rescoring import LostStateError
 from harness.workspace.layout import Workspace
 from recommenders import plugins
 from recommenders.errors import InputError
@@ -40,7 +42,7 @@ def add_metrics(
             if names := [name for name in lacking if (depth_needed([name]) > depth) == deep]:
                 try:
                     _add(workspace, result, names, deep)
-                except InputError as error:
+                except (InputError, LostStateError) as error:
                     log.warning(
                         "%s on %s gets no %s: %s", result.row.title, result.setup.label, ", ".join(names), error
                     )
@@ -52,7 +54,8 @@ def _add(workspace: Workspace, result: Result, metrics: Sequence[str], ranks_aga
             raise InputError(f"its lists have {result.folder.record.depth} items. Score longer ones.")
         if not all(folder.weights.exists() for folder in result.runs.values()):
             raise InputError("its weights are gone.")
-        if changed := changed_code(workspace, result.setup):
+        assert isinstance(result, TunedResult)
+        if changed := why_stale(workspace, result.folder):
             raise InputError(changed.rstrip())
     log.info("Adding %s to %s on %s.", ", ".join(metrics), result.row.title, result.setup.label)
     dataset = sweep_dataset(workspace, result.folder)

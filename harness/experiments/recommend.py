@@ -17,7 +17,8 @@ from harness.datasets.queries import query_kind
 from harness.datasets.store import find_stored, is_stored, reopen
 from harness.evaluation.holdouts import final_holdout, next_queries
 from harness.evaluation.ranking import queries_per_batch, rank
-from harness.experiments.lookup import changed_code, sweep_dataset, winning_final
+from harness.experiments.datasets import sweep_dataset
+from harness.experiments.usable import changed_code, winning_final
 from harness.training.runs import trained_model
 from harness.training.seeds import stream
 from harness.workspace.folders import RunFolder, SweepFolder

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,23 +12,23 @@ from harness.datasets.dataset import Dataset
 from harness.declarations import about
 from harness.durations import seconds
 from harness.evaluation.holdouts import training_data
-from harness.experiments.lookup import (
-    changed_code,
-    folder_named,
-    only_sweeps,
-    sweep_dataset,
-)
+from harness.experiments.datasets import sweep_dataset
+from harness.experiments.lookup import folder_named, only_sweeps
 from harness.experiments.setups import resolve_run
-from harness.experiments.taking_over import from_shipped, from_winner
+from harness.experiments.taking_over import from_latest_winner, from_shipped, from_winner
 from harness.experiments.tuned import tuned_configs
+from harness.experiments.usable import checked_standing, why_stale
 from harness.reporting.published import has_published_counts
 from harness.requests import SAMPLERS, Search, SweepRequest, given
 from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space, space_file
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import standing
+from harness.workspace.records.runs import new_key
 from harness.workspace.records.setups import Settings
 from harness.workspace.records.sweeps import SearchOptions, Space, Sweep, SweepSpec
 from harness.workspace.rows import checked_name
+from harness.workspace.sources import recognise_sources
 from recommenders import plugins
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
@@ -43,6 +44,7 @@ class ResolvedSweep:
     paused_bytes: float  # the cap on the checkpoints of paused trials
     tries: list[Settings]  # whole configs
     own_sampler: Any
+    replaces: dict[str, str]  # if it is new: the stale sweeps of the same row and split, each with the reason
 
     @property
     def trials(self) -> int | None:
@@ -57,20 +59,24 @@ class ResolvedSweep:
         return f"as many as fit in {time}" if self.trials is None else f"{self.trials}, within {time}"
 
 
-def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool = True) -> ResolvedSweep:
-    """The sweep that ``request`` means. Memory is checked only if it ``trains_here``. No sweep is created."""
+def resolve_sweep(workspace: Workspace, request: SweepRequest, device: torch.device | None = None) -> ResolvedSweep:
+    """The sweep that ``request`` means. Its memory is checked against ``device``. No sweep is created."""
     time_budget = seconds(request.search.time_budget)
     if request.own_sampler is not None:
         from harness.search.own_sampler import require_sampler  # only now, so that a single training needs no Optuna
 
         require_sampler(request.own_sampler)
+    if request.redo and not request.sweep:
+        raise InputError("--redo goes with --sweep, and repeats that sweep under today's code.")
     name = request.name and checked_name(request.name)
     if request.sweep:
-        record, dataset = _stored(workspace, request)
+        record, dataset = _stored(workspace, request, device)
     else:
         describe = from_shipped if request.tuned else from_winner if request.parent else _described
-        record, dataset = describe(workspace, request, trains_here)
-    record.name = name
+        record, dataset = describe(workspace, request, device)
+    record.name = record.name if request.redo and name is None else name
+    for sweep in workspace.sweeps_like(record.spec):  # so that it is known which of them, if any, goes on
+        checked_standing(workspace, sweep)
     assert record.options is not None
     space = SearchSpace(record.spec)
     if record.options.sampler == "grid":
@@ -79,7 +85,27 @@ def resolve_sweep(workspace: Workspace, request: SweepRequest, trains_here: bool
     wanted = [*_on_own_axes(record.spec, [*shipped, *request.borrowed_tries]), *request.tries]
     tries = [_tried_config(record.spec, dataset, settings) for settings in wanted]
     paused_bytes = request.search.completed({})["paused_gb"] * 1e9
-    return ResolvedSweep(record, record.options, space, time_budget, paused_bytes, tries, request.own_sampler)
+    return ResolvedSweep(
+        record,
+        record.options,
+        space,
+        time_budget,
+        paused_bytes,
+        tries,
+        request.own_sampler,
+        _replaced(workspace, record),
+    )
+
+
+def _replaced(workspace: Workspace, record: Sweep) -> dict[str, str]:
+    if workspace.find_sweep(record.spec):
+        return {}
+
+    def row(one: Sweep) -> tuple[object, ...]:
+        return one.setup.model, one.setup.split, one.name or one.fixed
+
+    standings = {sweep: standing(workspace, sweep) for sweep in workspace.sweeps() if row(sweep.record) == row(record)}
+    return {sweep.path.name: one.reason for sweep, one in standings.items() if one.state == "stale"}
 
 
 def _on_own_axes(spec: SweepSpec, configs: Iterable[Settings]) -> Iterator[Settings]:
@@ -108,7 +134,7 @@ def _tried_config(spec: SweepSpec, dataset: Dataset, settings: Mapping[str, obje
     return whole
 
 
-def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -> tuple[Sweep, Dataset]:
+def _described(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
     if request.model is None:
         raise InputError("Give --model and --dataset, or --sweep to go on with a stored sweep.")
     model, options, fixed = model_name(request.model), request.search.completed({}), request.settings
@@ -119,8 +145,9 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
     if own:
         space = own_space(model, dataset.name, fixed, own, lambda config: kind.check(config, run.data), request.preset)
     else:
-        run.require_fit(trains_here)
+        kind.check(run.config, run.data)
         space = built_in_space(model, dataset.name, fixed, request.preset)
+    run.require_memory(_smallest_candidates(space, kind.config_class), device)
     choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
     code = run.setup.code | plugins.digests([*space.reference.values(), *choices])
     pruner, grace = options["pruner"], options["grace"]
@@ -137,6 +164,16 @@ def _described(workspace: Workspace, request: SweepRequest, trains_here: bool) -
     return record, run.dataset
 
 
+def _smallest_candidates(space: Space, config_class: type[ModelConfig]) -> Iterator[ModelConfig]:
+    """The configs of which one must fit into memory: the reference if it is a trial, or else the space's corners."""
+    if space.reference_trial:
+        yield config_class.from_stored(space.reference)
+        return
+    for corner in SearchSpace(space).corners():
+        with suppress(InputError):  # its constraints may rule the corner out
+            yield config_class.from_stored(corner)
+
+
 def _fixed_by_user(space: Space, defaults: ModelConfig, pinned: Collection[str]) -> Settings:
     """The settings that have one value in every trial, if that is not their default or they are ``pinned`` axes."""
     values = {name: value for name, value in space.reference.items() if name not in space.axes}
@@ -145,15 +182,16 @@ def _fixed_by_user(space: Space, defaults: ModelConfig, pinned: Collection[str])
     return {name: value for name, value in values.items() if value != usual[name] or name in pinned}
 
 
-def _stored(workspace: Workspace, request: SweepRequest) -> tuple[Sweep, Dataset]:
+def _stored(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
     fixed_for_good = given(request) | given(request.data) | given(request.rules) | given(request.search)
-    allowed = {"sweep", "data", "data_dir", "rules", "search", "tries", "tries_tuned", "own_sampler", "name"}
+    allowed = {"sweep", "data", "data_dir", "rules", "search", "tries", "tries_tuned", "own_sampler", "name", "redo"}
     if stray := fixed_for_good.keys() - allowed - set(Search.MAY_CHANGE):
         flag = {"settings": "set", "parent": "from", "tuned": "config"}.get(min(stray), min(stray).replace("_", "-"))
         raise InputError(f"--sweep goes on under the sweep's stored settings, so it takes no --{flag}.")
     (sweep,) = only_sweeps([folder_named(request.sweep or "", workspace.sweeps())])
-    if changed := changed_code(workspace, sweep.record.setup):
-        raise InputError(f"{sweep.path.name} cannot go on, because {changed}".rstrip())
+    changed = why_stale(workspace, sweep)
+    if changed and not request.redo:
+        raise InputError(f"{sweep.path.name} cannot go on, because {changed}With --redo, it starts again.")
     # Release f9e358a stored no budget, so such a sweep is finished with the trials that it has begun.
     stored = dict(sweep.record.options or {"trials": len(sweep.trials()) or 1})
     if stored.get("sampler", "tpe") not in SAMPLERS:
@@ -161,4 +199,18 @@ def _stored(workspace: Workspace, request: SweepRequest) -> tuple[Sweep, Dataset
             raise InputError(f"{sweep.path.name} last ran with your own {stored['sampler']}, so give it a sampler.")
         del stored["sampler"]
     options = request.search_options(request.search.completed(stored))
-    return sweep.record.model_copy(update={"options": options}), sweep_dataset(workspace, sweep)
+    record = sweep.record.model_copy(update={"options": options})
+    if request.redo and record.parent:
+        return from_latest_winner(workspace, sweep, device)
+    return (_under_present_code(workspace, record) if changed else record), sweep_dataset(workspace, sweep)
+
+
+def _under_present_code(workspace: Workspace, record: Sweep) -> Sweep:
+    """A new sweep with the space, the rules and the budget of a stale one."""
+    kind, spec = model_class(record.setup.model), record.spec.model_copy(deep=True)
+    recognise_sources(workspace)
+    spec.setup.model_version = kind.version
+    spec.setup.code = plugins.digests(key.partition(" ")[2] for key in spec.setup.code)
+    with about("--redo"):
+        spec.reference = kind.config_class.from_stored(spec.reference).model_dump(mode="json")
+    return record.model_copy(update={"key": new_key(), "spec": spec, "at": time.time()})

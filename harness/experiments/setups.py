@@ -1,6 +1,6 @@
 """Checks one model, its settings and its data against each other, before anything trains."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -18,6 +18,7 @@ from recommenders import plugins
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
+from recommenders.memory import capacity, require_memory
 from recommenders.registry import model_class, model_name
 
 
@@ -30,12 +31,20 @@ class ResolvedRun:
     prepared: str  # the name of the dataset's folder
     data_flags: list[str]
 
-    def require_fit(self, trains_here: bool = True) -> None:
-        """Refuse a config that cannot train on this data or, if it ``trains_here``, in this machine's memory."""
-        kind = model_class(self.setup.model)
-        kind.check(self.config, self.data)
-        if trains_here:
-            kind.check_memory(self.config, self.data)
+    def require_fit(self, device: torch.device | None) -> None:
+        """Refuse a config that cannot train on this data, or in the memory of ``device``."""
+        model_class(self.setup.model).check(self.config, self.data)
+        self.require_memory([self.config], device)
+
+    def require_memory(self, configs: Iterable[ModelConfig], device: torch.device | None) -> None:
+        """Refuse if not even the smallest of ``configs`` fits. The memory of a cluster, given as None, is unknown."""
+        if device is None:
+            return
+        kind, data = model_class(self.setup.model), self.data
+        needed = min((kind.memory_needed(config, data) for config in configs), default=0)
+        room = capacity(device) if device.type == "cuda" else None  # asking a GPU what is free would take some of it
+        who = f"With {data.user_count:,} users, {data.item_count:,} items and these settings, {kind.__name__}"
+        require_memory(needed, device, who, room)
 
 
 def resolve_run(

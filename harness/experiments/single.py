@@ -56,7 +56,7 @@ def train_once(
     earlier = model_class(model).config_class.earlier_values if replay.fingerprint else {}  # one that a sweep wrote
     layers = [named_preset(model, request.preset), earlier, replay.config, request.settings]
     resolved = resolve_run(workspace, model, request.data, request.rules.over(replay.rules), *layers)
-    resolved.require_fit()
+    resolved.require_fit(device)
     setup, dataset = resolved.setup, resolved.dataset
     if replay.fingerprint not in (None, setup.data.fingerprint):
         log.warning("That config was chosen on the data %s, not on %s.", replay.fingerprint, setup.data.fingerprint)
@@ -92,6 +92,7 @@ def _job(folder: RunFolder, run: Run, repeatable: bool) -> Job:
 def _refit_and_test(
     workspace: Workspace, folder: RunFolder, first: Run, dataset: Dataset, device: torch.device
 ) -> Metrics | None:
+    folder.before_refit.save(first)  # it vouches for the weights, so its record must be whole
     log.info("Training it again on the training and validation rows.")
     run = refit_run(first)
     runner = JobRunner(_job(folder, run, first.repeatable), dataset.visible, device)

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.durations import seconds
@@ -10,11 +10,12 @@ from harness.requests import SEEDS
 from harness.search.search_space import SearchSpace
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import CURRENT, remedy, standing
 from harness.workspace.records.runs import Run, ranked
 from harness.workspace.rows import rows_of
 from harness.workspace.suites import PlannedCell, SuiteRecord
 
-State = Literal["waiting", "tuning", "stopped", "tuned", "final running", "done", "failed"]
+State = Literal["waiting", "tuning", "stopped", "tuned", "final running", "done", "failed", "stale"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Progress:
     best: float | None  # on validation
     seconds: float  # of training and validation so far
     seconds_left: float | None  # with its final; None if there is nothing to go by
+    stale: str | None = None  # why its results are not, or may not be, those of today's code
+    redo: str | None = None  # the command that brings it up to date
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,17 @@ def workspace_status(workspace: Workspace) -> Status:
     """Of every sweep, and of the cells that the latest suite has yet to start."""
     suite = SuiteRecord.read(workspace.suite_record) if workspace.suite_record.exists() else None
     rows, cells, found = rows_of(workspace.row_folders()), list(suite.cells if suite else []), []
-    for sweep in workspace.sweeps():
+    standings = {sweep: standing(workspace, sweep) for sweep in workspace.sweeps()}
+    redone = {(rows[sweep], sweep.record.setup.split) for sweep, one in standings.items() if one.state != "stale"}
+    for sweep, one in standings.items():
+        if one.state == "stale" and (rows[sweep], sweep.record.setup.split) in redone:
+            continue
         cell = next((cell for cell in cells if cell.record and cell.record.spec == sweep.record.spec), None)
         cells = [other for other in cells if other is not cell]
-        found.append(_progress(sweep, rows[sweep].name, cell))
+        progress = _progress(sweep, rows[sweep].name, cell)
+        if one != CURRENT:
+            progress = replace(progress, stale=one.reason, redo=remedy(sweep, one, rows[sweep].name))
+        found.append(replace(progress, state="stale", seconds_left=0) if one.state == "stale" else progress)
     found += [Progress(cell.name, cell.dataset, None, "waiting", 0, cell.trials, 0, None, 0, None) for cell in cells]
     busy = [sweep for sweep in workspace.sweeps() if sweep.is_busy]
     running = sum(Run.read(path).state == "running" for sweep in busy for path in sweep.path.glob("*/*/run.json"))
@@ -90,7 +100,7 @@ def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progre
         wanted = int(min(wanted, len(own) + SearchSpace(record.spec).untried(run.config for run in trials)))
     budget = seconds(record.options.compute_budget) if record.options else None
 
-    unfinished = any(not run.finished and not run.stands_in and run.state != "paused" for run in own)
+    unfinished = any(run.awaits_memory or not (run.judged or run.stands_in) for run in own)
     tuned = (wanted is not None and len(own) >= wanted and not unfinished) or (budget is not None and spent >= budget)
     estimates = [seconds_left(own, max(wanted, len(own)), 1) if wanted else None, budget and budget - spent]
     left = 0.0 if tuned else min((one for one in estimates if one is not None), default=None)

@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.execution.queue import Observer, Workflow
 from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import ConfigFile
+from harness.experiments.datasets import sweep_dataset
 from harness.experiments.inheritance import inheritable_trials
-from harness.experiments.lookup import sweep_dataset
 from harness.experiments.resolving import ResolvedSweep
 from harness.experiments.sweep_queue import StopReason, SweepQueue
 from harness.experiments.working import working_on
@@ -18,6 +18,7 @@ from harness.training.environment import versions
 from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import differences
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import standing
 from harness.workspace.records.runs import Run, ranked
 from harness.workspace.records.sweeps import Sweep
 from recommenders.registry import model_class
@@ -75,17 +76,24 @@ def open_sweep(workspace: Workspace, record: Sweep) -> SweepFolder:
         earlier = other.record.spec
         alike = (earlier.setup.model, earlier.setup.data.name) == (setup.model, setup.data.name)
         if other != sweep and alike and not (record.name and other.record.name != record.name):
-            differing = ", ".join(differences(record.spec, earlier, model_class(setup.model).config_class))
-            going_on = workspace.command("tune", "--sweep", other.path.name)
-            log.info("It is not %s, which differs in %s. To go on with that: %s", other.path.name, differing, going_on)
-            if earlier.setup.code != setup.code:
-                log.info("To see the edit: %s", workspace.command("sweeps", "diff", other.path.name))
+            _tell_apart(workspace, record, other)
     return sweep
+
+
+def _tell_apart(workspace: Workspace, record: Sweep, other: SweepFolder) -> None:
+    name, found = other.path.name, standing(workspace, other)
+    if found.state == "stale":
+        diff = workspace.command("sweeps", "diff", name)
+        log.info("It is not %s, because %s. To see the edit: %s", name, found.reason, diff)
+        return
+    differing = ", ".join(differences(record.spec, other.record.spec, model_class(record.setup.model).config_class))
+    going_on = workspace.command("tune", "--sweep", name)
+    log.info("It is not %s, which differs in %s. To go on with that: %s", name, differing, going_on)
 
 
 def _publish(result: SweepResult, queue: SweepQueue, mirror: MlflowMirror) -> None:
     sweep, best, reason = result.sweep, result.best, result.stop_reason
-    state = {"interrupted": "interrupted", "failures": "failed"}.get(reason, "complete")
+    state = {"interrupted": "interrupted", "memory": "interrupted", "failures": "failed"}.get(reason, "complete")
     tags: dict[str, object] = {**versions(), "sampler": queue.options.sampler, "stop_reason": reason}
     figures: dict[str, float] = {}
     files: list[Path] = []

@@ -22,7 +22,9 @@ SEARCH_SEED = 0  # every trial has this seed, so that trials differ by their set
 FAILURES_IN_A_ROW = 5
 PROPOSING = ThreadPoolExecutor(1)  # a Gaussian process can take seconds, and Tune's loop must not wait for it
 
-StopReason = Literal["trials", "space-exhausted", "time-budget", "compute-budget", "failures", "storage", "interrupted"]
+StopReason = Literal[
+    "trials", "space-exhausted", "time-budget", "compute-budget", "failures", "memory", "storage", "interrupted"
+]
 
 
 class SweepQueue(RunQueue):
@@ -49,6 +51,8 @@ class SweepQueue(RunQueue):
         self._resting: dict[str, tuple[Trial, float]] = {}  # each judged run as the search sees it, and its seconds
 
         for run in self.sweep.trials():
+            if run.awaits_memory:
+                run.state = "interrupted"
             self._add(run, recorded=True)
         if not self.own:
             self._inherit(inheritable)
@@ -138,6 +142,8 @@ class SweepQueue(RunQueue):
                     self.tidy(entry)
 
     def stop_reason(self) -> StopReason:
+        if any(run.awaits_memory for run in self.runs):
+            return "memory"
         if self.failures >= FAILURES_IN_A_ROW:
             return "failures"
         if len(self.own) < self.target or self._unfinished() or self._to_resume():
@@ -219,7 +225,7 @@ class SweepQueue(RunQueue):
         """Add a trial of --try, unless this config has been trained to its end, or will be."""
         identity = self.space.identity(config)
         same = [run for run in self.runs if self.space.identity(run.config) == identity]
-        if all(run.state == "pruned" for run in same):
+        if all(run.state in ("pruned", "failed") for run in same):
             same = [self._add(self._new_run(config, self._next_number())).run]
         for run in same:
             run.requested = run.requested or not run.finished
@@ -237,7 +243,7 @@ class SweepQueue(RunQueue):
             setup=self.spec.setup,
             config=config,
             variants=self.space.variants(config),
-            spaced_checks=self.pauses,
+            spaced_checks=self.spec.spaces_checks,
             seed=SEARCH_SEED,
             trial=number,
         )

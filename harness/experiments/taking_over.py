@@ -3,15 +3,14 @@
 import time
 from dataclasses import replace
 
+import torch
+
 from harness.datasets.dataset import Dataset
 from harness.declarations import about
-from harness.experiments.lookup import (
-    matching_folders,
-    only_sweeps,
-    winning_final,
-)
+from harness.experiments.lookup import matching_folders, only_sweeps
 from harness.experiments.setups import ResolvedRun, resolve_run
 from harness.experiments.tuned import tuned_for
+from harness.experiments.usable import winning_final
 from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, Search, SweepRequest, given
 from harness.workspace.folders import SweepFolder
@@ -19,11 +18,12 @@ from harness.workspace.layout import Workspace
 from harness.workspace.records.finals import Final
 from harness.workspace.records.setups import Settings
 from harness.workspace.records.sweeps import Parent, Sweep, SweepSpec
+from harness.workspace.rows import rows_of
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 
 
-def from_winner(workspace: Workspace, request: SweepRequest, trains_here: bool) -> tuple[Sweep, Dataset]:
+def from_winner(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
     """A sweep of one trial: the winner of another row, with the request's settings laid over its config."""
     if not request.name:
         raise InputError("A row that takes over another's config needs a name of its own. Give --name.")
@@ -40,12 +40,30 @@ def from_winner(workspace: Workspace, request: SweepRequest, trains_here: bool) 
         raise InputError(
             f"{sweep.path.name} was tuned on another split than {run.setup.label}, which this would run on."
         )
-    record = _one_trial(request, run, trains_here, sweep.record.fixed or {})
+    record = _one_trial(request, run, device, sweep.record.fixed or {})
     record.parent = Parent(key=sweep.record.key, trial=final.trial)
     return record, run.dataset
 
 
-def from_shipped(workspace: Workspace, request: SweepRequest, trains_here: bool) -> tuple[Sweep, Dataset]:
+def from_latest_winner(workspace: Workspace, sweep: SweepFolder, device: torch.device | None) -> tuple[Sweep, Dataset]:
+    """``sweep`` again, which took over the winner of a row: with the same changes, but from that row's winner now."""
+    record, rows = sweep.record, rows_of(workspace.row_folders())
+    assert record.parent is not None
+    origin = next((one for one in only_sweeps(rows) if one.record.key == record.parent.key), None)
+    if origin is None:
+        raise InputError(f"The sweep whose winner {sweep.path.name} took over is gone. Repeat it with --from.")
+    fixed, theirs = record.fixed or {}, origin.record.fixed or {}
+    changes = {name: value for name, value in fixed.items() if name not in theirs or theirs[name] != value}
+    data = DataRequest.from_flags(record.data_flags, workspace.data_dir)
+    same_row = [one for one in workspace.sweeps() if rows[one] == rows[origin]]
+    winner, _ = winning_final(workspace, [one for one in same_row if one.record.setup.split == record.setup.split])
+    request = SweepRequest(record.setup.model, data, settings=changes, name=record.name, parent=winner.path.name)
+    again, dataset = from_winner(workspace, request, device)
+    again.name = record.name
+    return again, dataset
+
+
+def from_shipped(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
     """A sweep of one trial: the tuned config that ships for this split, under the rules that it was tuned with."""
     if request.model is None or request.parent or request.settings:
         raise InputError(
@@ -56,8 +74,8 @@ def from_shipped(workspace: Workspace, request: SweepRequest, trains_here: bool)
     tuned = tuned_for(workspace, model, request.data, request.rules)
     earlier = model_class(model).config_class.earlier_values
     run = resolve_run(workspace, model, request.data, request.rules.over(tuned.rules), earlier, tuned.config)
-    record = _one_trial(request, run, trains_here, {})
-    record.shipped = tuned.search
+    record = _one_trial(request, run, device, {})
+    record.shipped = tuned.search.model_copy(update={"caveat": tuned.caveat})
     return record, run.dataset
 
 
@@ -69,8 +87,8 @@ def _require_no_search(request: SweepRequest, flag: str) -> None:
         )
 
 
-def _one_trial(request: SweepRequest, run: ResolvedRun, trains_here: bool, fixed: Settings) -> Sweep:
-    run.require_fit(trains_here)
+def _one_trial(request: SweepRequest, run: ResolvedRun, device: torch.device | None, fixed: Settings) -> Sweep:
+    run.require_fit(device)
     config = run.config.model_dump(mode="json")
     return Sweep(
         spec=SweepSpec(axes={}, reference=config, setup=run.setup, pruner="none", grace=0),

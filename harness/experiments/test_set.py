@@ -14,7 +14,7 @@ from harness.evaluation.ranking import Evaluation, evaluate_lists, top_lists
 from harness.metric_names import metrics_at
 from harness.training.devices import repeatably
 from harness.training.models import Model, evaluate_model
-from harness.training.rescoring import timed_validation
+from harness.training.rescoring import timed_validation, verified_model
 from harness.training.runs import trained_model
 from harness.training.seeds import stream
 from harness.workspace.folders import RunFolder
@@ -33,6 +33,19 @@ def validate_again(run: Run, model: Model, data: SearchData) -> None:
     run.evaluation, run.test = EVALUATION_RULES, None
 
 
+def model_to_test(folder: RunFolder, run: Run, data: SearchData, device: torch.device) -> Model:
+    """The model from the weights in ``folder``. Raises LostStateError unless those give the recorded validation score.
+
+    A refitted run has no such score, so the run that it repeats vouches for it.
+    """
+    if run.refit is None:
+        return verified_model(run, folder.weights, data, device)
+    first = folder.before_refit.load()
+    if first is not None and folder.before_refit.weights.exists():
+        verified_model(first, folder.before_refit.weights, data, device)
+    return trained_model(run, run.scored_config, folder.weights, data, device)
+
+
 def evaluate_on_test(
     workspace: Workspace,
     folder: RunFolder,
@@ -42,10 +55,10 @@ def evaluate_on_test(
     model: Model | None = None,
 ) -> None:
     """Score ``model``, or else the weights in ``folder``. Store the per-query results, and the means in the record."""
-    dataset = dataset if run.refit is None else dataset.refitted()
     with repeatably(run.repeatable):
         if model is None:
-            model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device)
+            model = model_to_test(folder, run, dataset.visible, device)
+        dataset = dataset if run.refit is None else dataset.refitted()
         if run.evaluation < EVALUATION_RULES:
             validate_again(run, model, dataset.visible)
         workspace.add_to_ledger(run, folder)
@@ -69,10 +82,11 @@ def add_test_metrics(
     """
     table, run, depth = folder.queries(), folder.load(), depth_needed(metrics)
     assert run is not None
+    visible = dataset.visible
     dataset = dataset if run.refit is None else dataset.refitted()
     tops = torch.tensor(stored_lists(table), dtype=torch.long)
     if tops.shape[1] < depth:
-        model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device).eval()
+        model = model_to_test(folder, run, visible, device).eval()
         workspace.add_to_ledger(run, folder)
         with stream(device, run.seed, "score"), torch.no_grad():
             tops, _ = top_lists(model.scorer(), final_holdout(dataset, run.setup.rules.hide_seen, device), depth)

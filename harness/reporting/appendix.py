@@ -6,6 +6,7 @@ from itertools import groupby
 from harness.durations import duration
 from harness.reporting.report import Report, Split
 from harness.reporting.results import TunedResult
+from harness.reporting.summary import caveat_sentence, edge_list, legend
 from harness.reporting.tables import Table, axis_values, entries, metric_title, setting
 from harness.workspace.records.runs import Run
 from harness.workspace.records.sweeps import SweepSpec
@@ -31,7 +32,9 @@ def _compute_table(report: Report, split: Split) -> Table:
         times = [effort.seconds, *(sum(run.seconds for run in runs) for runs in (finals, studies))]
         epochs = sum(not epoch.shared for run in effort.runs for epoch in run.curve)
         rows.append(
-            entries([report.title(result.row), effort.trials, f"{epochs:,}", *map(duration, [*times, sum(times)])])
+            entries(
+                [report.marked_title(split, result), effort.trials, f"{epochs:,}", *map(duration, [*times, sum(times)])]
+            )
         )
         everything += [*effort.runs, *finals, *studies]
     total = sum(run.seconds for run in {run.key: run for run in everything}.values())
@@ -45,7 +48,9 @@ def _compute_table(report: Report, split: Split) -> Table:
     caption = f"Times are training and validation, summed over the runs: {duration(total)} in all."
     caption += f" Hardware: {hardware}." * bool(hardware) + f" Software: {', '.join(versions)}." * bool(versions)
     header = ["Model", "Trials", "Their epochs", "Search", "Finals", "Studies", "Total"]
-    return Table(f"Compute spent on {split.label}", header, rows, caption, label=f"compute {split.label}")
+    return Table(
+        f"Compute spent on {split.label}", header, rows, caption + legend([split]), label=f"compute {split.label}"
+    )
 
 
 def _runs(result: TunedResult, kind: str) -> list[Run]:
@@ -72,10 +77,17 @@ def _settings_table(report: Report, results: dict[Split, TunedResult]) -> Table:
         f"Settings of {title} [{', '.join(split.task)}]",
         ["Setting", "Searched", *(one.name for one in results)],
         rows,
-        _method(report, list(results.values()), every_spec),
+        " ".join([_method(report, list(results.values()), every_spec), *_weaknesses(report, results)]),
         text_columns=2,
         label=f"settings {first.row.title} {' '.join(split.task)}",
     )
+
+
+def _weaknesses(report: Report, results: dict[Split, TunedResult]) -> Iterator[str]:
+    for split, result in results.items():
+        yield from (caveat_sentence(report, split, result, caveat) for caveat in split.caveats(result) if caveat.mark)
+        if result.edges:
+            yield f"On {split.name}, the winner lies at the edge of its range in {edge_list(result)}."
 
 
 def _ranges(name: str, specs: Sequence[SweepSpec]) -> str:
@@ -91,6 +103,8 @@ def _ranges(name: str, specs: Sequence[SweepSpec]) -> str:
 def _method(report: Report, results: Sequence[TunedResult], specs: Sequence[SweepSpec]) -> str:
     parents = _distinct(report.title(result.parent) for result in results if result.parent)
     parts = [f"It was not tuned, but has the config that won for {parents}."] if parents else []
+    if shipped := [result.setup.rules.metric for result in results if result.folder.record.shipped]:
+        parts.append(f"Its config ships with the harness, and was chosen on validation {metric_title(shipped[0])}.")
     if any(spec.axes for spec in specs):
         sweeps = [sweep.record for result in results for sweep in result.effort.sweeps if sweep.record.spec.axes]
         metrics = _distinct(metric_title(spec.setup.rules.metric) for spec in specs)

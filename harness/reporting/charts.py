@@ -39,7 +39,7 @@ def ranking_chart(report: Report, split: Split) -> Figure:
             plot.errorbar(
                 means, list(rows), xerr=deviations, fmt=MARKERS[style], color=COLOURS[style], capsize=3, label=label
             )
-    plot.set_yticks(range(len(column.ranked)), [_plain(report.title(result.row)) for result in column.ranked])
+    plot.set_yticks(range(len(column.ranked)), [_plain(str(report.marked_title(split, one))) for one in column.ranked])
     plot.set(ylim=(len(column.ranked) - 0.5, -0.5), title=_plain(split.label))
     plot.set_xlabel(_plain(f"test {metric_title(column.metric)} (%), with one standard deviation over seeds"))
     plot.grid(alpha=0.3)

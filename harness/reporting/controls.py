@@ -1,11 +1,10 @@
 """What each diffusion model gains over its control, and what that costs."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.reporting.comparisons import Comparison
-from harness.reporting.report import Split
 from harness.reporting.results import TunedResult
 from harness.workspace.records.setups import Settings
 from recommenders.diffusion.settings import CORE_SETTINGS, SWITCH
@@ -34,17 +33,16 @@ class Gain:
     comparison: Comparison  # the model less its control, in the split's headline metric
 
 
-def gains(split: Split) -> Iterator[Gain]:
-    """For each diffusion model that has a control on the split. Of several, validation chooses."""
-    column = split.headline
-    tuned = [result for result in split.tuned if result.has(column.metric)]
+def control_pairs(results: Sequence[TunedResult], metric: str) -> list[tuple[TunedResult, TunedResult]]:
+    """Each diffusion model that has a control of its own code, with that control. Of several, validation chooses."""
+    tuned, pairs = [result for result in results if result.has(metric)], []
     for model in tuned:
-        if controls := [other for other in tuned if _controls(other, model)]:
-            control = max(controls, key=lambda one: one.final.validation[column.metric].mean)
-            yield Gain(model, control, column.between(model, control))
+        if controls := [other for other in tuned if is_control(other, model) and other.folder in model.same_code]:
+            pairs.append((model, max(controls, key=lambda one: one.final.validation[metric].mean)))
+    return pairs
 
 
-def _controls(control: TunedResult, model: TunedResult) -> bool:
+def is_control(control: TunedResult, model: TunedResult) -> bool:
     if control.diffusion or not model.diffusion:
         return False
     if model.final.control_model:

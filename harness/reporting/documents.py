@@ -11,12 +11,13 @@ from harness.reporting import formats, layout
 from harness.reporting.appendix import appendix_tables
 from harness.reporting.charts import rendered, study_chart
 from harness.reporting.comparisons import Column
-from harness.reporting.controls import Cost, Gain, gains
+from harness.reporting.controls import Cost, Gain
 from harness.reporting.page import html_page
 from harness.reporting.ranks import rank_changes
 from harness.reporting.report import Report, Split
 from harness.reporting.results import Result, TunedResult
 from harness.reporting.summary import control_verdict, notes, reference_verdict, sentences, verdict
+from harness.reporting.tables import STALE
 from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.layout import ANALYSIS_RECORD, Workspace
@@ -65,9 +66,9 @@ def report_json(report: Report) -> dict[str, object]:
             "hide_seen": split.setup.rules.hide_seen,
             "verdict": verdict(report, split),
             "reference": _reference(report, split),
-            "controls": [_gain(report, split, gain) for gain in gains(split)],
+            "controls": [_gain(report, split, gain) for gain in split.gains],
             "results": [
-                _facts(report, result)
+                _facts(report, split, result)
                 | {
                     "test": {
                         one.metric: _figures(report, split, one, result) for one in _columns(report, split, result)
@@ -100,7 +101,7 @@ def _result_rows(report: Report) -> Iterator[list[object]]:
         | split.setup.data.model_dump(include={"scenario", "protocol", "fingerprint"})
         | {"hide_seen": split.setup.rules.hide_seen, "model": result.model, "metric": column.metric}
         | _figures(report, split, column, result)
-        | _facts(report, result)
+        | _facts(report, split, result)
         for split in report.splits
         for result in split.results
         for column in _columns(report, split, result)
@@ -119,7 +120,7 @@ def _columns(report: Report, split: Split, result: Result) -> list[Column]:
 
 
 def _reference(report: Report, split: Split) -> dict[str, object] | None:
-    if (reference := report.reference(split)) is None:
+    if (reference := split.reference) is None:
         return None
     metrics = {}
     for column in _columns(report, split, reference):
@@ -153,7 +154,7 @@ def _gain(report: Report, split: Split, gain: Gain) -> dict[str, object]:
     }
 
 
-def _facts(report: Report, result: Result) -> dict[str, object]:
+def _facts(report: Report, split: Split, result: Result) -> dict[str, object]:
     seeds = {"seeds": result.seeds, "seeds_wanted": report.seeds_wanted(result), "converged": result.converged}
     names = {"name": result.row.name, "title": report.title(result.row), "outside": not isinstance(result, TunedResult)}
     effort: dict[str, object] = dict.fromkeys(["sweeps", "trials", "pruned", "failed", "seconds"])
@@ -170,7 +171,11 @@ def _facts(report: Report, result: Result) -> dict[str, object]:
         }
         source |= final.setup.rules.model_dump(include={"precision", "compile"})
         variation = {"fixed": result.fixed, "from": result.parent and result.parent.name}
-    source |= {"evaluation": result.evaluation, "settle": [command for _, command in result.handicaps]}
+    caveats = split.caveats(result)
+    source |= {"evaluation": result.evaluation, "settle": [caveat.command for caveat in caveats if caveat.command]}
+    source["caveats"] = [caveat.reason for caveat in caveats]
+    source["stale"] = STALE in split.marks(result)
+    source["edges"] = result.edges if isinstance(result, TunedResult) else {}
     effort["looks"] = result.looks
     return {"model": result.model, "diffusion": result.diffusion, **seeds, **effort, **source, **names, **variation}
 

@@ -26,7 +26,8 @@ class Effort:
         """
         copies = sorted((run for sweep in sweeps for run in sweep.trials()), key=lambda run: (run.judged, run.epochs))
         trials = list({run.key: run for run in copies if not run.inherited_from}.values())
-        states = [trial.state for trial in trials if trial.judged or trial.score is not None]
+        seen = [trial for trial in trials if trial.judged or trial.score is not None]
+        states = [trial.state for trial in seen if not trial.awaits_memory]
         shipped = next((sweep.record.shipped for sweep in sweeps if sweep.record.shipped), None)
         return cls(
             sweeps=sweeps,

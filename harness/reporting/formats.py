@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.reporting.tables import BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STAR, Entry, Table
+from harness.reporting.tables import BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STALE, STAR, WEAKENED, Entry, Table
 
 # pdfLaTeX has no Greek in text, and ablations are often named after a weight such as λ, which Unicode spells "lamda".
 GREEK = {
@@ -20,9 +20,10 @@ LATEX_TEXT = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
     | {"±": r"$\pm$", BASELINE: r"\dag{}", NOT_CONVERGED: r"\ddag{}", "\n": " ", "\r": " "}
     | {letter: f"$\\{name.capitalize() if letter.isupper() else name}$" for letter, name in GREEK.items()}
-    | {OUTSIDE_MARK: r"\S{}"}
+    | {OUTSIDE_MARK: r"\S{}", STALE: r"\P{}", WEAKENED: r"$\diamond$"}
 )
 LATEX_MARKS = {STAR: "*", BASELINE: r"\dagger", NOT_CONVERGED: r"\ddagger", OUTSIDE_MARK: r"\S"}
+LATEX_MARKS |= {STALE: r"\P", WEAKENED: r"\diamond"}
 FLOATS_IN_A_ROW = 12  # LaTeX can hold back only so many tables before it must place them
 # A spreadsheet would run these as formulas. A negative number is harmless.
 FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e-?\d+)?$)\s*[=+\-@]|[\t\r]")

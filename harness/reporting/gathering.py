@@ -1,18 +1,22 @@
 """Gathers a workspace's finals and outside lists into a report. This runs none of a user's code."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from harness.datasets.store import is_stored, reopen
 from harness.reporting.comparisons import Test
-from harness.reporting.early_stops import early_stop_notes
+from harness.reporting.controls import is_control
 from harness.reporting.effort import Effort
 from harness.reporting.published import published_results
-from harness.reporting.report import Report, Split
+from harness.reporting.report import Abandoned, Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
+from harness.workspace.analyses import Analysis
 from harness.workspace.folders import OutsideFolder, RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import CURRENT, same_code, standing
 from harness.workspace.records.runs import EVALUATION_RULES, LedgerEntry
-from harness.workspace.records.setups import LEAK_LABELS, Leak
+from harness.workspace.records.setups import LEAK_LABELS, Leak, deciding_metric
 from harness.workspace.rows import Row, best_final, fixed_settings, looks_of, meant_rows, rows_of
 from harness.workspace.sources import stored_sources
 from harness.workspace.suites import ReportStyle
@@ -38,7 +42,7 @@ def gather(
     found: dict[tuple[str, ...], list[Result]] = {}
     for (split, _), group in groups.items():
         allowed = [folder for folder in group if folder in chosen]
-        result = _tuned_result(allowed, group, rows, ledger) or _outside_result(allowed, group, rows, ledger)
+        result = _tuned_result(workspace, allowed, group, rows, ledger) or _outside_result(allowed, group, rows, ledger)
         if result and not result.seeds:
             remedy = result.seeds_command(result.seeds_tried)
             said.append(f"{result.folder.path.name} has lost its per-query results. Run `{remedy}`.")
@@ -49,21 +53,26 @@ def gather(
 
     rules = max(result.evaluation for results in found.values() for result in results)
     splits = []
-    for results in found.values():
+    for split, results in found.items():
+        abandoned = [_abandoned(row, group, rows, ledger) for (on, row), group in groups.items() if on == split]
         if kept := [result for result in results if result.evaluation == rules]:
-            splits.append(_split(workspace, kept, stars or "both", complete=len(kept) == len(results)))
+            splits.append(
+                _split(workspace, kept, stars or "both", len(kept) == len(results), [*filter(None, abandoned)])
+            )
     splits.sort(key=lambda split: (SCENARIOS.index(split.setup.data.scenario), split.setup.split))
     _name(splits)
     names = {sweep.path.name for sweep in sweeps}
-    studies = [study for study in workspace.analyses() if names & set(study.trials)]
     said += [*_outdated(sweeps, rules), *_disclosures(workspace, splits, rows), *_unknown_rows(style, rows)]
-    said += early_stop_notes(splits)
-    said += [
-        f"The {study.study} study is left out, since it was scored under other evaluation rules. Run it again."
-        for study in studies
-        if study.evaluation != rules
-    ]
-    return Report(splits, [study for study in studies if study.evaluation == rules], said, stars, style)
+    studies = []
+    for study in workspace.analyses():
+        if names & set(study.trials):
+            if reason := _why_left_out(workspace, study, rules, splits, rows):
+                said.append(
+                    f"The {study.study} study is left out, since {reason}. Run `{_study_command(study, rows)}`."
+                )
+            else:
+                studies.append(study)
+    return Report(splits, studies, said, stars, style)
 
 
 def leaks_of(workspace: Workspace, folder: RowFolder) -> list[Leak]:
@@ -73,16 +82,22 @@ def leaks_of(workspace: Workspace, folder: RowFolder) -> list[Leak]:
 
 
 def _tuned_result(
+    workspace: Workspace,
     allowed: Sequence[RowFolder],
     group: Sequence[RowFolder],
     rows: Mapping[RowFolder, Row],
     ledger: Sequence[LedgerEntry],
 ) -> TunedResult | None:
-    if not (best := best_final([folder for folder in allowed if isinstance(folder, SweepFolder)])):
+    if not (best := best_final(workspace, [folder for folder in allowed if isinstance(folder, SweepFolder)])):
         return None
     sweep, final = best
-    parent, counted = sweep.record.parent, [folder for folder in group if isinstance(folder, SweepFolder)]
-    counted += [] if parent else _sweeps_without_a_row(sweep, rows)
+    counted = [folder for folder in group if isinstance(folder, SweepFolder)]
+    on_split = [one for one in rows if isinstance(one, SweepFolder) and one.record.setup.split == final.setup.split]
+    related = [one for one in on_split if one.record.setup.model in (final.setup.model, final.control_model)]
+    alike = frozenset(one for one in related if same_code(workspace, sweep, one))
+    parent = next((one for one in on_split if sweep.record.parent and one.record.key == sweep.record.parent.key), None)
+    searched = [one for one in counted if one in alike and not one.dropped]
+    effort = Effort.of(counted)
     runs = {seed: sweep.final_seed(final, seed) for seed in final.seeds}
     return TunedResult(
         row=rows[sweep],
@@ -96,22 +111,26 @@ def _tuned_result(
         evaluation=final.evaluation,
         looks=len(looks_of(counted, rows, ledger)),
         final=final,
-        effort=Effort.of(counted),
+        trials=sweep.trials(),
+        effort=effort,
+        search=effort if searched == counted else Effort.of(searched),
         fixed=fixed_settings(sweep, rows),
-        parent=next((row for folder, row in rows.items() if parent and folder.record.key == parent.key), None),
+        standing=standing(workspace, sweep),
+        same_code=alike,
+        shipped=(parent or sweep).record.shipped,
+        judged_in=final.setup.rules.metric,
+        parent=rows[parent] if parent else None,
     )
 
 
-def _sweeps_without_a_row(shown: SweepFolder, rows: Mapping[RowFolder, Row]) -> list[SweepFolder]:
-    """The model's sweeps on the split whose own rows have no result. Their effort would otherwise show nowhere."""
-    setup = shown.record.setup
-    siblings = [
-        folder
-        for folder, row in rows.items()
-        if isinstance(folder, SweepFolder) and (row.model, folder.record.setup.split) == (setup.model, setup.split)
-    ]
-    with_results = {rows[sweep] for sweep in siblings if sweep.final_record.exists() and not sweep.dropped}
-    return [sweep for sweep in siblings if rows[sweep] not in with_results]
+def _abandoned(
+    row: Row, group: Sequence[RowFolder], rows: Mapping[RowFolder, Row], ledger: Sequence[LedgerEntry]
+) -> Abandoned | None:
+    """A row whose sweeps were all dropped or left without a final. Its effort would otherwise show nowhere."""
+    sweeps = [folder for folder in group if isinstance(folder, SweepFolder)]
+    if not sweeps or any(sweep.final_record.exists() and not sweep.dropped for sweep in sweeps):
+        return None
+    return Abandoned(row, Effort.of(sweeps), len(looks_of(sweeps, rows, ledger)))
 
 
 def _outside_result(
@@ -147,24 +166,51 @@ def _outdated(sweeps: Sequence[SweepFolder], shown: int) -> list[str]:
     return [f"The finals of {', '.join(names)} {fate} scored under earlier evaluation rules. {remedy}"] if names else []
 
 
+def _why_left_out(
+    workspace: Workspace, study: Analysis, rules: int, splits: Sequence[Split], rows: Mapping[RowFolder, Row]
+) -> str | None:
+    """A study stands only if each of its models is of today's code, and is the winner that the report shows."""
+    if study.evaluation != rules:
+        return "it was scored under other evaluation rules"
+    shown = {(result.row, result.setup.split): result for split in splits for result in split.tuned}
+    for sweep in _studied(study, rows):
+        title, found = rows[sweep].title, standing(workspace, sweep)
+        if found != CURRENT:
+            return f"it has {title} as it was, and {found.reason}"
+        result = shown.get((rows[sweep], sweep.record.setup.split))
+        if sweep.dropped or (result and (result.folder, result.final.trial) != (sweep, study.trials[sweep.path.name])):
+            return f"it is of an earlier winner of {title}"
+    return None
+
+
+def _studied(study: Analysis, rows: Mapping[RowFolder, Row]) -> list[SweepFolder]:
+    return [folder for folder in rows if isinstance(folder, SweepFolder) and folder.path.name in study.trials]
+
+
+def _study_command(study: Analysis, rows: Mapping[RowFolder, Row]) -> str:
+    sweeps = _studied(study, rows)
+    data = sweeps[0].record.setup.data
+    place = [f"--dataset={data.name}", f"--scenario={data.scenario}", f"--protocol={data.protocol}"]
+    names = [f"--name={rows[sweep].name}" for sweep in sweeps]
+    return shlex.join(["python", "-m", "harness.analyze", *study.arguments, *place, *names])
+
+
 def _disclosures(workspace: Workspace, splits: Sequence[Split], rows: Mapping[RowFolder, Row]) -> Iterator[str]:
-    """What a reader cannot see from the tables: dropped sweeps, accepted edits, and ablations of an earlier winner."""
+    """What a reader cannot see from the tables: dropped sweeps, accepted edits, and controls that are left out."""
     accepted = [source for source in stored_sources(workspace).values() if source.stands_for]
     for split in splits:
         for folder, row in rows.items():
             if folder.record.setup.split == split.setup.split and (dropped := folder.dropped):
                 yield f"{folder.path.name}, of {row.title}, was dropped ({dropped.reason})."
-        winners = {result.row: (result.folder.record.key, result.final.trial) for result in split.tuned}
         for result in split.tuned:
-            title, parent = result.row.title, result.folder.record.parent
-            if parent and result.parent in winners and winners[result.parent] != (parent.key, parent.trial):
-                yield (
-                    f"On {split.label}, {title} has the config of an earlier winner of {result.parent.title}, and not "
-                    "that of the one shown. Run the command that made it again."
-                )
-            for source in accepted:
-                if source.stands_for in result.setup.code.values():
-                    yield f"On {split.label}, an edit to the source of {title} was declared harmless ({source.reason})."
+            title = result.row.title
+            reasons = [source.reason for source in accepted if source.stands_for in result.setup.code.values()]
+            reasons += [check.accepted for check in result.folder.source.checks.values() if check.accepted]
+            for reason in reasons:
+                yield f"On {split.label}, an edit to the source of {title} was declared harmless ({reason})."
+            for other in split.tuned:
+                if is_control(other, result) and other.folder not in result.same_code:
+                    yield f"On {split.label}, {title} is not set against {other.row.title}, which other code made."
 
 
 def _unknown_rows(style: ReportStyle, rows: Mapping[RowFolder, Row]) -> list[str]:
@@ -172,10 +218,22 @@ def _unknown_rows(style: ReportStyle, rows: Mapping[RowFolder, Row]) -> list[str
     return [f"The suite's `report` names the row '{name}', which this workspace does not have." for name in unknown]
 
 
-def _split(workspace: Workspace, results: list[Result], test: Test, complete: bool) -> Split:
+def _split(
+    workspace: Workspace, results: list[Result], test: Test, complete: bool, abandoned: list[Abandoned]
+) -> Split:
     first = results[0].folder
     published = published_results(first.record, workspace.prepared / first.record.prepared)
-    return Split(results, published, leaks_of(workspace, first), test, complete)
+    tuned = [result for result in results if isinstance(result, TunedResult)]
+    results = [_among(result, tuned) if isinstance(result, TunedResult) else result for result in results]
+    return Split(results, published, leaks_of(workspace, first), test, complete, abandoned)
+
+
+def _among(result: TunedResult, shown: Sequence[TunedResult]) -> TunedResult:
+    """The result, with what depends on the other rows of its split."""
+    taken = result.folder.record.parent
+    winners = [(one.folder.record.key, one.final.trial) for one in shown if one.row == result.parent]
+    moved_on = taken is not None and any(winner != (taken.key, taken.trial) for winner in winners)
+    return replace(result, judged_in=deciding_metric([one.setup for one in shown]), parent_has_moved_on=moved_on)
 
 
 def _name(splits: Sequence[Split]) -> None:

@@ -6,12 +6,13 @@ from itertools import groupby
 from harness.durations import duration
 from harness.metric_names import VISITS
 from harness.reporting.comparisons import TEST_NAMES
-from harness.reporting.controls import Cost, gains
+from harness.reporting.controls import Cost
+from harness.reporting.effort import Effort
 from harness.reporting.ranks import rank_tables
 from harness.reporting.report import Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
 from harness.reporting.significance import LEVEL
-from harness.reporting.summary import p_value
+from harness.reporting.summary import edge_list, footnotes, legend, p_value
 from harness.reporting.tables import (
     BASELINE,
     NOT_CONVERGED,
@@ -79,12 +80,13 @@ def _result_table(report: Report, splits: Sequence[Split], metrics: Sequence[str
         if any(theirs) and row.name == row.model:
             lines.append(entries(["(published)", *("" if value is None else number(value) for value in theirs)]))
             published = True
-    references = [reference for split in splits if (reference := report.reference(split))]
+    references = [reference for split in splits if (reference := split.reference)]
     if references:
         sections[len(lines)] = ""
         lines.append([Entry("Improv."), *(_improvement(report, split, metric) for split, metric in columns)])
     header = ["Model", *(metric_title(metric) for _, metric in columns)]
     caption = _caption(report, results, published, references[0].row if references else None)
+    caption = " ".join([caption, *footnotes(report, splits)])
     return Table(title, header, lines, caption, [split.name for split in splits], label=label, sections=sections)
 
 
@@ -97,7 +99,7 @@ def _entry(report: Report, split: Split, row: Row, metric: str) -> Entry:
     place = column.place(result) if column.comparisons else None
     return Entry(
         mean_and_deviation(column.spreads[result], digits=report.style.digits),
-        marks=STAR * starred + NOT_CONVERGED * (result.converged is False),
+        marks=(STAR if starred else "") + split.marks(result),
         note=_seed_note(report, result),
         bold=place == 1,
         underlined=place == 2,
@@ -118,7 +120,7 @@ def _most_seeds(report: Report) -> int:
 
 
 def _improvement(report: Report, split: Split, metric: str) -> Entry:
-    reference = report.reference(split)
+    reference = split.reference
     if (found := split.column(metric).improvement(reference) if reference else None) is None:
         return Entry("n/a")
     return Entry(relative_gain(found.over_best.relative), STAR * (report.stars is not None and found.starred))
@@ -162,26 +164,28 @@ def test_tables(report: Report) -> Iterator[Table]:
     """The reference, or else the best row, against each of the others."""
     for split in report.splits:
         column = split.headline
-        first = report.reference(split) or column.ranked[0]
+        first = split.reference or column.ranked[0]
         rows = [
             entries(
                 [
-                    report.title(comparison.other.row),
+                    report.marked_title(split, comparison.other),
                     report.number(comparison.difference),
                     " to ".join(map(report.number, comparison.interval)) if comparison.interval else "n/a",
                     "n/a" if comparison.detectable is None else report.number(comparison.detectable),
-                    *map(p_value, comparison.p.values()),
+                    p_value(comparison.p[comparison.test]),
                 ]
             )
             for comparison in column.against(first)
         ]
+        title = report.marked_title(split, first)
         if rows:
             yield Table(
-                f"{report.title(first.row)} against the others on {split.label}, in {metric_title(column.metric)}",
-                ["Against", "Lead (points)", "95% interval", "Could show", "p", "p, users only", "p, seeds only"],
+                f"{title} against the others on {split.label}, in {metric_title(column.metric)}",
+                ["Against", "Lead (points)", "95% interval", "Could show", "p"],
                 rows,
-                f"The p-values are Holm-corrected. The intervals are over {TEST_NAMES[split.test]}, and are not. Could "
-                "show: the lead that the test would find four times in five. A smaller one may well go unnoticed.",
+                f"The test is over {TEST_NAMES[split.test]}. The p-values are Holm-corrected, and the intervals "
+                "are not corrected. Could show: the lead that the test would find four times in five. A smaller one "
+                f"may well go unnoticed.{legend([split])}",
                 label=f"tests {split.label}",
             )
 
@@ -189,11 +193,11 @@ def test_tables(report: Report) -> Iterator[Table]:
 def control_tables(report: Report) -> Iterator[Table]:
     for split in report.splits:
         rows = []
-        for gain in gains(split):
+        for gain in split.gains:
             pair, comparison = (gain.model, gain.control), gain.comparison
             costs = [Cost.of(result) for result in pair]
             cells = [
-                *(report.title(result.row) for result in pair),
+                *(report.marked_title(split, result) for result in pair),
                 report.number(comparison.difference),
                 " to ".join(map(report.number, comparison.interval)) if comparison.interval else "n/a",
                 p_value(comparison.p[comparison.test]),
@@ -207,9 +211,9 @@ def control_tables(report: Report) -> Iterator[Table]:
                 f"What diffusion adds on {split.label}, in {metric_title(split.headline.metric)}",
                 ["Model", "Control", "Gain (points)", "95% interval", "p", "Trials", "Training (s)", "Inference (s)"],
                 rows,
-                f"Each row is a test of its own over {TEST_NAMES[split.test]}, with no correction. The last three "
+                f"The test is over {TEST_NAMES[split.test]}, and the p-values are Holm-corrected. The last three "
                 "columns give the model's figure and then the control's. Seconds are wall times for one seed, and "
-                "inference is for all validation queries.",
+                f"inference is for all validation queries.{legend([split])}",
                 text_columns=2,
                 label=f"controls {split.label}",
             )
@@ -222,21 +226,30 @@ def budget_tables(report: Report) -> Iterator[Table]:
             title, count = report.title(result.row), len(result.seeds)
             if isinstance(result, TunedResult):
                 effort = result.effort
-                search = [len(effort.sweeps), effort.trials, effort.pruned, effort.failed, duration(effort.seconds)]
+                search = _search_cells(effort)
                 remarks += [f"{title} has the tuned config of {report.title(result.parent)}."] if result.parent else []
                 if shipped := effort.shipped:
                     found = f"{shipped.trials} trials and {duration(shipped.seconds)}"
                     remarks.append(f"{title} includes the {found} that found the config which ships with the harness.")
             else:
                 search = ["unknown"] * 5
-            rows.append(entries([title, *search, seed_note(count, report.seeds_wanted(result)) or count, result.looks]))
+            seeds = seed_note(count, report.seeds_wanted(result)) or count
+            rows.append(entries([report.marked_title(split, result), *search, seeds, result.looks]))
+        for one in split.abandoned:
+            rows.append(
+                entries([Entry(report.title(one.row), note="no result"), *_search_cells(one.effort), 0, one.looks])
+            )
         header = ["Model", "Sweeps", "Trials", "Pruned", "Failed", "Time", "Seeds", "Looks at test"]
         caption = (
-            "Every sweep of a row counts, and so do those of its model that were dropped or led to no row. Time is the "
-            "trials' training and validation. A look is one evaluation of one trained model on the test rows."
+            "Every sweep of a row counts, even one that was dropped or is stale. Time is the trials' training and "
+            f"validation. A look is one evaluation of one trained model on the test rows.{legend([split])}"
         )
         title = f"Tuning budgets on {split.label}"
         yield Table(title, header, rows, " ".join([caption, *remarks]), label=f"budgets {split.label}")
+
+
+def _search_cells(effort: Effort) -> list[object]:
+    return [len(effort.sweeps), effort.trials, effort.pruned, effort.failed, duration(effort.seconds)]
 
 
 def config_tables(report: Report) -> Iterator[Table]:
@@ -245,17 +258,23 @@ def config_tables(report: Report) -> Iterator[Table]:
         for result in split.tuned:
             final = result.final
             chosen = assignments({axis: final.config[axis] for axis in result.folder.record.spec.axes})
-            chosen = f"as {report.title(result.parent)}" if result.parent else chosen
+            if result.parent:
+                chosen = f"as {report.title(result.parent)}"
+            elif result.shipped:
+                chosen = f"the shipped config, tuned for {metric_title(final.setup.rules.metric)}"
             precision = final.setup.rules.precision
             chosen += "" if precision == "float32" else f" (trained in {precision})"
-            rows.append(entries([report.title(result.row), chosen, assignments(result.fixed)]))
+            rows.append(
+                entries([report.marked_title(split, result), chosen, edge_list(result), assignments(result.fixed)])
+            )
         if rows:
             yield Table(
                 f"Chosen configs on {split.label}",
-                ["Model", "Chosen on validation", "Fixed beforehand"],
+                ["Model", "Chosen on validation", "At the edge of its range", "Fixed beforehand"],
                 rows,
-                f"The data's fingerprint is {split.setup.data.fingerprint}. The appendix lists every setting.",
-                text_columns=3,
+                f"The data's fingerprint is {split.setup.data.fingerprint}. The appendix lists every setting."
+                + legend([split]),
+                text_columns=4,
                 label=f"configs {split.label}",
             )
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from harness.reporting.caveats import Caveat
 from harness.reporting.comparisons import Column, Test
+from harness.reporting.controls import Gain, control_pairs
+from harness.reporting.effort import Effort
 from harness.reporting.results import Result, TunedResult
-from harness.reporting.tables import number
+from harness.reporting.tables import Entry, number
 from harness.workspace.analyses import Analysis
 from harness.workspace.records.runs import Metrics
 from harness.workspace.records.setups import Leak, Setup, deciding_metric
@@ -18,6 +21,15 @@ TABLE_4 = ("recall@20", "ndcg@20", "mrr@20", "hr@20")
 DU_ET_AL = ("hr@5", "hr@10", "hr@20", "ndcg@5", "ndcg@10", "ndcg@20")
 
 
+@dataclass(frozen=True)
+class Abandoned:
+    """A row that was searched for, and has no result."""
+
+    row: Row
+    effort: Effort
+    looks: int
+
+
 @dataclass(eq=False)
 class Split:
     results: list[Result]
@@ -25,6 +37,8 @@ class Split:
     leaks: list[Leak]
     test: Test  # the one that decides
     complete: bool  # whether no rival is left out for having been scored under earlier rules
+    abandoned: list[Abandoned]
+    reference: Result | None = None
     name: str = ""  # tells it from the report's other splits of its scenario and protocol
     _columns: dict[str, Column] = field(default_factory=dict)
 
@@ -47,14 +61,42 @@ class Split:
 
     @property
     def headline(self) -> Column:
-        """Under the metric that the models were tuned for, if every row has that."""
-        metric = deciding_metric([result.setup for result in self.tuned])
-        return self.column(metric if all(result.has(metric) for result in self.results) else deciding_metric([]))
+        return self.column(self._headline_metric)
+
+    @property
+    def gains(self) -> list[Gain]:
+        return [Gain(model, control, self.headline.between(model, control)) for model, control in self._controls]
 
     def column(self, metric: str) -> Column:
         if metric not in self._columns:
-            self._columns[metric] = Column(self.results, metric, self.test, self.complete)
+            controls = self._controls if metric == self._headline_metric else []
+            self._columns[metric] = Column(self.results, metric, self.test, self.complete, self.reference, controls)
         return self._columns[metric]
+
+    def caveats(self, result: Result) -> list[Caveat]:
+        """Its own, and what it lacked against a row that the report sets above it."""
+        return list(dict.fromkeys([*result.caveats, *(caveat for row, caveat in self.obstacles if row is result)]))
+
+    def marks(self, result: Result) -> str:
+        return "".join(dict.fromkeys(caveat.mark for caveat in self.caveats(result)))
+
+    @cached_property
+    def obstacles(self) -> list[tuple[Result, Caveat]]:
+        """All that keeps a comparison in the headline metric from being settled."""
+        column = self.headline
+        comparisons = [*column.comparisons, *(gain.comparison for gain in self.gains)]
+        comparisons += column.against(self.reference) if self.reference else []
+        return list(dict.fromkeys(obstacle for comparison in comparisons for obstacle in comparison.obstacles))
+
+    @cached_property
+    def _headline_metric(self) -> str:
+        """The one that the models were tuned for, if every row has that."""
+        metric = deciding_metric([result.setup for result in self.tuned])
+        return metric if all(result.has(metric) for result in self.results) else deciding_metric([])
+
+    @cached_property
+    def _controls(self) -> list[tuple[TunedResult, TunedResult]]:
+        return control_pairs(self.tuned, self._headline_metric)
 
 
 @dataclass(frozen=True)
@@ -68,6 +110,8 @@ class Report:
     def __post_init__(self) -> None:
         for split in self.splits:
             split.results = sorted(split.results, key=self.position)
+            name = self.style.reference
+            split.reference = next((one for one in split.results if name and self._means(name, one.row)), None)
 
     @property
     def results(self) -> list[Result]:
@@ -85,14 +129,13 @@ class Report:
     def title(self, row: Row) -> str:
         return next((label for name, label in self.style.labels.items() if self._means(name, row)), row.title)
 
+    def marked_title(self, split: Split, result: Result) -> Entry:
+        return Entry(self.title(result.row), split.marks(result))
+
     def group(self, row: Row) -> str | None:
         """The heading that it stands under."""
         groups = self.style.groups.items()
         return next((heading for heading, names in groups if any(self._means(name, row) for name in names)), None)
-
-    def reference(self, split: Split) -> Result | None:
-        name = self.style.reference
-        return next((result for result in split.results if name and self._means(name, result.row)), None)
 
     def position(self, result: Result) -> tuple[object, ...]:
         """Sorts the rows: by group, then as the style lists them, and then baselines first and own models last."""

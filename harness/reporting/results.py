@@ -9,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from harness.metric_names import VISITS
+from harness.reporting.caveats import Caveat, own_caveats
 from harness.reporting.effort import Effort
-from harness.reporting.significance import Values, per_user
+from harness.reporting.significance import Values, per_user, user_shares
+from harness.reporting.sweep_diagnostics import edges
 from harness.workspace.folders import OutsideFolder, RowFolder, RunFolder, SweepFolder
 from harness.workspace.records.finals import Final, SeedStats
-from harness.workspace.records.runs import ranked
+from harness.workspace.records.runs import Run
 from harness.workspace.records.setups import Settings, Setup
+from harness.workspace.records.sweeps import ShippedSearch, Standing
 from harness.workspace.rows import Row
-
-Obstacle = tuple[str, str]  # what is wrong, and the command that ends it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,17 +56,14 @@ class Result(ABC):
         """One seed of a random model says nothing of its spread, so no difference to it can be tested."""
         return len(self.seeds) == 1 and not self.deterministic
 
-    @property
-    def missing_seeds(self) -> list[Obstacle]:
-        """Like ``handicaps``. These also keep it from beating others, since a missing seed may be its worst."""
-        if lost := self.seeds_tried - len(self.seeds):
-            return [(f"has lost {lost} of its seeds", self.seeds_command(self.seeds_tried))]
-        return [("needs a second seed", self.seeds_command(5))] if self.lacks_second_seed else []
-
     @cached_property
-    def handicaps(self) -> list[Obstacle]:
-        """The reasons why it has not had its full chance, and so is not beaten."""
-        return self.missing_seeds
+    def caveats(self) -> list[Caveat]:
+        """The reasons why it has not had its full chance, whichever row it is compared with."""
+        if lost := self.seeds_tried - len(self.seeds):  # a missing seed may be its worst
+            return [Caveat(f"has lost {lost} of its seeds", self.seeds_command(self.seeds_tried), "", doubts_wins=True)]
+        if self.lacks_second_seed:
+            return [Caveat("needs a second seed", self.seeds_command(5), "", doubts_wins=True)]
+        return []
 
     @abstractmethod
     def seeds_command(self, seeds: int) -> str:
@@ -86,9 +84,17 @@ class Result(ABC):
 
     def by_seed_and_user(self, metric: str) -> Values:
         """A row for each seed. Cells of one split have their users in the same order."""
-        tables = list(self.queries.values())
-        users = tables[0]["user"].combine_chunks().dictionary_encode().indices.to_numpy()[self._rows(tables[0], metric)]
-        return np.stack([per_user(self._values(table, metric), users) for table in tables])
+        users = self._users(metric)
+        return np.stack([per_user(self._values(table, metric), users) for table in self.queries.values()])
+
+    def user_shares(self, metric: str) -> Values:
+        return user_shares(self._users(metric))
+
+    def _users(self, metric: str) -> np.typing.NDArray[np.intp]:
+        """A number for the user of each query."""
+        table = next(iter(self.queries.values()))
+        numbers = table["user"].combine_chunks().dictionary_encode().indices.to_numpy()
+        return np.asarray(numbers[self._rows(table, metric)])
 
     def _values(self, table: pa.Table, metric: str) -> Values:
         name = metric if metric in table.column_names else metric.partition("/")[2]
@@ -106,18 +112,29 @@ class Result(ABC):
 class TunedResult(Result):
     folder: SweepFolder
     final: Final
-    effort: Effort
+    trials: list[Run]  # of its sweep
+    effort: Effort  # of all of the row's sweeps
+    search: Effort  # of those that could have supplied its config, since they have its code and were not dropped
     fixed: Settings  # by the user
+    standing: Standing
+    same_code: frozenset[SweepFolder]  # the sweeps on its split whose results may stand beside its own
+    shipped: ShippedSearch | None  # the search behind its config or its parent's, if that ships with the harness
+    judged_in: str  # the metric that decides on its split
     parent: Row | None  # the row whose winner it took over, if it was not tuned itself
+    parent_has_moved_on: bool = False  # the report shows another winner of that row
 
     @cached_property
-    def handicaps(self) -> list[Obstacle]:
-        found, final, command = self.missing_seeds, self.final, self.seeds_command(self.seeds_tried)
-        if not final.converged:
-            found.append(("was cut short by a limit", f"{command} --until-converged"))
-        if any(trial.trial not in [final.trial, *final.candidates] for trial in ranked(self.folder.trials())[:1]):
-            found.append(("has found a better trial since its final", command))
-        return found
+    def caveats(self) -> list[Caveat]:
+        return [*super().caveats, *own_caveats(self)]
+
+    @property
+    def edges(self) -> dict[str, str]:
+        """The axes whose range the winner lies at an end of. One trial, or a choice of two, shows nothing."""
+        spec = self.folder.record.spec
+        found = edges(spec, self.final.config) if len(self.trials) > 1 else {}
+        return {
+            name: end for name, end in found.items() if not isinstance(axis := spec.axes[name], list) or len(axis) > 2
+        }
 
     def seeds_command(self, seeds: int) -> str:
         top = f" --top {len(self.final.candidates)}" * (len(self.final.candidates) > 1)

@@ -41,22 +41,33 @@ class Difference:
         return float(np.sum(quantiles)) * self.standard_error
 
 
-def paired_test(first: Values, second: Values) -> Difference | None:
-    """Student's paired t-test. None if there are too few pairs."""
+def paired_test(first: Values, second: Values, shares: Values | None = None) -> Difference | None:
+    """Student's paired t-test. None if there are too few pairs.
+
+    For values from ``per_user``, ``shares`` has each user's share of the queries. A user with many queries pulls the
+    mean towards their own, which would hide their departure from it. So the variance is the jackknife's, and the
+    degrees of freedom go by the effective number of users. With equal shares, both are Student's.
+    """
     differences = first - second
-    if len(differences) < 2:
+    count = len(differences)
+    if count < 2:
         return None
-    return Difference(float(differences.mean()), float(stats.sem(differences)), len(differences) - 1)
+    shares = np.full(count, 1 / count) if shares is None else shares
+    mean = float(differences.mean())
+    shifts = (differences - mean) / count / (1 - shares)  # of the mean, when one user is left out
+    variance = (count - 1) / count * float(np.square(shifts).sum())
+    effective_users = 1 / float(np.square(shares).sum())
+    return Difference(mean, math.sqrt(variance), max(1.0, effective_users - 1))
 
 
-def users_and_seeds_test(first: Values, second: Values) -> Difference | None:
+def users_and_seeds_test(first: Values, second: Values, shares: Values | None = None) -> Difference | None:
     """A test that takes both the users and the seeds as random. None if there are too few users.
 
     Each argument has a row for each seed and a column for each user. A single row means a deterministic model.
     A seed's luck is shared by all users, so more users do not average it out: its variance is added to the paired
     test's, with Satterthwaite's degrees of freedom.
     """
-    paired = paired_test(first.mean(0), second.mean(0))
+    paired = paired_test(first.mean(0), second.mean(0), shares)
     if paired is None:
         return None
     variance = paired.standard_error**2
@@ -86,6 +97,12 @@ def per_user(values: Values, users: NDArray[np.intp]) -> Values:
     mean = float(values.mean())
     departures = np.bincount(rows, values - mean)
     return np.asarray(mean + departures * len(departures) / len(values), dtype=np.float64)
+
+
+def user_shares(users: NDArray[np.intp]) -> Values:
+    """Each user's share of the queries, in the order of ``per_user``."""
+    _, counts = np.unique(users, return_counts=True)
+    return np.asarray(counts / len(users), dtype=np.float64)
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

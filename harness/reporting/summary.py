@@ -1,16 +1,25 @@
 """Says in plain words whether diffusion won, and what keeps a comparison from being settled."""
 
+from collections.abc import Iterator, Sequence
+
+from harness.reporting.caveats import Caveat
 from harness.reporting.comparisons import TEST_NAMES, Column, Comparison
-from harness.reporting.controls import Gain, gains
+from harness.reporting.controls import Gain
 from harness.reporting.report import Report, Split
-from harness.reporting.results import Result
-from harness.reporting.tables import metric_title
+from harness.reporting.results import Result, TunedResult
+from harness.reporting.tables import NOT_CONVERGED, STALE, WEAKENED, metric_title
+
+LEGENDS = {
+    NOT_CONVERGED: "Not converged.",
+    STALE: "Stale: the table of results says why.",
+    WEAKENED: "Weakened: the table of results says how.",
+}
 
 
 def sentences(report: Report) -> list[str]:
     """All that a report says besides its tables."""
     verdicts = (say(report, split) for split in report.splits for say in (reference_verdict, verdict))
-    controls = (control_verdict(report, split, gain) for split in report.splits for gain in gains(split))
+    controls = (control_verdict(report, split, gain) for split in report.splits for gain in split.gains)
     return [*filter(None, verdicts), *controls, *notes(report)]
 
 
@@ -32,7 +41,7 @@ def verdict(report: Report, split: Split) -> str:
 
 def reference_verdict(report: Report, split: Split) -> str | None:
     """The reference against its best rival. None if the split has no such pair."""
-    column, reference = split.headline, report.reference(split)
+    column, reference = split.headline, split.reference
     if reference is None or not (rivals := column.rivals(reference)):
         return None
     best, leads = rivals[0], rivals[0].difference >= 0
@@ -49,7 +58,7 @@ def control_verdict(report: Report, split: Split, gain: Gain) -> str:
     return (
         f"On {split.label}, {_with_mean(report, column, gain.model)} {outcome} its control, "
         f"{_with_mean(report, column, gain.control)}, in {metric_title(column.metric)}. "
-        f"{_evidence(report, comparison, 1, 'p')}"
+        f"{_evidence(report, comparison, 1)}"
     )
 
 
@@ -67,29 +76,59 @@ def _outcome(comparison: Comparison, leads: bool, settled: bool) -> str:
     return "beats" if leads else "loses to"
 
 
-def _evidence(report: Report, comparison: Comparison, sign: int, p_name: str = "corrected p") -> str:
+def _evidence(report: Report, comparison: Comparison, sign: int) -> str:
     signed = f"+.{report.style.digits}f"
     facts = [f"The difference is {100 * sign * comparison.difference + 0:{signed}} points"]
     if not (comparison.testable and comparison.interval and comparison.detectable is not None):
         return f"{facts[0]}."
     low, high = sorted(100 * sign * end + 0 for end in comparison.interval)
     facts.append(f"95% interval over {TEST_NAMES[comparison.test]} {low:{signed}} to {high:{signed}}")
-    facts.append(f"{p_name} {p_value(comparison.p[comparison.test])}")
+    facts.append(f"corrected p {p_value(comparison.p[comparison.test])}")
     gap = report.number(comparison.detectable)
     power = f" That is not equality: these runs could only have shown a gap of {gap} or more."
     return f"{'; '.join(facts)}.{'' if comparison.significant else power}"
 
 
 def notes(report: Report) -> list[str]:
-    """The report's own notes, after a sentence for each result that stands in the way of a star."""
-    obstacles = (
-        f"On {split.label}, {report.title(result.row)} {reason}, so its comparisons are not settled. Run `{command}`."
-        for split in report.splits
-        for first in filter(None, [split.headline.ranked[0], report.reference(split)])
-        for comparison in split.headline.against(first)
-        for result, reason, command in comparison.obstacles
-    )
-    return [*dict.fromkeys(obstacles), *report.notes]
+    """A sentence for each caveat and for the winners on an edge, and then the report's own notes."""
+    said = []
+    for split in report.splits:
+        unsettling = set(split.obstacles)
+        for result in split.results:
+            for caveat in split.caveats(result):
+                outcome = ", so its comparisons are not settled" if (result, caveat) in unsettling else ""
+                advice = f" Run `{caveat.command}`." if caveat.command else ""
+                if outcome or caveat.mark:
+                    said.append(f"On {split.label}, {report.title(result.row)} {caveat.reason}{outcome}.{advice}")
+        if winners := [f"{report.title(result.row)} in {edge_list(result)}" for result in split.tuned if result.edges]:
+            said.append(
+                f"On {split.label}, a wider range may help a winner that lies on its edge: {'; '.join(winners)}."
+            )
+    return [*said, *report.notes]
+
+
+def edge_list(result: TunedResult) -> str:
+    return ", ".join(f"{name} ({end})" for name, end in result.edges.items())
+
+
+def caveat_sentence(report: Report, split: Split, result: Result, caveat: Caveat) -> str:
+    """For a caption. Its only command is the one that redoes a stale row, since such a table is not fit to print."""
+    advice = f" Run: {caveat.command}" if caveat.mark == STALE else ""
+    return f"{caveat.mark} {report.title(result.row)} on {split.name} {caveat.reason}.{advice}"
+
+
+def footnotes(report: Report, splits: Sequence[Split]) -> Iterator[str]:
+    """For a table of results: why each row has its mark, where the mark alone does not say."""
+    for split in splits:
+        for result in split.results:
+            explained = [caveat for caveat in split.caveats(result) if caveat.mark in LEGENDS.keys() - {NOT_CONVERGED}]
+            yield from (caveat_sentence(report, split, result, caveat) for caveat in explained)
+
+
+def legend(splits: Sequence[Split]) -> str:
+    """The end of another table's caption: what the marks beside its rows mean."""
+    used = "".join(split.marks(result) for split in splits for result in split.results)
+    return "".join(f" {mark} {meaning}" for mark, meaning in LEGENDS.items() if mark in used)
 
 
 def p_value(p: float | None) -> str:

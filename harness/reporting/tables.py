@@ -7,6 +7,7 @@ from harness.workspace.records.finals import SeedStats
 from harness.workspace.records.sweeps import Axis, Range
 
 BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STAR = "†", "‡", "§", "*"
+STALE, WEAKENED = "¶", "◊"
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Table:
 
 
 def entries(texts: Iterable[object]) -> list[Entry]:
-    return [Entry(str(text)) for text in texts]
+    return [text if isinstance(text, Entry) else Entry(str(text)) for text in texts]
 
 
 def number(value: float, percent: bool = True, digits: int = 2) -> str:

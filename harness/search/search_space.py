@@ -76,6 +76,11 @@ class SearchSpace:
         """How many of its trainings are not among ``configs``. It is infinite if they are too many to list."""
         return math.inf if self.grid is None else len(self.grid.keys() - set(map(self.identity, configs)))
 
+    def corners(self) -> list[Settings]:
+        """Two whole configs: the one with every axis at its low end, and the one with every axis at its high end."""
+        ends = {name: _ends(axis) for name, axis in self.searched.items()}
+        return [self._settle({name: pair[end] for name, pair in ends.items()}) for end in (0, 1)]
+
     def require_grid(self) -> None:
         if self.grid is None:
             raise InputError(
@@ -116,6 +121,13 @@ def _lies_on(axis: Axis, value: JsonValue) -> bool:
     if isinstance(axis, Range):
         return isinstance(value, int | float) and axis.low <= value <= axis.high
     return value in axis
+
+
+def _ends(axis: Axis) -> tuple[JsonValue, JsonValue]:
+    if isinstance(axis, Range):
+        return (int(axis.low), int(axis.high)) if axis.integer else (axis.low, axis.high)
+    numbers = [choice for choice in axis if isinstance(choice, int | float)]
+    return (min(numbers), max(numbers)) if numbers else (axis[0], axis[-1])
 
 
 def _count(axis: Axis) -> float:

@@ -26,7 +26,8 @@ class Trial:
     def of(cls, run: Run, reference: bool) -> Self:
         start_seconds = sum(one.seconds for one in run.curve if not (one.final_stage or one.shared))
         protected, epoch_seconds = reference or run.requested, run.median_seconds.get("epoch", 0)
-        return cls(run.config, run.state, run.checks, run.score, protected, epoch_seconds, start_seconds)
+        state = "interrupted" if run.awaits_memory else run.state  # its failure says nothing of its config
+        return cls(run.config, state, run.checks, run.score, protected, epoch_seconds, start_seconds)
 
     @property
     def finished(self) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import torch
+
 from harness.execution.queue import Observer, Workflow
 from harness.execution.ray.cluster import Cluster
 from harness.experiments.finals import run_final, seeds_of
@@ -32,9 +34,10 @@ class CellOutcome:
     setup: Setup | None = None  # None if it is skipped
     resolved: ResolvedSweep | None = None  # None also while it waits for its parent's winner
     sweep: SweepFolder | None = None
+    stale: str | None = None  # why its earlier results no longer stand
 
 
-def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], trains_here: bool) -> list[CellOutcome]:
+def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], device: torch.device | None) -> list[CellOutcome]:
     """Prepare every dataset, and mark the cells that cannot run as skipped. A sweep listed twice counts once."""
     outcomes: list[CellOutcome] = []
     unusable: dict[object, str] = {}
@@ -49,10 +52,12 @@ def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], trains_here: b
                 if _parent(outcome, outcomes).state == "skipped":
                     raise InputError(f"It takes over the config of {cell.parent.name}, which cannot run.")
                 outcome.setup = _parent(outcome, outcomes).setup
-                _check_derived(workspace, cell, trains_here)
+                outcome.stale = _parent(outcome, outcomes).stale
+                _check_derived(workspace, cell, device)
             else:
-                outcome.resolved = resolve_sweep(workspace, request, trains_here)
+                outcome.resolved = resolve_sweep(workspace, request, device)
                 outcome.setup = outcome.resolved.record.setup
+                outcome.stale = next(iter(outcome.resolved.replaces.values()), None)
                 if _is_repeat(outcome, outcomes) and all(other.parent != cell for other in cells):
                     continue
         except InputError as error:
@@ -77,6 +82,8 @@ def run_suite(
         cause = next((trial.cause for trial in reversed(swept.trials) if trial.cause), None)
         if swept.best is None:
             return f"no trial is complete ({cause})"
+        if swept.stop_reason == "memory":  # a final now might test a winner that those trials then overturn
+            return f"some trials lacked memory, and the same command tries them again ({cause})"
         final = yield from run_final(workspace, swept.sweep, suite.finals, cluster, observe)
         stopped = f"its sweep stopped short after failures in a row ({cause})"
         return final.failure or (stopped if swept.stop_reason == "failures" else None)
@@ -84,7 +91,7 @@ def run_suite(
     while waiting := [one for one in outcomes if one.state == "waiting"]:
         for outcome in [one for one in waiting if not one.resolved and _parent(one, outcomes).state != "waiting"]:
             try:
-                _take_over_winner(workspace, outcome, outcomes, trains_here=not cluster.shared)
+                _take_over_winner(workspace, outcome, outcomes, cluster.device)
             except InputError as error:
                 _end(outcome, str(error))
         _record(name, suite, outcomes, cluster.resources.slots).write(workspace.suite_record)
@@ -97,23 +104,21 @@ def _parent(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> CellOutcom
     return next(one for one in outcomes if one.cell == outcome.cell.parent)
 
 
-def _check_derived(workspace: Workspace, cell: SuiteCell, trains_here: bool) -> None:
+def _check_derived(workspace: Workspace, cell: SuiteCell, device: torch.device | None) -> None:
     """Try its settings on top of those that its parent fixes, since the winner is not known yet."""
     request, known = cell.request, model_class(str(cell.request.model)).config_class.model_fields
     inherited = {name: value for name, value in (cell.parent or cell).request.settings.items() if name in known}
     run = resolve_run(workspace, str(request.model), request.data, request.rules.over(), inherited, request.settings)
-    run.require_fit(trains_here)
+    run.require_fit(device)
 
 
 def _take_over_winner(
-    workspace: Workspace, outcome: CellOutcome, outcomes: Sequence[CellOutcome], trains_here: bool
+    workspace: Workspace, outcome: CellOutcome, outcomes: Sequence[CellOutcome], device: torch.device | None
 ) -> None:
     parent = _parent(outcome, outcomes)
     if not (parent.sweep and parent.sweep.final_record.exists()):
         raise InputError(f"{parent.cell.name} has no winner to take over")
-    outcome.resolved = resolve_sweep(
-        workspace, replace(outcome.cell.request, parent=parent.sweep.path.name), trains_here
-    )
+    outcome.resolved = resolve_sweep(workspace, replace(outcome.cell.request, parent=parent.sweep.path.name), device)
     _is_repeat(outcome, outcomes)
 
 

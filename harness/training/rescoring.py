@@ -1,34 +1,90 @@
-"""Validates one trained model under several values of the settings that affect scoring alone."""
+"""Validates a trained model again: from its stored weights, or under other values of its scoring settings."""
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from harness.evaluation.holdouts import Holdout
+import torch
+
+from harness.datasets.dataset import SearchData
+from harness.evaluation.holdouts import Holdout, validation_holdout
 from harness.evaluation.ranking import CollapsedError, DivergedError
+from harness.training.agreement import scores_agree
+from harness.training.devices import describe_device
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, evaluate_model
-from harness.workspace.records.runs import Scored
+from harness.training.runs import trained_model
+from harness.workspace.records.runs import EVALUATION_RULES, Metrics, Run, Scored
 from harness.workspace.records.setups import Settings
 
 
+class LostStateError(RuntimeError):
+    """A model that was rebuilt from its state dict does not score as the trained one did."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(
+            f"once its weights are loaded, the model {finding}. Something that it learns is not in its state dict, "
+            "so keep all of it in the model's modules, parameters and buffers"
+        )
+        self.finding = finding
+
+
+def verified_model(run: Run, weights: Path, data: SearchData, device: torch.device) -> Model:
+    """The run's model from its ``weights``. Raises LostStateError unless it gives the recorded validation score."""
+    model = trained_model(run, run.scored_config, weights, data, device)
+    holdout = validation_holdout(data, run.setup.rules.hide_seen, device)
+    elsewhere = run.environment.get("device") != describe_device(device)["device"]
+    loosely = elsewhere or run.evaluation < EVALUATION_RULES
+    _validate_rebuilt(model, holdout, run.seed, run.setup.rules.metric, run.validation, loosely)
+    return model
+
+
 def score_variants(training: Training, variants: Sequence[Settings]) -> list[Scored]:
-    """Leaves out a variant under which the scores collapse, and raises CollapsedError if they do under all."""
+    """Leaves out a variant under which the scores collapse, and raises CollapsedError if they do under all.
+
+    Each variant is a new model with the trained one's state dict, so LostStateError is raised if that is not all of it.
+    """
+    if not variants:
+        return []
+    metric, holdout, seed = training.rules.metric, training.validation, training.seed
+    checks = [epoch.validation for epoch in training.curve if epoch.final_stage and epoch.validation]
+    best = max(checks, key=lambda validation: validation[metric])
+    as_watched = _validate_rebuilt(_rebuilt(training, {}), holdout, seed, metric, best)
+    watched = training.model.config.model_dump(mode="json")
     scored = []
     for variant in variants:
+        if variant.items() <= watched.items():
+            scored.append(as_watched.model_copy(update={"settings": variant}))
+            continue
         with suppress(CollapsedError):
-            scored.append(_score(training, variant))
-    if variants and not scored:
+            scored.append(timed_validation(_rebuilt(training, variant), variant, holdout, seed, metric))
+    if not scored:
         raise CollapsedError
     return scored
 
 
-def _score(training: Training, variant: Settings) -> Scored:
+def _rebuilt(training: Training, variant: Settings) -> Model:
     trained = training.model
     config = trained.config.from_layers(trained.config.model_dump(), variant)
     model = build_model(type(trained), config, trained.data, training.seed)  # a constructor may read the settings
     model.load_state_dict(trained.state_dict())
-    return timed_validation(model, variant, training.validation, training.seed, training.rules.metric)
+    return model
+
+
+def _validate_rebuilt(
+    model: Model, holdout: Holdout, seed: int, metric: str, recorded: Metrics, loosely: bool = False
+) -> Scored:
+    """Raises LostStateError unless the validation is the ``recorded`` one."""
+    try:
+        scored = timed_validation(model, {}, holdout, seed, metric)
+    except CollapsedError:
+        raise LostStateError("scores all items alike") from None
+    if not scores_agree(scored.validation, recorded, len(holdout.queries), loosely):
+        raise LostStateError(
+            f"has a validation {metric} of {scored.validation[metric]:.2%}, not {recorded[metric]:.2%}"
+        )
+    return scored
 
 
 def timed_validation(model: Model, variant: Settings, holdout: Holdout, seed: int, metric: str) -> Scored:

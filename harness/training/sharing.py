@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 
 from harness.training.devices import describe_device
 from harness.training.loop import Training
@@ -21,13 +22,19 @@ def settings_behind(model: Model, position: int) -> set[str]:
     return {name for name in type(model.config).model_fields if model.affects.get(name) not in later}
 
 
-def stage_key(training: Training, setup: Setup) -> str | None:
-    """The name of the present stage's product, if it can be shared."""
+def shared_name(key: str) -> str:
+    """That of a shared stage's file in its sweep's store."""
+    return f"shared/{key}.pt"
+
+
+def stage_key(training: Training, setup: Setup, environment: Mapping[str, str] | None = None) -> str | None:
+    """The name of the present stage's product, if it can be shared: here, or in a run's recorded ``environment``."""
     model, position = training.model, training.progress.stage
     if position >= len(training.stages) - 1 or training.stages[position].product is None:
         return None
     behind = settings_behind(model, position)
     settings = {name: value for name, value in settings_identity(model.config).items() if name in behind}
     # Rounding differs between devices and thread counts.
-    facts = [setup_identity(setup), training.seed, position, settings, describe_device(model.data.device)]
+    hardware = {name: (environment or {}).get(name, here) for name, here in describe_device(model.data.device).items()}
+    facts = [setup_identity(setup), training.seed, position, settings, hardware]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]

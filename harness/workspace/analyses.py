@@ -27,6 +27,7 @@ class Panel(Part):
 
 class Analysis(Record):
     study: str
+    arguments: list[str]  # of harness.analyze, less those that select the models
     data: str  # the split's label
     fingerprint: str
     trials: dict[str, int]  # the tuned trial that each sweep supplied

@@ -17,12 +17,13 @@ from harness.workspace.files import holding, replacing
 from harness.workspace.migrations import PER_QUERY
 from harness.workspace.records.finals import Final
 from harness.workspace.records.runs import EVALUATION_RULES, Run
-from harness.workspace.records.sweeps import Dropped, OutsideLists, Sweep
+from harness.workspace.records.sweeps import Dropped, OutsideLists, SourceCheck, SourceRecord, Sweep
 from harness.workspace.stores import Store
 from recommenders.errors import InputError
 
 SWEEP_RECORD, WEIGHTS = "sweep.json", "weights.safetensors"
 OUTSIDE_RECORD, DROPPED_RECORD = "lists.json", "dropped.json"
+SOURCE_RECORD = "source.json"
 RESUME = "resume"  # a run's folder for its checkpoint, and for any half-written one that a killed worker left
 CHECKPOINT = f"{RESUME}/checkpoint.pt"
 LOG = "output.log"
@@ -49,6 +50,11 @@ class RunFolder:
     def refitted(self) -> "RunFolder":
         """That of the run which repeats this one on the training and validation rows."""
         return RunFolder(self.path.with_name(f"{self.path.name}-refitted"))
+
+    @property
+    def before_refit(self) -> "RunFolder":
+        """The reverse of ``refitted``."""
+        return RunFolder(self.path.with_name(self.path.name.removesuffix("-refitted")))
 
     @property
     def log(self) -> Path:
@@ -113,6 +119,19 @@ class SweepFolder(_Droppable):
         name = self.record.name if asked.name is None else asked.name or None
         record = self.__dict__["record"] = asked.model_copy(update={"key": self.record.key, "name": name})
         record.write(self.path / SWEEP_RECORD)
+
+    @property
+    def source(self) -> SourceRecord:
+        path = self.path / SOURCE_RECORD
+        return SourceRecord.read(path) if path.exists() else SourceRecord()
+
+    def save_source(self, record: SourceRecord) -> None:
+        record.write(self.path / SOURCE_RECORD)
+
+    def add_check(self, digest: str, check: SourceCheck) -> None:
+        record = self.source
+        record.checks[digest] = check
+        self.save_source(record)
 
     @property
     def best_config(self) -> Path:

@@ -9,6 +9,7 @@ from uuid import uuid4
 from filelock import FileLock
 
 from harness.workspace.analyses import Analysis
+from harness.workspace.built_in import built_in_digest
 from harness.workspace.folders import (
     OUTSIDE_RECORD,
     SWEEP_RECORD,
@@ -22,7 +23,7 @@ from harness.workspace.folders import (
 from harness.workspace.identity import differences
 from harness.workspace.records.runs import LedgerEntry, Run
 from harness.workspace.records.setups import Setup
-from harness.workspace.records.sweeps import OutsideLists, Sweep, SweepSpec
+from harness.workspace.records.sweeps import OutsideLists, SourceRecord, Standing, Sweep, SweepSpec
 from recommenders.errors import InputError
 from recommenders.registry import model_class
 
@@ -33,6 +34,9 @@ class Workspace:
     def __init__(self, root: Path, data_dir: Path | None = None) -> None:
         """``data_dir`` has the raw files from which prepared data is made again, should that be gone."""
         self.data_dir = data_dir
+        self.archived: dict[str, Standing] | None = (
+            None  # in an unpacked archive: how each sweep stood when it was made
+        )
         self.root = root.expanduser().resolve()
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"The workspace {root} is a file. --workspace takes a folder.")
@@ -61,9 +65,15 @@ class Workspace:
     def new_outside_folder(self, record: OutsideLists) -> OutsideFolder:
         return OutsideFolder(self.runs / "outside" / safe_name(f"{record.name}-{record.setup.data.name}", record.key))
 
-    def find_sweep(self, spec: SweepSpec) -> SweepFolder | None:
+    def sweeps_like(self, spec: SweepSpec) -> list[SweepFolder]:
+        """Those with this identity. There are several if the built-in code has changed its results."""
         config_class = model_class(spec.setup.model).config_class
-        return next((sweep for sweep in self.sweeps() if not differences(spec, sweep.record.spec, config_class)), None)
+        return [sweep for sweep in self.sweeps() if not differences(spec, sweep.record.spec, config_class)]
+
+    def find_sweep(self, spec: SweepSpec) -> SweepFolder | None:
+        """The sweep with this identity whose results are known to be those of today's built-in code."""
+        digest = built_in_digest(spec.setup.model)
+        return next((sweep for sweep in self.sweeps_like(spec) if digest in sweep.source.holds_under), None)
 
     def open_sweep(self, record: Sweep) -> tuple[SweepFolder, bool]:
         """The sweep with this record's identity, and whether it had to be created."""
@@ -72,8 +82,9 @@ class Workspace:
                 return found, False
             digest = hashlib.sha256(record.spec.model_dump_json().encode()).hexdigest()
             path = self.runs / "sweeps" / _folder_name(record.spec.setup, digest)
-            if (path / SWEEP_RECORD).exists():  # the same sweep, which was dropped
+            if (path / SWEEP_RECORD).exists():  # the same sweep, which was dropped or is stale
                 path = path.with_name(_folder_name(record.spec.setup, record.key))
+            SweepFolder(path).save_source(SourceRecord.of(built_in_digest(record.setup.model)))
             record.write(path / SWEEP_RECORD)
             return SweepFolder(path), True
 

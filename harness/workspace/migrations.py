@@ -1,8 +1,9 @@
 """Brings what an earlier release stored up to today's format. It happens on reading, and leaves the file as it is.
 
-To change a stored format, add a step to its list. tests/commands/test_frozen_workspace.py opens a real old workspace.
+To change a stored format, add a step to its list. tests/commands/test_frozen_*.py open real old workspaces.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +42,16 @@ def _records_1_to_2(record: Content) -> Content:
     return record | {"evaluation": 1}
 
 
+def _records_2_to_3(record: Content) -> Content:
+    """A run that lacked memory had failed for good, and a study did not keep its command."""
+    if "panels" in record:
+        study, _, setting = record["study"].partition("setting-")
+        return record | {"arguments": ["setting", f"--setting={setting}"] if setting else [study]}
+    if re.search("TooLargeError|MemoryError|of memory|allocate memory", record.get("cause") or ""):
+        return record | {"shortages": 1}
+    return record
+
+
 def _checkpoint_3_to_4(checkpoint: Content) -> Content:
     """AdamW's state was a tuple for each weight, and is now as torch.optim has it."""
     names = ("exp_avg", "exp_avg_sq", "step")
@@ -51,7 +62,7 @@ def _checkpoint_3_to_4(checkpoint: Content) -> Content:
     return checkpoint | {"optimisers": optimisers}
 
 
-RECORDS = Format(1, [_records_1_to_2])
+RECORDS = Format(1, [_records_1_to_2, _records_2_to_3])
 CHECKPOINTS = Format(3, [_checkpoint_3_to_4])
 SHARED_STAGES = Format(1)
 WEIGHTS = Format(1)

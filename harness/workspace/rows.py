@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from harness.workspace.folders import RowFolder, SweepFolder
+from harness.workspace.layout import Workspace
+from harness.workspace.provenance import CURRENT, same_code, standing
 from harness.workspace.records.finals import Final
 from harness.workspace.records.runs import LedgerEntry
 from harness.workspace.records.setups import OUTSIDE, Settings, Setup, deciding_metric
@@ -77,19 +79,23 @@ def fixed_settings(sweep: SweepFolder, siblings: Iterable[RowFolder]) -> Setting
     }
 
 
-def best_final(sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | None:
-    """Of one row on one split: by validation, among the finals of its latest code that lost the fewest seeds.
+def best_final(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | None:
+    """Of one row on one split: by validation, among the finals of today's code that lost the fewest seeds.
 
-    A final under earlier evaluation rules cannot be compared with a newer one, and gives way to it. If the sweep that
-    was last asked for takes over another row's winner, there is nothing to choose: the others have earlier winners.
+    If there is none of today's code, those of the latest code take their place. A final under earlier evaluation rules
+    cannot be compared with a newer one, and gives way to it. If the sweep that was last asked for takes over another
+    row's winner, there is nothing to choose: the others have earlier winners.
     """
-    if not (finals := [(sweep, final) for sweep in sweeps if (final := sweep.final())]):
+    finals = [(sweep, final) for sweep in sweeps if (final := sweep.final())]
+    if not finals:
         return None
-    if (latest := max(finals, key=lambda pair: pair[0].record.at))[0].record.parent:
+    finals = [(sweep, final) for sweep, final in finals if standing(workspace, sweep) == CURRENT] or finals
+    latest = max(finals, key=lambda pair: pair[0].record.at)
+    if latest[0].record.parent:
         return latest
     finals = [(sweep, final) for sweep, final in finals if not sweep.record.parent]
-    last_final = max((final for _, final in finals), key=lambda final: (final.setup.model_version, final.at))
-    current = [(sweep, final) for sweep, final in finals if _code(final.setup) == _code(last_final.setup)]
+    last_tested, _ = max(finals, key=lambda pair: (pair[1].setup.model_version, pair[1].at))
+    current = [(sweep, final) for sweep, final in finals if same_code(workspace, sweep, last_tested)]
     metric = deciding_metric([final.setup for _, final in current])
 
     def merit(final: Final) -> tuple[float, ...]:

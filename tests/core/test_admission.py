@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,7 +13,7 @@ from harness.execution.ray.tuning import TuneLoop
 from harness.execution.runner import JobRunner
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
-from recommenders.memory import is_out_of_memory, require_memory
+from recommenders.memory import can_never_fit, is_out_of_memory, require_memory
 from tests.core.test_sweep_queue import destination, sweep_for
 from tests.helpers import CPU, demo
 
@@ -54,14 +55,14 @@ def test_a_run_waits_until_it_fits_beside_the_others_and_is_not_overtaken(tmp_pa
     assert started(loop) == [4]  # it cannot fit, and its own check will say so
 
 
-def test_a_run_that_lacks_memory_among_others_goes_on_alone_and_only_then_fails(tmp_path):
+def test_a_run_that_lacks_memory_among_others_goes_on_alone_and_then_waits_for_the_next_command(tmp_path):
     loop = loop_for(tmp_path, [8, 8])
     assert started(loop) == [0, 1]
     assert end(loop, 0, NO_MEMORY).state == "interrupted"
     assert started(loop) == []
     assert end(loop, 1, NO_MEMORY).state == "interrupted"  # its neighbour has gone, but was there
     assert started(loop) == [0]
-    assert end(loop, 0, NO_MEMORY).state == "failed"
+    assert end(loop, 0, NO_MEMORY).awaits_memory
     assert started(loop) == [1]
 
 
@@ -89,6 +90,21 @@ def test_a_lack_of_memory_is_told_from_other_errors(attempt, expected):
     with pytest.raises(Exception) as raised:  # noqa: PT011
         attempt()
     assert is_out_of_memory(raised.value) == expected
+
+
+@pytest.mark.parametrize(
+    ("attempt", "hopeless"),
+    [
+        (lambda: torch.empty(10**15), True),
+        (lambda: np.empty(10**15), True),
+        (lambda: require_memory(10**15, CPU, "It"), True),
+        (lambda: require_memory(10**8, CPU, "It", room=10**7), False),
+    ],
+)
+def test_a_need_beyond_the_device_is_told_from_a_shortage(attempt, hopeless):
+    with pytest.raises(Exception) as raised:  # noqa: PT011
+        attempt()
+    assert can_never_fit(raised.value, CPU) == hopeless
 
 
 @pytest.mark.parametrize("modes", [(True, True), (False, True), (True, False)])

@@ -6,7 +6,7 @@ from harness.execution.resources import Node, plan_resources, this_machine
 from harness.requests import Machine
 from harness.training.devices import choose_device
 from recommenders.errors import InputError
-from recommenders.memory import room_in_groups
+from recommenders.memory import group_limits
 
 LAPTOP, SERVER, CLUSTER = [Node(2, 0)], [Node(32, 4)], [Node(4, 0), Node(16, 2), Node(8, 2)]
 
@@ -95,4 +95,4 @@ def test_the_memory_left_is_that_under_the_job_s_limit(tmp_path, membership, top
         folder.mkdir(parents=True, exist_ok=True)
         (folder / limit_file).write_text(f"{limit}\n")
         (folder / "memory.stat").write_text(f"file 600\n{held} 300\n")
-    assert min(room_in_groups(tmp_path)) == 700
+    assert min(limit - held for limit, held in group_limits(tmp_path)) == 700

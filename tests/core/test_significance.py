@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from harness.reporting.significance import LEVEL, holm, paired_test, per_user, users_and_seeds_test
+from harness.reporting.significance import LEVEL, holm, paired_test, per_user, user_shares, users_and_seeds_test
 
 
 @given(st.integers(0, 10**6), st.integers(2, 200))
@@ -85,3 +85,17 @@ def test_users_with_many_queries_get_the_cluster_robust_error(seed):
 def test_repeating_each_user_s_query_adds_no_evidence():
     values = np.random.default_rng(0).random(20)
     assert per_user(values.repeat(7), np.arange(20).repeat(7)) == pytest.approx(values)
+
+
+@pytest.mark.parametrize("largest_share", [0.1, 0.27, 0.5])
+def test_the_level_holds_when_one_user_has_many_of_the_queries(largest_share):
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 10, 100)
+    counts[0] = round(counts[1:].sum() * largest_share / (1 - largest_share))
+    users = np.arange(100).repeat(counts)
+    shares, nothing = user_shares(users), np.zeros(100)
+    draws = [per_user(rng.normal(size=100)[users] + rng.normal(size=len(users)), users) for _ in range(1500)]
+    assert np.mean([paired_test(draw, nothing, shares).p < LEVEL for draw in draws]) <= 0.06
+    assert np.mean([paired_test(draw + 2, nothing, shares).p < LEVEL for draw in draws[:100]]) > 0.8
+    if largest_share > 0.2:  # as if every user counted alike
+        assert np.mean([paired_test(draw, nothing).p < LEVEL for draw in draws]) > 0.08

@@ -9,7 +9,7 @@ from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
 from recommenders.registry import model_class
 from recommenders.scenarios import SCENARIOS
-from tests.helpers import PAPER_S_FOURTEEN, own_project
+from tests.helpers import CPU, PAPER_S_FOURTEEN, own_project
 
 
 def suite(folder, text, **changes):
@@ -70,7 +70,7 @@ def test_a_row_s_retuned_ablation_and_control_try_its_configs_on_the_axes_that_t
     ablation = "{name: Narrow, from: Ours, set: {hidden: 8}, retune: true, try: {lr: 0.02}}"
     cells = suite(tmp_path, f"{{datasets: demo, space: wide, models: [{ours}, {ablation}]}}", controls=True).cells
     tried = {}
-    for outcome in check_suite(Workspace(tmp_path), cells, trains_here=True):
+    for outcome in check_suite(Workspace(tmp_path), cells, CPU):
         reference = outcome.resolved.record.spec.reference
         tried[outcome.cell.name] = [dict(config.items() - reference.items()) for config in outcome.resolved.tries]
     assert tried == {
@@ -83,7 +83,7 @@ def test_a_row_s_retuned_ablation_and_control_try_its_configs_on_the_axes_that_t
 
 def test_a_row_s_own_try_must_lie_on_its_axes(tmp_path):
     cells = suite(tmp_path, "{datasets: demo, models: {model: diffrec, set: {lr: 0.1}, try: {lr: 0.2}}}").cells
-    (outcome,) = check_suite(Workspace(tmp_path), cells, trains_here=True)
+    (outcome,) = check_suite(Workspace(tmp_path), cells, CPU)
     assert outcome.state == "skipped"
     assert "lr is not an axis" in outcome.reason
 
@@ -143,7 +143,7 @@ def test_a_slip_is_refused_with_its_place(text, message, tmp_path):
 def test_the_real_cells_that_cannot_run_say_why(data_dir, tmp_path):
     whole = read_suite("eval4direc", data_dir, {"trials": 3})
     cells = narrowed(whole.cells, ["cf"], ["ease"], ["yelp"]) + narrowed(whole.cells, [], ["bm3"], ["baby", "tiktok"])
-    yelp, tiktok, baby = check_suite(Workspace(tmp_path), cells, trains_here=True)
+    yelp, tiktok, baby = check_suite(Workspace(tmp_path), cells, CPU)
     assert yelp.state == baby.state == "skipped"
     assert tiktok.resolved.trials == 3
     assert "rating" in yelp.reason

@@ -4,7 +4,7 @@ import json
 import math
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import optuna
 import pytest
@@ -26,8 +26,9 @@ from harness.tracking.mirror import MlflowMirror
 from harness.workspace.files import sqlite_url
 from harness.workspace.folders import WEIGHTS
 from harness.workspace.layout import Workspace
-from harness.workspace.records.runs import ranked
-from recommenders.errors import InputError
+from harness.workspace.migrations import RECORDS
+from harness.workspace.records.runs import MOST_SHORTAGES, ranked
+from recommenders.errors import InputError, TooLargeError
 from recommenders.multimodal.diffmm import DiffMMConfig
 from tests.core.scripted import Scripted, train
 from tests.helpers import CPU, mlflow_runs
@@ -198,6 +199,45 @@ def test_failures_never_win_and_five_in_a_row_end_the_sweep(workspace):
     assert [trial.trial for trial in ranked(queue.runs)] == [0]
     failed = [run for run in tracked_runs(queue).values() if run.info.status == "FAILED"]
     assert [run.data.tags["cause"] for run in failed] == ["out of memory"] * 5
+
+
+def starve(queue):
+    """Let every run that the queue still has run out of memory."""
+    while entry := start(queue):
+        tell(queue, entry, failure="TooLargeError", out_of_memory=True)
+
+
+def test_trials_that_lacked_memory_are_trained_by_the_next_command(workspace):
+    starved = queue_for(workspace, 7)
+    starve(starved)
+    assert starved.stop_reason() == "memory"
+    assert Effort.of(workspace.sweeps()).trials == 0
+    queue = queue_for(workspace, 7)
+    finish(queue, lambda _: [0.5])
+    assert [run.state for run in queue.runs] == ["complete"] * 7
+    assert [run.config for run in queue.runs[:5]] == [run.config for run in starved.runs[:5]]
+
+
+def test_a_trial_that_lacks_memory_in_every_command_fails_in_the_end(workspace):
+    for _ in range(MOST_SHORTAGES):
+        starve(queue_for(workspace, 1))
+    assert not queue_for(workspace, 1).has_work()
+
+
+def test_try_trains_a_failed_config_again(workspace):
+    queue = over(workspace, "{hidden: [2]}")
+    tell(queue, start(queue), failure="diverged")
+    again = over(workspace, "{hidden: [2]}", tries=[{"hidden": 2}])
+    finish(again, lambda _: [0.5])
+    assert [run.state for run in again.runs] == ["failed", "complete"]
+
+
+@pytest.mark.parametrize(("widths", "refused"), [("[100000000, 200000000]", True), ("[8, 200000000]", False)])
+def test_a_space_is_refused_if_none_of_it_fits_into_memory(workspace, widths, refused):
+    (path := workspace.root / "space.yaml").write_text(f"axes: {{hidden: {widths}}}")
+    request = SweepRequest("diffrec", DataRequest("demo"), search=Search(space=str(path)))
+    with pytest.raises(TooLargeError) if refused else nullcontext():
+        resolve_sweep(workspace, request, CPU)
 
 
 def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace):
@@ -396,6 +436,7 @@ def test_widening_an_axis_trains_only_the_new_values_and_counts_no_trial_twice(w
     ("axes", "options", "inherited"),
     [
         ("{hidden: [2, 4]}", {"search": {"pruner": "none"}}, [2]),
+        ("{hidden: [2, 4]}", {"search": {"pruner": "pause"}}, []),  # whose own trials skip checks
         ("{hidden: [4, 8]}", {}, []),  # the trial that 4 lost to is not in this space
         ("{hidden: [2, 4, 8]}", {"rules": RuleRequest(patience=3)}, []),
         ("{hidden: [2, 4, 8]}", {"picks": 2}, []),
@@ -448,6 +489,6 @@ def test_the_front_keeps_what_nothing_cheaper_matches(workspace):
 
 def test_a_record_from_a_later_release_is_refused(workspace):
     record = sweep_for(workspace).path / "sweep.json"
-    record.write_text(record.read_text().replace('"format": 2', '"format": 3'))
-    with pytest.raises(InputError, match="has format 3"):
+    record.write_text(record.read_text().replace(f'"format": {RECORDS.current}', '"format": 99'))
+    with pytest.raises(InputError, match="has format 99"):
         sweep_for(workspace)

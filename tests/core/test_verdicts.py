@@ -99,7 +99,7 @@ def test_a_seed_that_stopped_before_the_others_rose_is_named(workspace, other, n
         run.curve[-1].stop = "patience"
         sweep.seed(0, seed).save(run)
     text = reported(workspace)[1]
-    assert ("early stopping ended seed 1 at epoch 3, when" in text) == noted
+    assert ("was stopped early in seed 1 at epoch 3, when" in text) == noted
     assert "seed 2" not in text
 
 

@@ -23,9 +23,11 @@ from harness.execution.resources import Node, plan_resources, this_machine
 from harness.requests import Machine
 from harness.training.devices import using_threads
 from harness.training.environment import versions
+from harness.workspace.built_in import built_in_source
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.memory import free_memory
+from recommenders.sources import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,7 @@ class Cluster(ExitStack):
         self.machine = machine
         self._up = self.shared = machine.address is not None or ray.is_initialized()
         self._inputs: dict[str, ray.ObjectRef[Inputs]] = {}
+        self._built_in: dict[str, ray.ObjectRef[Snapshot]] = {}
         self._loop = TuneLoop(self._trial_config)
         with ExitStack() as stack:
             if machine.address is not None:
@@ -56,6 +59,11 @@ class Cluster(ExitStack):
             self.enter_context(stack.pop_all())
         if (fitting := sum(node.holds(resources.cpus, resources.gpus) for node in nodes)) < resources.slots:
             log.warning("The cluster has room for %d at a time. The others wait until it grows.", fitting)
+
+    @property
+    def device(self) -> torch.device | None:
+        """The kind that the runs will train on. It is None if they may go to other machines."""
+        return None if self.shared else self.resources.local_device
 
     def run(self, workflows: Iterable[Workflow[T]]) -> Iterator[T]:
         """Take the workflows to their ends on one set of workers, and yield what each returns.
@@ -113,7 +121,11 @@ class Cluster(ExitStack):
             self._inputs[key] = ray.put(Inputs(entry.data(), own_code))
         job = queue.job(entry, seconds(self.machine.checkpoint_every))
         job.silence_seconds, job.repeatable = seconds(self.machine.silence_limit), self.machine.repeatable
-        return {"job": job.model_dump_json(exclude={"run": {"curve"}}), "inputs": self._inputs[key]}
+        model = entry.run.setup.model
+        if model not in self._built_in:
+            self._built_in[model] = ray.put(built_in_source(model))
+        text = job.model_dump_json(exclude={"run": {"curve"}})
+        return {"job": text, "inputs": self._inputs[key], "built_in": self._built_in[model]}
 
 
 @contextmanager

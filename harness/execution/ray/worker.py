@@ -18,10 +18,11 @@ from harness.execution.runner import JobRunner
 from harness.execution.watchdog import Watchdog
 from harness.training.environment import versions
 from harness.training.runs import failure_cause
+from harness.workspace.built_in import is_on_disk
 from harness.workspace.folders import LOG, SWEEP_RECORD
 from harness.workspace.stores import Store
 from recommenders import plugins
-from recommenders.memory import is_out_of_memory
+from recommenders.memory import can_never_fit, is_out_of_memory
 
 
 class Worker(tune.Trainable):
@@ -29,6 +30,7 @@ class Worker(tune.Trainable):
         """``source`` is the hash that this node's code must have, if the node may be another machine."""
         torch.set_num_threads(resources.threads)
         self.source, self.device, self.jobs_taken = source, resources.device, 0
+        self.models_met: set[str] = set()
         self.watchdog = Watchdog()
         faulthandler.enable(2)  # which is the run's log during a step
         self.reset_config(config)
@@ -36,6 +38,7 @@ class Worker(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.jobs_taken += 1
         self.job, self.inputs = Job.model_validate_json(new_config["job"]), new_config["inputs"]
+        self.built_in = new_config["built_in"]
         self.runner: JobRunner | None = None
         self.pausing = False
         if self.device.type == "cuda" and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
@@ -55,8 +58,9 @@ class Worker(tune.Trainable):
             except (Exception, SystemExit) as error:  # whatever a model raises ends its run, not the sweep
                 with suppress(OSError):
                     traceback.print_exc()
-                event = JobEvent(failure=failure_cause(error), out_of_memory=is_out_of_memory(error))
-        if event.out_of_memory:  # its next try must not find this one in the way
+                might_fit = is_out_of_memory(error) and not can_never_fit(error, self.device)
+                event = JobEvent(failure=failure_cause(error), out_of_memory=might_fit)
+        if event.failure:  # the next job must not find this one in the way
             self.runner = None
             gc.collect()
             torch.cuda.empty_cache()
@@ -83,6 +87,13 @@ class Worker(tune.Trainable):
         node = f"The node {socket.gethostname()}"
         if self.source not in (None, versions()["version.source"]):
             return f"{node} has other code than this command. Install the same direc-harness on every node."
+        model = self.job.run.setup.model
+        if model not in self.models_met and not is_on_disk(ray.get(self.built_in)):  # it is about to be imported
+            return (
+                f"Built-in code that {model} uses was edited after this process started, so a new worker would run "
+                "other code than the records name. Finished results are kept: start Python again, and repeat this."
+            )
+        self.models_met.add(model)
         try:
             if store.has(SWEEP_RECORD):
                 return None

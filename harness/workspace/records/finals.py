@@ -52,6 +52,9 @@ class Final(Record):
     finalists: list[Finalist]
     validation: dict[str, SeedStats]
     test: dict[str, SeedStats]
+    # What ranking by popularity scores on validation, in the metric of its rules. A model that is not personalised has
+    # no need to beat that, and gets None.
+    popularity: float | None = None
     evaluation: int = EVALUATION_RULES
     unlimited_seeds: list[int] = Field(default_factory=list)  # those that were run again without the sweep's limits
 

@@ -19,6 +19,7 @@ Stop = Literal["patience", "schedule", "max-epochs", "time-limit"]
 
 # The version of the evaluation rules. Under 1, ties went to the item with the lowest id.
 EVALUATION_RULES = 2
+MOST_SHORTAGES = 5  # a run that lacks memory in so many commands is taken to be too large for the device
 SAVE_SECONDS = 2.0  # the least time between two writes of a run in progress, whose record grows with every epoch
 
 
@@ -73,10 +74,16 @@ class Run(Record):
     refit: dict[str, int] | None = None  # if it trains on the validation rows too: the epochs of each validated stage
     change: str | None = None  # in a study: how it departs from the tuned run
     peak_bytes: int | None = None  # of its GPU or, on a CPU, of a worker that ran nothing before it
+    shortages: int = 0  # how many commands in a row it has failed in for lack of memory, which others may have held
 
     @property
     def finished(self) -> bool:
         return self.state in ("complete", "pruned", "failed")
+
+    @property
+    def awaits_memory(self) -> bool:
+        """Whether it failed only for now, so that the next command tries it again."""
+        return self.state == "failed" and 0 < self.shortages < MOST_SHORTAGES
 
     @property
     def repeatable(self) -> bool:

@@ -1,5 +1,7 @@
 """The records of what can supply a row of a report: a sweep, or another tool's lists."""
 
+from typing import ClassVar, Literal, Self
+
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt
 
 from harness.workspace.files import Part, Record
@@ -36,6 +38,11 @@ class SweepSpec(Space):
     pruner: str
     grace: int
 
+    @property
+    def spaces_checks(self) -> bool:
+        """Whether its trials skip some of their checks."""
+        return self.pruner == "pause"
+
 
 class SearchOptions(Part):
     """What a sweep was last asked for, and may change from one command to the next."""
@@ -69,6 +76,7 @@ class ShippedSearch(Part):
     trials: PositiveInt
     seconds: NonNegativeFloat  # rounded to tenths, so a very short search has 0
     validation: float  # the winner's mean over its seeds, in the metric of its rules
+    caveat: str | None = None  # what weakens the config, such as a width that was held low
 
 
 class Sweep(RowRecord):
@@ -82,6 +90,36 @@ class Sweep(RowRecord):
     @property
     def setup(self) -> Setup:
         return self.spec.setup
+
+
+class SourceCheck(Part):
+    holds: bool  # whether the sweep's results are those that this source gives
+    finding: str = ""  # how a replay differed
+    accepted: str | None = None  # the user's reason, if they have declared the edit harmless
+
+
+class SourceRecord(Record):
+    """Stands beside the record of a sweep, and says which versions of the built-in source give its results."""
+
+    remedy: ClassVar = "Delete it. The next command replays some epochs, and writes it again."
+
+    origin: str = ""  # the hash of the source that began the sweep; empty if an earlier release did
+    checks: dict[str, SourceCheck] = Field(default_factory=dict)  # by the hash of each source that it has met
+
+    @classmethod
+    def of(cls, digest: str) -> Self:
+        return cls(origin=digest, checks={digest: SourceCheck(holds=True)})
+
+    @property
+    def holds_under(self) -> set[str]:
+        return {self.origin} | {digest for digest, check in self.checks.items() if check.holds}
+
+
+class Standing(Part):
+    """Whether a sweep's results are those of today's code."""
+
+    state: Literal["current", "unchecked", "stale"]
+    reason: str = ""
 
 
 class OutsideLists(RowRecord):
