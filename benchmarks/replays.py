@@ -9,13 +9,14 @@ import optuna
 from optuna.trial import TrialState
 from tables import Curve, Table
 
+from harness.patience import last_epoch
 from harness.requests import Search
 from harness.search.decisions import decide
 from harness.search.pausing import Allowance, next_to_resume
 from harness.search.proposals import Proposer
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
-from harness.training.stopping import Progress, turns_to_next_check
+from harness.training.stopping import turns_to_next_check
 from harness.workspace.records.sweeps import Space
 
 START_SECONDS = 0.25  # what the harness takes to start a trial, and again to take up a paused one
@@ -32,7 +33,7 @@ class History:
     leaders: list[tuple[float, float]] = field(default_factory=list)
 
     def check(self, curve: Curve, epoch: int) -> float:
-        """Spaced checks can stop a trial later than the recording stopped. It then keeps its last recorded score."""
+        """A trial can stop later than the recording stopped. It then keeps its last recorded score."""
         score = curve.scores[min(epoch, len(curve.scores)) - 1]
         self.seconds += curve.check_seconds
         self.check_seconds += curve.check_seconds
@@ -55,7 +56,6 @@ def harness_search(table: Table, curves: list[Curve], search: Search, seconds: f
     proposer = Proposer(space, options["sampler"], options["sampler_seed"], rules)
     recorded = {space.identity(curve.point): curve for curve in curves}
     trials: list[Trial] = []
-    progresses: list[Progress] = []
     while history.seconds < seconds:
         allowance = Allowance(rules, len(trials) < min(options["trials"], len(curves)))
         if paused := next_to_resume(trials, allowance):
@@ -63,10 +63,9 @@ def harness_search(table: Table, curves: list[Curve], search: Search, seconds: f
         elif allowance.more_to_start and (config := proposer.propose(trials)):
             place = len(trials)
             trials.append(Trial(config, "running", epoch_seconds=recorded[space.identity(config)].epoch_seconds))
-            progresses.append(Progress())
         else:
             break
-        trial, progress, others = replace(trials[place], state="running"), progresses[place], trials[:place]
+        trial, others = replace(trials[place], state="running"), trials[:place]
         curve, others = recorded[space.identity(trial.config)], others + trials[place + 1 :]
         allowance = Allowance(rules, len(trials) < min(options["trials"], len(curves)))
         history.seconds += START_SECONDS
@@ -75,9 +74,8 @@ def harness_search(table: Table, curves: list[Curve], search: Search, seconds: f
             epoch = min(trial.epoch + turns, rules.max_epochs)
             history.seconds += (epoch - trial.epoch) * curve.epoch_seconds
             score = history.check(curve, epoch)
-            progress.record_check(score, turns)
-            trial = replace(trial, checks=[*trial.checks, (epoch, score)], score=progress.best_score)
-            if progress.misses >= rules.patience or epoch == rules.max_epochs:
+            trial = replace(trial, checks=[*trial.checks, (epoch, score)], score=max(trial.best, score))
+            if epoch >= last_epoch(trial.checks, rules.patience, check_every=1) or epoch == rules.max_epochs:
                 trial = replace(trial, state="complete")
             elif (decision := decide(trial, others, options["pruner"], options["grace"], allowance)) != "continue":
                 trial = replace(trial, state="paused" if decision == "pause" else "pruned")

@@ -13,6 +13,7 @@ import torch
 
 from harness.datasets.loading import DataRequest, open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
+from harness.patience import last_epoch
 from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure
 from harness.training.loop import Training
@@ -39,7 +40,7 @@ def stopping_check(curve: list[float]) -> tuple[int, bool]:
     best = 0
     for check, score in enumerate(curve):
         best = check if score > curve[best] else best
-        if check - best >= RULES.patience:
+        if check + 1 >= last_epoch(list(enumerate(curve[: check + 1], start=1)), RULES.patience, check_every=1):
             return best, True
     return best, False
 

@@ -95,7 +95,13 @@ class Stopping:
         int | None, _stopping(min=1, help="The most epochs of a stage.", show_default=str(RULES.max_epochs))
     ] = None
     patience: Annotated[
-        int | None, _stopping(min=1, help="Checks without a gain before stopping.", show_default=str(RULES.patience))
+        int | None,
+        _stopping(
+            min=1,
+            help="Stop after this many checks without a gain in the score or its running mean, but not before three "
+            "times as many epochs.",
+            show_default=str(RULES.patience),
+        ),
     ] = None
     time_limit: Annotated[
         str | None,

@@ -57,7 +57,7 @@ class OnValidation:
 
     check_every: int = 1
     scorer: Callable[[], Scorer] | None = None  # for a stage that is not judged by the model's own scores
-    warm_up: int = 0  # epochs that use up no patience, for a model whose score is flat or falls before it rises
+    warm_up: int = 0  # epochs that use up no patience, for a plateau that lasts over three patiences
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from harness.durations import seconds
+from harness.patience import check_interval, last_epoch
 from harness.requests import SEEDS
 from harness.search.search_space import SearchSpace
 from harness.workspace.folders import SweepFolder
@@ -84,9 +85,12 @@ def _projected_seconds(run: Run) -> float:
     rules, latest = run.setup.rules, run.curve[-1]
     if latest.stop:
         return run.seconds
-    stage = [epoch.seconds + (epoch.validation_seconds or 0) for epoch in run.curve if epoch.stage == latest.stage]
-    last_epoch = min(rules.max_epochs, run.best_epochs.get(latest.stage, latest.number) + rules.patience)
-    projected = run.seconds + statistics.fmean(stage) * (last_epoch - latest.number)
+    stage = [epoch for epoch in run.curve if epoch.stage == latest.stage]
+    checks = [(epoch.number, epoch.validation[rules.metric]) for epoch in stage if epoch.validation]
+    # Without a check, the record does not say what will end the stage, so this is a guess.
+    end = last_epoch(checks, rules.patience, check_interval(checks)) if checks else latest.number + rules.patience
+    epoch_seconds = statistics.fmean(epoch.seconds + (epoch.validation_seconds or 0) for epoch in stage)
+    projected = run.seconds + epoch_seconds * (min(end, rules.max_epochs) - latest.number)
     return max(run.seconds, min(projected, rules.time_limit or float("inf")))
 
 

@@ -34,10 +34,10 @@ def forecasts(trial: Trial, leading_score: float, rules: Rules) -> list[Forecast
     """One for each further doubling of the trial's epochs.
 
     A curve that rose from 10 to 12 between epochs 10 and 20 is expected to reach 13.4 by epoch 40. Both the rise and
-    the doubt fade as the trial uses up its patience.
+    the doubt fade as the trial nears its early stop.
     """
     rise = trial.best - trial.best_by(trial.epoch // 2)
-    patience_left = max(0, 1 - trial.turns_since_best / rules.patience)
+    patience_left = min(1, trial.turns_left(rules.patience) / rules.patience)
     found, gain = [], 0.0
     for doubling in range(1, DOUBLINGS + 1):
         start, end = (max(trial.epoch, min(trial.epoch * 2**n, rules.max_epochs)) for n in (doubling - 1, doubling))

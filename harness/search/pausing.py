@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.patience import check_interval, last_epoch
 from harness.search.forecasts import forecasts
 from harness.search.trials import Trial
 from harness.workspace.records.setups import Rules
@@ -65,6 +66,7 @@ class _Race:
     def _must_finish_leader(self) -> bool:
         """Whether the time that is left is all needed for that. It may claim the last third of the sweep's time."""
         leader, rules = self.front[0], self.allowance.rules
-        epochs = min(rules.max_epochs - leader.epoch, max(leader.epoch, rules.patience))
+        earliest_end = last_epoch(leader.checks, rules.patience, check_interval(leader.checks))
+        epochs = min(rules.max_epochs, max(2 * leader.epoch, earliest_end)) - leader.epoch
         seconds = 2 * epochs * leader.pace  # with room for its checks, and for the rounding of its pace
         return not leader.finished and self.allowance.seconds_left <= min(seconds, self.spent / 2)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from harness.patience import check_interval, last_epoch
 from harness.workspace.records.runs import Run, State
 from harness.workspace.records.setups import Settings
 
@@ -43,11 +44,10 @@ class Trial:
         """The best of its checks. Its ``score`` can be higher, if scoring settings were chosen after training."""
         return max((score for _, score in self.checks), default=-math.inf)
 
-    @cached_property
-    def turns_since_best(self) -> float:
-        """How much of its patience it has used. A model validates every so many epochs, and first after that many."""
-        best_epoch = next(number for number, score in self.checks if score == self.best)
-        return (self.epoch - best_epoch) / self.checks[0][0]
+    def turns_left(self, patience: int) -> float:
+        """How many more turns to validate early stopping allows it, unless it gains."""
+        check_every = check_interval(self.checks)
+        return max(0, last_epoch(self.checks, patience, check_every) - self.epoch) / check_every
 
     def best_by(self, epoch: int) -> float:
         """Its best score up to its first check from this epoch on."""

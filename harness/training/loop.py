@@ -12,13 +12,14 @@ from torch import Tensor
 
 from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import CollapsedError
+from harness.patience import last_epoch
 from harness.training.epochs import StageRunner
 from harness.training.models import Model, evaluate_model
 from harness.training.seeds import stream
 from harness.training.stopping import Progress, turns_to_next_check
 from harness.workspace.files import replacing
 from harness.workspace.migrations import CHECKPOINTS, SHARED_STAGES, Format
-from harness.workspace.records.runs import Epoch, Metrics
+from harness.workspace.records.runs import Epoch, Metrics, Stop
 from harness.workspace.records.setups import Rules
 from recommenders.stages import OnLoss, OnValidation, Stage
 
@@ -76,12 +77,11 @@ class Training:
             if self.spaced_checks and final_stage:
                 turns = turns_to_next_check(last_check // every, self.rules)
             due = stop is not None or progress.epoch >= last_check + turns * every
-            turns = min(turns, max(0, progress.epoch - stage.stop.warm_up))
         else:
-            due, turns = stop is not None and final_stage and self.validates, 1
-        validation, validation_seconds = self._check(turns) if due else (None, None)
+            due = stop is not None and final_stage and self.validates
+        validation, validation_seconds = self._check() if due else (None, None)
         if due:  # an epoch without a check must not end the stage, or its work would go unjudged
-            stop = progress.stop(stage, self.rules)
+            stop = self._stop_after_check(validation)
         if stop and due and validation is None and not self._best:
             raise CollapsedError  # there is no better check to go back to
         if stop:
@@ -104,7 +104,18 @@ class Training:
         """The present stage's epochs, before the one that is under way."""
         return self.curve[len(self.curve) - (self.progress.epoch - 1) :]
 
-    def _check(self, turns: int) -> tuple[Metrics | None, float]:
+    def _stop_after_check(self, validation: Metrics | None) -> Stop | None:
+        stage = self._runner.stage
+        rule = stage.stop
+        if isinstance(rule, OnValidation):
+            results = [(one.number, one.validation) for one in self._stage_curve()]
+            results.append((self.progress.epoch, validation))
+            checks = [(number, metrics[self.rules.metric]) for number, metrics in results if metrics]
+            if self.progress.epoch >= last_epoch(checks, self.rules.patience, rule.check_every, rule.warm_up):
+                return "patience"
+        return self.progress.stop(stage, self.rules)
+
+    def _check(self) -> tuple[Metrics | None, float]:
         """Validate. A check at which the scores have collapsed has no metrics, and counts as no improvement."""
         started = time.perf_counter()
         rule = self._runner.stage.stop
@@ -115,14 +126,12 @@ class Training:
             metrics = None
         seconds = time.perf_counter() - started
         self.progress.seconds += seconds
-        if metrics is None:
-            self.progress.misses += turns
-        elif isinstance(rule, OnValidation):
-            self._judge(metrics[self.rules.metric], turns)
+        if metrics is not None and isinstance(rule, OnValidation):
+            self._judge(metrics[self.rules.metric])
         return metrics, seconds
 
-    def _judge(self, score: float, turns: int = 1) -> None:
-        if self.progress.record_check(score, turns):
+    def _judge(self, score: float) -> None:
+        if self.progress.record_score(score):
             self._best.clear()  # first, so that two copies are never held
             self._best.update((name, value.to("cpu", copy=True)) for name, value in self.model.state_dict().items())
 

@@ -1,4 +1,4 @@
-"""Early stopping: where a training stands, and whether its stage is over."""
+"""Where a training stands, and whether its stage is over. The rule on validation scores is in harness/patience.py."""
 
 from dataclasses import dataclass
 
@@ -14,21 +14,22 @@ class Progress:
     stage: int = 0
     epoch: int = 0
     best_score: float | None = None
-    misses: int = 0
+    misses: int = 0  # scores since the best one, which end a stage that stops on its loss
 
-    def record_check(self, score: float, turns: int = 1) -> bool:
-        """Count a check, and say whether it is the best so far. Equalling the best is a miss.
-
-        A check that stands for several ``turns``, since those before it were skipped, counts as that many misses.
-        """
-        improved = self.best_score is None or score > self.best_score
-        self.best_score, self.misses = (score, 0) if improved else (self.best_score, self.misses + turns)
-        return improved
+    def record_score(self, score: float) -> bool:
+        """Count a score, and say whether it is the best so far. Equalling the best is a miss."""
+        if self.best_score is not None and score <= self.best_score:
+            self.misses += 1
+            return False
+        self.best_score = score
+        self.misses = 0
+        return True
 
     def stop(self, stage: Stage, rules: Rules) -> Stop | None:
+        """What ends the stage at this epoch, whatever validation says."""
         if isinstance(stage.stop, After) and self.epoch >= stage.stop.epochs:
             return "schedule"
-        if self.misses >= (stage.stop.patience if isinstance(stage.stop, OnLoss) else rules.patience):
+        if isinstance(stage.stop, OnLoss) and self.misses >= stage.stop.patience:
             return "patience"
         if self.epoch >= rules.max_epochs:
             return "max-epochs"

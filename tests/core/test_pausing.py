@@ -258,7 +258,7 @@ def checked_epochs(curve, every=1, **rules):
 
 def test_checks_are_sparse_once_a_curve_is_older_and_patience_still_counts_epochs():
     checked, kept = checked_epochs([min(0.1 * (number // 3), 0.9) for number in range(1, 99)])
-    assert checked == [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 19, 22, 25, 28, 31, 34, 37, 40, 43, 46, 49]
+    assert checked == [1, 2, 3, 4, 5, 6, 8, *range(10, 68, 3)]
     assert kept == 28
 
 

@@ -22,15 +22,15 @@ from tests.helpers import CPU, demo
 
 
 def test_patience_counts_checks_and_the_best_weights_return():
-    model = Scripted([0.1, 0.5, 0.2, 0.5, 0.4, 0.9])
-    curve = train(model, patience=3)
-    assert [epoch.validation["ndcg@20"] for epoch in curve] == pytest.approx([0.1, 0.5, 0.2, 0.5, 0.4])
+    model = Scripted([0.1, 0.5, 0.2, 0.5, 0.1, 0.1, 0.9])
+    curve = train(model, patience=2)
+    assert [epoch.validation["ndcg@20"] for epoch in curve] == pytest.approx([0.1, 0.5, 0.2, 0.5, 0.1, 0.1])
     assert (curve[-1].stop, model.epoch) == ("patience", 2)
 
 
-@pytest.mark.parametrize(("warm_up", "epochs", "best"), [(0, 3, 1), (2, 4, 1), (3, 7, 5)])
+@pytest.mark.parametrize(("warm_up", "epochs", "best"), [(0, 6, 1), (5, 7, 1), (6, 11, 8)])
 def test_a_warm_up_uses_no_patience_and_its_checks_can_still_be_the_best(warm_up, epochs, best):
-    model = Scripted([0.3, 0.1, 0.1, 0.2, 0.9, 0.8, 0.7], [OnValidation(warm_up=warm_up)])
+    model = Scripted([0.3, *[0.1] * 6, 0.9, 0.8, 0.7, 0.6], [OnValidation(warm_up=warm_up)])
     curve = train(model, patience=2)
     assert (len(curve), curve[-1].stop, model.epoch) == (epochs, "patience", best)
 
@@ -50,11 +50,11 @@ def test_stages_run_in_order_and_each_starts_from_the_best_of_the_last():
     curve = train(model, patience=1)
     assert [(epoch.stage[-1], epoch.number, epoch.stop) for epoch in curve if epoch.stop] == [
         ("0", 2, "schedule"),
-        ("1", 2, "patience"),
+        ("1", 3, "patience"),
         ("2", 2, "schedule"),
     ]
-    assert [bool(epoch.validation) for epoch in curve] == [False, False, True, True, False, True]
-    assert [epoch.final_stage for epoch in curve] == [False] * 4 + [True] * 2
+    assert [bool(epoch.validation) for epoch in curve] == [False, False, True, True, True, False, True]
+    assert [epoch.final_stage for epoch in curve] == [False] * 5 + [True] * 2
     assert model.epoch == 5
 
 
@@ -119,7 +119,7 @@ def test_each_objective_has_its_own_weights_clipping_and_schedule():
 
 def test_a_checkpoint_keeps_the_stage_the_patience_and_the_best(tmp_path):
     def fresh():
-        return Training(Scripted([0.1, 0.5, 0.2, 0.3, 0.9], [After(1), OnValidation()]), HOLDOUT, Rules(patience=2), 0)
+        return Training(Scripted([0.1, 0.5, 0.2, 0.3, 0.9], [After(1), OnValidation()]), HOLDOUT, Rules(patience=1), 0)
 
     first, second = fresh(), fresh()
     for _ in range(3):
@@ -196,15 +196,15 @@ def test_denormal_numbers_are_flushed_in_an_epoch_and_nowhere_else():
 
 def test_a_check_with_collapsed_scores_is_never_the_best():
     model = Scripted([None, 0.0, None, None])
-    curve = train(model, patience=2)
-    assert [epoch.validation is not None for epoch in curve] == [False, True, False, False]
+    curve = train(model, patience=1)
+    assert [epoch.validation is not None for epoch in curve] == [False, True, False]
     assert model.epoch == 2
 
 
 @pytest.mark.parametrize("stop", [OnValidation(), After(1)])
 def test_a_run_fails_if_its_scores_have_collapsed_at_every_check(stop):
     with pytest.raises(CollapsedError, match="same score"):
-        train(Scripted([None] * 3, [stop]), patience=3)
+        train(Scripted([None] * 3, [stop]), patience=1)
 
 
 @pytest.mark.parametrize("optimiser", [partial(torch.optim.SGD, momentum=0.9), torch.optim.LBFGS, torch.optim.AdamW])
