@@ -25,7 +25,7 @@ class TunedConfig(ConfigFile):
     protocol: str
     label: str  # the split as reports name it, such as "ml-1m (cf, eval4direc)"; it also names missing features
     search: ShippedSearch
-    caveat: str | None = None
+    caveat: str | None = None  # what weakens its row, as a sentence for a report to print
 
     def fits(self, setup: Setup) -> bool:
         """Whether it was tuned for this task. Where seen items are not hidden, other settings win."""

@@ -11,6 +11,7 @@ from pydantic import JsonValue
 
 from harness.declarations import Declaration, about, read_declaration, shipped
 from harness.requests import SPACES
+from harness.search.control_axes import unused_axes
 from harness.search.expressions import Expression
 from harness.search.search_space import SearchSpace
 from harness.search.space_files import SpaceFile, read_space, typed_value
@@ -163,8 +164,9 @@ def _space(
     model: str, reference: ModelConfig, fixed: Mapping[str, object], file: SpaceFile, axes: Mapping[str, Axis]
 ) -> Space:
     pinned = {reference.setting_name(name) for name in fixed}
-    idle = idle_settings(reference) if SWITCH in pinned or SWITCH not in axes else set()
-    free = {name: axis for name, axis in axes.items() if name not in pinned | idle}
+    unpinned = {name: axis for name, axis in axes.items() if name not in pinned}
+    idle = set() if SWITCH in unpinned else idle_settings(reference) | unused_axes(model, reference, unpinned)
+    free = {name: axis for name, axis in unpinned.items() if name not in idle}
     affects = model_class(model).affects
     scoring = {name: axis for name, axis in free.items() if affects.get(name) == SCORING and isinstance(axis, list)}
     if (count := math.prod(map(len, scoring.values()))) > MAX_VARIANTS:

@@ -9,6 +9,7 @@ negatives and passes no gradient back through time.
 from collections.abc import Iterator
 from typing import ClassVar
 
+import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
@@ -51,7 +52,9 @@ class GRU4Rec(SequenceRecommender[GRU4RecConfig]):
     def encode(self, sequences: Sequences) -> Tensor:
         """A state for each token. A grid's empty cells come after the real ones, so they reach none of these."""
         vectors = self.drop(self.table.index_select(0, sequences.items))
-        return sequences.packing.mix(vectors, lambda grid, _: self.gru(grid)[0])
+        # Under any autocast cuDNN runs a recurrent layer in float16, where small gradients would round to zero.
+        with torch.autocast(vectors.device.type, enabled=False):
+            return sequences.packing.mix(vectors, lambda grid, _: self.gru(grid)[0])
 
     def loss(self, batch: NextItems) -> Tensor:
         return catalogue_loss(self.encode(batch), self.candidates(), batch.targets)

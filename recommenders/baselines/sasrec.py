@@ -3,8 +3,8 @@
 A causal Transformer predicts the next item at every position of a user's latest events.
 
 The loss is cross-entropy over the catalogue (Klenitskiy and Vasilev, RecSys 2023), as in DiffuRec, so that it is the
-control for what diffusion adds. ``loss=pair`` is the authors' loss. The blocks are BERT's, and
-``network=authors`` has theirs.
+control for what diffusion adds. ``loss=pair`` is the authors' loss. The blocks are theirs, and
+``network=bert`` has BERT's.
 """
 
 import math
@@ -28,7 +28,7 @@ class SASRecConfig(EncoderConfig):
     batch_size: PositiveInt = 128
     heads: PositiveInt = 1
     loss: Literal["cross-entropy", "pair"] = "cross-entropy"
-    network: Literal["bert", "authors"] = "bert"
+    network: Literal["bert", "authors"] = "authors"
 
     earlier_values: ClassVar = {"network": "bert"}
 

@@ -25,6 +25,7 @@ from recommenders.inputs import TrainingData
 from recommenders.layers.dense import time_code
 from recommenders.layers.dropout import attention, drop
 from recommenders.layers.graphs import binary_rows
+from recommenders.layers.hardware import waits_are_free
 from recommenders.layers.interpolation import Interpolation
 from recommenders.layers.mirror_mlp import TIME_WIDTH
 from recommenders.layers.sparse import SparseMatrix
@@ -34,6 +35,7 @@ TOKEN_WIDTH = 16
 LAYERS = 2
 FEWEST_INTERPOLATED_TOKENS = 100
 CPU_SCORED_TOKENS = 2**14  # at once, so that they stay in cache
+SCORED_TOKENS = 2**20
 DROPOUT = 0.5  # of the encoded row, the attention weights and each layer's input
 
 
@@ -97,8 +99,9 @@ class CrossHopNetwork(nn.Module):
 
     def core(self, hops: Sequence[Tensor], encoded: Tensor, timesteps: Tensor) -> Tensor:
         """From the encoded hops, and the row's encoding before its bias, to (batch, tokens)."""
-        size = max(1, CPU_SCORED_TOKENS // encoded.shape[1])
-        if self.training or not encoded.is_cpu or len(encoded) <= size:
+        limit = CPU_SCORED_TOKENS if waits_are_free(encoded) else SCORED_TOKENS
+        size = max(1, limit // encoded.shape[1])
+        if self.training or len(encoded) <= size:
             return self._core(encoded, timesteps, *hops)
         return torch.cat([*map(self._core, *(torch.split(rows, size) for rows in (encoded, timesteps, *hops)))])
 

@@ -29,6 +29,10 @@ from recommenders.memory import autoencoder_bytes
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import SCORING
 
+# The flow hides about half of a row on average, which is what keeps the network from copying its input. The control has
+# no flow, so plain dropout hides as much.
+CONTROL_DROPOUT = 0.5
+
 
 class FlowCFConfig(ControlConfig, GradientConfig):
     diffusion_settings: ClassVar = frozenset({"last_steps"})
@@ -107,7 +111,7 @@ class FlowCF(Recommender[FlowCFConfig]):
             times = torch.randint_like(batch.users, steps) / steps
             estimate = self.network(self.on_path(rows, times), times)
         else:
-            estimate = self.network(rows, rows.new_ones(len(rows)))
+            estimate = self.network(drop(rows, CONTROL_DROPOUT, self.training), rows.new_ones(len(rows)))
         return row_errors(estimate, rows).mean()
 
     def score(self, queries: Queries) -> Tensor:

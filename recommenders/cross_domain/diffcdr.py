@@ -6,6 +6,9 @@ from the source vector under guidance, and a linear layer aligns the result with
 The authors' network has no activation, so the whole transfer is one affine map. Their code predicts ratings; here the
 task loss is BPR. User vectors are standardised, the two updates have an optimiser each, and training and the solver
 share one schedule at any number of steps.
+
+The control calls the network once, on the source vector from which the solver would start. It learns to return the
+target vector, since there is no noise to predict.
 """
 
 from collections.abc import Callable
@@ -18,6 +21,7 @@ from torch import Tensor, nn
 
 from recommenders.cross_domain.base import CrossDomainRecommender, SharedRows, TransferConfig, after_factors
 from recommenders.diffusion.continuous import ContinuousConfig
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.dpm_solver import DPMSolver
 from recommenders.diffusion.guidance import towards_condition, unconditional_rows
 from recommenders.diffusion.timesteps import antithetic_timesteps
@@ -31,7 +35,9 @@ CLIP_NORM = 1.0
 Map = Callable[[Tensor], Tensor]
 
 
-class DiffCDRConfig(TransferConfig, ContinuousConfig):
+class DiffCDRConfig(ControlConfig, TransferConfig, ContinuousConfig):
+    starts_from: ClassVar = "data"
+
     inference_steps: PositiveInt | None = 30
     denoiser_width: PositiveInt = 128
     activation: Literal["identity", "silu"] = "identity"
@@ -83,7 +89,6 @@ class DiffCDR(CrossDomainRecommender[DiffCDRConfig]):
     """Guided diffusion carries a user's source vector into the target domain."""
 
     config_class = DiffCDRConfig
-    control_model = "emcdr"
     small_settings: ClassVar = {
         "hidden": 8, "factor_lr": 0.05, "factor_batch_size": 2048, "lr": 0.003, "batch_size": 400,
         "denoiser_width": 64, "inference_steps": 9, "task_weight": 4,
@@ -98,7 +103,7 @@ class DiffCDR(CrossDomainRecommender[DiffCDRConfig]):
         self.solver = DPMSolver(config.schedule, config.network_calls())
         # Timestep k of training is the time (k + 1) / steps.
         timesteps = torch.tensor(self.solver.times * config.steps - 1, dtype=torch.get_default_dtype()).clamp(min=0)
-        self.solver_timesteps = nn.Buffer(timesteps, persistent=False)
+        self.solver_timesteps = nn.Buffer(timesteps if config.diffusion else torch.zeros(1), persistent=False)
 
     def freeze(self) -> None:
         super().freeze()
@@ -118,21 +123,24 @@ class DiffCDR(CrossDomainRecommender[DiffCDRConfig]):
 
     def denoising_loss(self, batch: SharedRows) -> Tensor:
         denoiser, users = self.denoiser, batch.users[batch.owners]
-        timesteps = antithetic_timesteps(len(users), self.config.steps, users.device)
-        noisy, noise = self.process.corrupt(self.targets[users], timesteps)
+        timesteps = antithetic_timesteps(len(users), self.process.steps, users.device)
+        if self.config.diffusion:
+            state, wanted = self.process.corrupt(self.targets[users], timesteps)
+        else:
+            state, wanted = self.sources[users], self.targets[users]
         conditions = denoiser.condition(self.sources[users])
         conditions = conditions.masked_fill(unconditional_rows(conditions), 0)
-        return F.smooth_l1_loss(denoiser.layers(noisy + denoiser.step_vectors(timesteps) + conditions), noise)
+        return F.smooth_l1_loss(denoiser.layers(state + denoiser.step_vectors(timesteps) + conditions), wanted)
 
     def solve(self, sources: Tensor, layers: Map) -> Tensor:
         """From the source vectors themselves, not from noise."""
         steps, conditions = self.denoiser.step_vectors(self.solver_timesteps), self.denoiser.condition(sources)
 
-        def predict_noise(state: Tensor, call: int) -> Tensor:
+        def predict(state: Tensor, call: int) -> Tensor:
             inputs = state + steps[call]
             return towards_condition(layers(inputs + conditions), layers(inputs), self.config.guidance_scale)
 
-        return self.solver(predict_noise, sources)
+        return self.solver(predict, sources) if self.config.diffusion else predict(sources, 0)
 
     def sampler(self) -> Map:
         """Standardised source vectors -> samples. Without an activation, hidden + 1 solutions give all the others."""

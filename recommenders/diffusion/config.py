@@ -1,5 +1,6 @@
 """Settings that diffusion models share."""
 
+import math
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -57,6 +58,10 @@ class ForwardConfig(GradientConfig):
         if self.schedule in UNSCALED:
             return UNSCALED[self.schedule](self.steps)
         return reshaped(self.authors_schedule(), self.schedule)
+
+    def first_noise_scale(self) -> float:
+        """The deviation of the first step's noise. A model that jitters its inputs by it does so in its control too."""
+        return math.sqrt(1 - self.alpha_bars()[0])
 
     def process(self, prediction: Prediction = "x0") -> Process:
         process = Process(self.alpha_bars(), noise_source(self.noise), prediction)

@@ -25,6 +25,7 @@ from recommenders.base import Recommender
 from recommenders.batches import Triples, triples
 from recommenders.config import Share
 from recommenders.diffusion.config import LinearBetaConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.process import Denoiser
 from recommenders.diffusion.samplers import trajectory
 from recommenders.diffusion.timesteps import antithetic_timesteps
@@ -40,7 +41,10 @@ from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, St
 POOL_LEVELS = (0.75, 0.5, 0.25, 0.0)  # the share of the reverse process that is left when each pool is taken
 
 
-class CCDRecConfig(LinearBetaConfig):
+class CCDRecConfig(ControlConfig, LinearBetaConfig):
+    starts_from: ClassVar = "data"
+    diffusion_settings: ClassVar = frozenset({"first_pool_epochs", "pool_epochs"})  # a control's pools are all alike
+
     lr: PositiveFloat = 5e-4
     batch_size: PositiveInt = 512
     l2: NonNegativeFloat = 0.0
@@ -112,7 +116,6 @@ class CCDRec(Recommender[CCDRecConfig]):
 
     config_class = CCDRecConfig
     scenarios = ("multimodal",)
-    control_model = "freedom"
     small_settings: ClassVar = {
         "hidden": 16,
         "steps": 5,
@@ -182,7 +185,7 @@ class CCDRec(Recommender[CCDRecConfig]):
     def loss(self, batch: CountedTriples) -> Tensor:
         config, diffused, counts = self.config, batch.items, batch.counts
         clean = self.items.index_select(0, diffused)
-        timesteps = antithetic_timesteps(len(clean), config.steps, clean.device)
+        timesteps = antithetic_timesteps(len(clean), self.process.steps, clean.device)
         estimate = self.denoiser.given(self.features(diffused))(self.process.corrupt(clean, timesteps)[0], timesteps)
         diffusion: Tensor = (counts * (estimate - clean).square().mean(1)).sum() / counts.sum()
 

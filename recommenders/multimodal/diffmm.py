@@ -5,7 +5,8 @@ recommender learns from these graphs and the interaction graph, with a contrasti
 Diffusion never scores an item, and no gradient passes between the denoisers and the recommender.
 
 It follows the authors' code, except that it takes any number of modalities, averages BPR over the rows that a batch
-really has, and uses softplus and log-sum-exp where theirs can overflow.
+really has, and uses softplus and log-sum-exp where theirs can overflow. It scores with the whole modality graphs. The
+authors score with the epoch's randomly thinned ones, so that choosing an epoch also chooses a lucky draw.
 """
 
 from collections.abc import Sequence
@@ -47,7 +48,7 @@ class DiffMMConfig(ControlConfig, LinearVarianceConfig):
     injection_weight: NonNegativeFloat = 0.1
     picks: PositiveInt = 1
     keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.5
-    thin_when_scoring: bool = True
+    thin_when_scoring: bool = False
     projection: Literal["leaky-relu", "affine"] = "leaky-relu"
     layers: NonNegativeInt = 1
     graph_weight: NonNegativeFloat = 0.2

@@ -22,6 +22,7 @@ from recommenders.base import Recommender
 from recommenders.batches import Pairs, pairs
 from recommenders.config import Share
 from recommenders.diffusion.config import LinearBetaConfig, Steps
+from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.samplers import sample
 from recommenders.diffusion.timesteps import antithetic_timesteps
 from recommenders.inputs import TrainingData
@@ -36,7 +37,9 @@ from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, St
 ACTIVATION_BYTES = 2700  # that the U-Net keeps for its backward pass, for each coordinate of each item
 
 
-class MCDRecConfig(LinearBetaConfig, BootstrapConfig):
+class MCDRecConfig(ControlConfig, LinearBetaConfig, BootstrapConfig):
+    starts_from: ClassVar = "data"
+
     batch_size: PositiveInt = 512
     hidden: Annotated[int, Field(gt=0, multiple_of=SIDE**2)] = 64
     steps: Steps = 20
@@ -54,7 +57,6 @@ class MCDRec(Recommender[MCDRecConfig]):
 
     config_class = MCDRecConfig
     scenarios = ("multimodal",)
-    control_model = "bm3"
     # It first collapses to popularity, and leaves that after about a hundred updates.
     small_settings: ClassVar = {"steps": 2, "batch_size": 512, "lr": 0.03, "check_every": 5}
 
@@ -112,7 +114,7 @@ class MCDRec(Recommender[MCDRecConfig]):
 
     def reconstruct(self, clean: Tensor, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The U-Net's estimates of these vectors from noisy copies, and their mean squared error."""
-        timesteps = antithetic_timesteps(len(clean), self.config.steps, clean.device)
+        timesteps = antithetic_timesteps(len(clean), self.process.steps, clean.device)
         estimate = self.estimate(features, self.process.corrupt(clean, timesteps)[0], timesteps)
         return estimate, F.mse_loss(estimate, clean)
 

@@ -95,7 +95,8 @@ class Pretrainer(nn.Module):
         return catalogue_loss(self(batch), self.table[:-1], batch.targets)
 
     def score(self, queries: Queries) -> Tensor:
-        parts = (query_sequences(piece.histories, len(self.table) - 1) for piece in pieces(queries, self.history))
+        spare, width = len(self.table) - 1, self.table.shape[1]
+        parts = (query_sequences(piece.histories, spare) for piece in pieces(queries, self.history, width))
         return torch.cat([self(part, last_only=True) for part in parts]) @ self.table[:-1].T
 
 

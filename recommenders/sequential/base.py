@@ -12,12 +12,14 @@ from recommenders.base import Recommender
 from recommenders.config import Dropout, GradientConfig
 from recommenders.errors import InputError
 from recommenders.inputs import Queries, TrainingData
+from recommenders.layers.hardware import waits_are_free
 from recommenders.memory import TRAINED_WEIGHT_BYTES
 from recommenders.sequential.batches import latest
 from recommenders.stages import Objective, OnValidation, Pass, Stage
 
 CPU_SCORED_TOKENS = 2**11  # at once: a block's activations then stay in cache
-SCORED_TOKENS = 2**18
+SCORED_CELLS = 2**18  # of the padded grid on an accelerator, and fewer for a network that is wider than USUAL_WIDTH
+USUAL_WIDTH = 256
 KEPT_VECTORS = 30  # about how many vectors a block keeps of each token for the backward pass
 
 
@@ -89,7 +91,8 @@ class SequenceRecommender(Recommender[ConfigT]):
         return [Stage("train", epoch, OnValidation(self.config.check_every))]
 
     def score(self, queries: Queries) -> Tensor:
-        return torch.cat([self.states(piece) for piece in pieces(queries, self.config.history)]) @ self.candidates().T
+        parts = pieces(queries, self.config.history, self.config.hidden)
+        return torch.cat([self.states(piece) for piece in parts]) @ self.candidates().T
 
 
 def batch_tokens(config: HistoryConfig, data: TrainingData) -> int:
@@ -98,12 +101,29 @@ def batch_tokens(config: HistoryConfig, data: TrainingData) -> int:
     return tokens * min(config.batch_size, data.user_count) // data.user_count
 
 
-def pieces(queries: Queries, history: int, copies: int = 1) -> Iterator[Queries]:
-    """The queries in order, cut to their latest events, and a bounded number of tokens at a time."""
+def pieces(queries: Queries, history: int, width: int = USUAL_WIDTH, copies: int = 1) -> Iterator[Queries]:
+    """The queries in order, cut to their latest events, and a bounded number at a time.
+
+    ``width`` is the network's, and ``copies`` is how many times it holds each query.
+    """
     recent = Queries(queries.users, latest(queries.histories, history))
-    limit = (CPU_SCORED_TOKENS if queries.users.is_cpu else SCORED_TOKENS) // copies
+    if waits_are_free(recent.users):
+        return _by_tokens(recent, CPU_SCORED_TOKENS // copies)
+    cells = SCORED_CELLS * USUAL_WIDTH // max(width, USUAL_WIDTH)
+    return _by_cells(recent, cells // copies)
+
+
+def _by_tokens(queries: Queries, limit: int) -> Iterator[Queries]:
     start = passed = 0
-    for end, tokens in enumerate(accumulate(recent.histories.lengths.tolist()), start=1):
-        if tokens - passed >= limit or end == len(recent):
-            yield recent[start:end]
+    for end, tokens in enumerate(accumulate(queries.histories.lengths.tolist()), start=1):
+        if tokens - passed >= limit or end == len(queries):
+            yield queries[start:end]
             start, passed = end, tokens
+
+
+def _by_cells(queries: Queries, limit: int) -> Iterator[Queries]:
+    """An accelerator pads every sequence to the longest, so one long history makes all the short ones as large."""
+    slots = max(queries.histories.lengths.tolist(), default=0) + 1  # a mask or a target may follow the history
+    size = max(1, limit // slots)
+    for start in range(0, len(queries), size):
+        yield queries[start : start + size]

@@ -114,6 +114,7 @@ class CaDiRec(SequenceRecommender[CaDiRecConfig]):
         self.encoder = ItemEncoder(config, data.item_count, causal=True, expansion=EXPANSION)
         self.denoiser = ContextDenoiser(config)
         self.process = config.process()
+        self.jitter = nn.Buffer(torch.tensor(config.first_noise_scale()), persistent=False)
 
     @classmethod
     def memory_needed(cls, config: CaDiRecConfig, data: TrainingData) -> int:
@@ -135,7 +136,7 @@ class CaDiRec(SequenceRecommender[CaDiRecConfig]):
         if not len(places):
             return self.encoder.table.new_zeros(()), items.expand(2, -1)
         exact = self.encoder.vectors(items)
-        context = exact.addcmul(self.process.noise_scale[0], torch.randn_like(exact))
+        context = exact.addcmul(self.jitter, torch.randn_like(exact))
         timesteps, rows = self.process.uniform_timesteps(len(packing)), packing.rows[places]
         noisy, clean = self.process.corrupt(context.index_select(0, places), timesteps[rows])
         estimate = self.denoiser.forward(context, packing, places, noisy, timesteps)

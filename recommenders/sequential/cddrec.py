@@ -104,7 +104,10 @@ class CDDRec(SequenceRecommender[CDDRecConfig]):
         self.process = config.process()
         deviations = [step.move.noise for step in reversed(reverse_steps(config.alpha_bars(), "ancestral"))]
         self.deviations = nn.Buffer(torch.tensor([deviations[1], *deviations[1:]]), persistent=False)
-        self.step_weights = nn.Buffer(1 / torch.arange(1.0, self.process.steps + 1), persistent=False)
+        weights = 1 / torch.arange(1.0, config.steps + 1)
+        if not config.diffusion:  # its one step weighs as much as all of the model's, so that l2 counts the same
+            weights = weights.sum(0, keepdim=True)
+        self.step_weights = nn.Buffer(weights, persistent=False)
 
     @classmethod
     def memory_needed(cls, config: CDDRecConfig, data: TrainingData) -> int:

@@ -5,7 +5,8 @@ One Transformer block encodes the history. An affine map recovers the next item'
 encoding, under squared error and with no negatives. Scoring generates a vector from noise, with guidance.
 
 Unlike the authors' code, it turns dropout off when it scores, and draws the chain's result in one step, from exactly
-the chain's distribution.
+the chain's distribution. It is also far wider than theirs: the item vectors stay much as they were drawn, and only in
+many dimensions can random vectors tell thousands of items apart.
 """
 
 import math
@@ -14,7 +15,7 @@ from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from recommenders.config import Dropout
@@ -38,7 +39,7 @@ class GuidedConfig(ControlConfig, HistoryConfig, DiffusionConfig):
 
     starts_from: ClassVar = "noise"
 
-    hidden: Annotated[int, Field(ge=4, multiple_of=2)] = 64
+    hidden: Annotated[int, Field(ge=4, multiple_of=2)] = 1024
     history: PositiveInt = 10
     heads: PositiveInt = 1
     dropout: Dropout = 0.1
@@ -51,6 +52,7 @@ class GuidedConfig(ControlConfig, HistoryConfig, DiffusionConfig):
 
 
 class DreamRecConfig(GuidedConfig):
+    lr: PositiveFloat = 5e-4
     steps: Steps = 500
     schedule: Literal["exponential-beta", SharedSchedule] = "exponential-beta"
     sampler: SamplerName = "ancestral"
@@ -176,4 +178,8 @@ class DreamRec(SequenceRecommender[ConfigT]):
             guidance = self.guidance(queries)
             return chain(guidance, self.process.prior(guidance, self.query_noise.for_queries(queries)))
 
-        return lambda queries: torch.cat([*map(states, pieces(queries, self.config.history))]) @ self.candidates().T
+        def score(queries: Queries) -> Tensor:
+            parts = pieces(queries, self.config.history, self.config.hidden)
+            return torch.cat([states(piece) for piece in parts]) @ self.candidates().T
+
+        return score

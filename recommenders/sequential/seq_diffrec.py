@@ -88,6 +88,7 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
             for weight in (each.project.weight[-width:], each.output.weight):
                 weight.detach().diagonal().add_(PASS_THROUGH)
         self.process = config.process()
+        self.jitter = nn.Buffer(torch.tensor(config.first_noise_scale()), persistent=False)
         self.timesteps = ImportanceSampler(self.process.steps)
         self.query_noise = QueryNoise(config.noise)
         self.draws = config.draws if config.diffusion else 1  # a control's would all be alike
@@ -107,7 +108,7 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
 
     def loss(self, batch: Prefixes) -> Tensor:
         packing, exact = batch.packing, self.vectors(batch.items)
-        slots = exact.addcmul(self.process.noise_scale[0], torch.randn_like(exact))
+        slots = exact.addcmul(self.jitter, torch.randn_like(exact))
         timesteps, weights = self.timesteps.draw(len(packing))
         noisy, clean = self.process.corrupt(slots.index_select(0, packing.last), timesteps)
         estimate = self.denoise(slots, packing, noisy, timesteps)
@@ -132,5 +133,5 @@ class SeqDiffRec(SequenceRecommender[SeqDiffRecConfig]):
         return F.linear(states, self.table[:-1], self.item_bias)
 
     def score(self, queries: Queries) -> Tensor:
-        parts = pieces(queries, self.config.history, copies=self.draws)
+        parts = pieces(queries, self.config.history, self.config.hidden, copies=self.draws)
         return self.logits(torch.cat([self.states(piece) for piece in parts]))

@@ -2,7 +2,7 @@ format: 1
 reference: true
 axes:
   lr: {low: 5e-5, high: 1e-2, log: true}
-  hidden: [256, 1024, 3072]
+  hidden: [1024, 1536, 3072]
   history: [5, 10, 20, 50]
   dropout: {low: 0, high: 0.5}
   positive_weight: {low: 0.1, high: 0.9}

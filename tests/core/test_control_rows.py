@@ -13,6 +13,16 @@ from tests.core.stored_results import seeds_by_users, store_final
 from tests.core.test_suite_files import suite
 from tests.helpers import own_project
 
+WITH_BACKBONES = """
+from recommenders import api
+
+class OnBM3(api.models.MCDRec):
+    control_model = "bm3"
+
+class OnFreedom(api.models.CCDRec):
+    control_model = "freedom"
+"""
+
 
 def store(workspace, model, level, name=None, **fixed):
     values, row = seeds_by_users(level, rng_seed=round(1000 * level)), {"name": name, "fixed": fixed}
@@ -27,17 +37,20 @@ def reported(workspace):
 
 
 def test_a_suite_gives_each_diffusion_model_its_control_under_the_same_budget(tmp_path):
-    models = "[ease, {model: diffmm, set: {hidden: 8}}, {model: mcdrec, set: {hidden: 128, steps: 5}}, freedom, ccdrec]"
+    (tmp_path / "mine.py").write_text(WITH_BACKBONES)
+    on_bm3, on_freedom = f"{tmp_path}/mine.py:OnBM3", f"{tmp_path}/mine.py:OnFreedom"
+    entries = f"{{model: '{on_bm3}', set: {{hidden: 128, steps: 5}}}}, freedom, '{on_freedom}'"
+    models = f"[ease, {{model: diffmm, set: {{hidden: 8}}}}, {entries}]"
     text = f"{{datasets: demo, trials: 7, space: wide, models: {models}}}"
     cells = suite(tmp_path, text, controls=True).cells
-    names = ["ease", "diffmm", "DiffMM w/o diffusion", "mcdrec", "bm3", "freedom", "ccdrec"]
+    names = ["ease", "diffmm", "DiffMM w/o diffusion", on_bm3, "bm3", "freedom", on_freedom]
     assert [cell.name for cell in cells] == names
     assert (cells[2].request.settings, cells[4].request.settings) == (
         {"hidden": 8, "diffusion": False},
         {"hidden": 128},
     )
     assert {cell.request.search for cell in cells} == {Search(trials=7, space="wide")}
-    assert [cell.name for cell in narrowed(cells, [], ["ccdrec"], [])] == ["freedom", "ccdrec"]
+    assert [cell.name for cell in narrowed(cells, [], [on_freedom], [])] == ["freedom", on_freedom]
     assert len(suite(tmp_path, text).cells) == 5
 
 

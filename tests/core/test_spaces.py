@@ -116,8 +116,17 @@ def test_the_model_accepts_its_wide_space_and_every_preset_lies_inside_it(model,
     wide = own_space(model, "any", {}, requested_space(model, "Wide"), lambda _: None)
     assert wide.reference_trial
     for name, preset in {"the defaults": {}, **space_file(model).presets}.items():
+        if model == "dreamrec":  # its authors' width is too narrow to be worth a share of the trials
+            preset = {setting: value for setting, value in preset.items() if setting != "hidden"}
         config = configure(model, "any", preset).model_dump(mode="json")
         assert SearchSpace(wide.model_copy(update={"reference": config})).contains(config), name
+
+
+@pytest.mark.parametrize("model", ["dreamrec", "preferdiff"])
+def test_a_model_that_needs_width_has_it_by_default_and_in_every_trial(model):
+    space = built_in_space(model, "beauty", {})
+    widths = [space.reference["hidden"], *space.axes["hidden"], *requested_space(model, "wide").axes["hidden"]]
+    assert min(widths) >= 1024
 
 
 def test_the_paper_s_space_is_the_default_and_an_own_model_has_no_wide_one(tmp_path):

@@ -6,17 +6,22 @@ from itertools import islice
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from harness.training.epochs import Updater
 from harness.training.precision import forward_in
 from harness.training.rehearsals import start
 from harness.workspace.records.setups import Rules
 from recommenders.base import Recommender
+from recommenders.collaborative import cf_diff
 from recommenders.layers import hardware
 from recommenders.registry import MODELS, model_class
+from recommenders.sequential import base
 from recommenders.stages import Step
+from tests.models import sequences, small
 from tests.models.small import seeded
-from tests.models.test_sequential import OPTIONS
+from tests.models.test_sequential import OPTIONS, TRANSFORMERS
 
 GRADIENT_MODELS = [name for name in MODELS if "lr" in model_class(name).config_class.model_fields]
 VARIANTS = pytest.mark.parametrize(
@@ -29,6 +34,7 @@ VARIANTS = pytest.mark.parametrize(
         ("diffcdr", {"activation": "silu"}),
         ("mcdrec", {"refreshed_share": 0.5}),
         ("ccdrec", {"first_pool_epochs": 0}),
+        *((name, {"diffusion": False}) for name in ("flowcf", "ccdrec", "mcdrec", "diffcdr")),
     ],
 )
 
@@ -68,6 +74,18 @@ class CudaAutocast(TorchFunctionMode):
                 one.float() if isinstance(one, torch.Tensor) and one.dtype == torch.bfloat16 else one for one in args
             ]
         return function(*args, **kwargs or {})
+
+
+class Largest(TorchDispatchMode):
+    """Records the most values that any operation's result has."""
+
+    values = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        sizes = [leaf.numel() for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+        self.values = max([self.values, *sizes])
+        return result
 
 
 def passes(name, settings):
@@ -113,3 +131,45 @@ def test_bf16_gives_nearly_the_float32_loss_and_float32_gradients(name, settings
             weights = [weight for weight in objective.parameters if weight.requires_grad]
             gradients = [one for one in torch.autograd.grad(rough, weights, allow_unused=True) if one is not None]
             assert all(one.dtype == torch.float32 and one.isfinite().all() for one in gradients)
+
+
+@pytest.mark.parametrize("name", TRANSFORMERS)
+def test_one_long_history_does_not_pad_a_whole_batch_of_queries(name, monkeypatch):
+    seen = [[user % sequences.ITEMS] for user in range(300)] + [[*range(20)] * 3]
+    model = sequences.build(name, seen, history=60)
+    expected = sequences.scored(model, seen)
+    monkeypatch.setattr(hardware, "HOSTS", ())
+    monkeypatch.setattr(base, "SCORED_CELLS", 1000)
+    with Largest() as largest:
+        found = sequences.scored(model, seen)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    # One grid of all the queries would have 18,000 cells. A cell's most values are 60 attention weights for two heads.
+    assert largest.values <= 1000 * 120
+
+
+@pytest.mark.parametrize(("width", "copies"), [(256, 10), (3072, 1)])
+def test_a_piece_s_keys_queries_and_values_stay_under_a_gigabyte(width, copies, monkeypatch):
+    """These are points of the default grids, with histories as uneven as Beauty's."""
+    monkeypatch.setattr(hardware, "HOSTS", ())
+    queries = sequences.queries([[0] * (200 if user % 100 == 0 else 5) for user in range(5500)])
+    pieces = list(base.pieces(queries, 200, width, copies))
+    cells = max(copies * len(piece) * (int(piece.histories.lengths.max()) + 1) for piece in pieces)
+    assert 0.5e9 < cells * 3 * width * 4 < 1e9
+    assert torch.equal(torch.cat([piece.users for piece in pieces]), queries.users)
+
+
+def test_cf_diff_scores_a_bounded_number_of_tokens_at_once(monkeypatch):
+    model = small.build("cf-diff", hidden=10, steps=2)
+    expected = small.scores(model)
+    monkeypatch.setattr(hardware, "HOSTS", ())
+    monkeypatch.setattr(cf_diff, "SCORED_TOKENS", 40)
+    lifted = sequences.calls(model.network.lift_row)
+    torch.testing.assert_close(small.scores(model), expected)
+    assert max(len(tokens) for (tokens,) in lifted) == 4
+
+
+def test_the_gru_runs_outside_autocast():
+    model, found = sequences.build("gru4rec").train(), []
+    model.gru.register_forward_hook(lambda _, __, out: found.append((torch.is_autocast_enabled("cpu"), out[0].dtype)))
+    forward_in("bf16", model.data.device, model.loss)(sequences.whole_batch(model))
+    assert set(found) == {(False, torch.float32)}

@@ -61,7 +61,7 @@ CASES = [
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize(("modalities", "settings"), CASES)
 def test_the_fast_form_equals_the_plain_one(modalities, settings):
-    model = small_model(modalities, **settings)
+    model = small_model(modalities, thin_when_scoring=True, **settings)
     rows = model.data.histories.dense(ITEMS)
     for modality in range(modalities):
         batch = next(user_rows(model.data, 32))
@@ -161,10 +161,13 @@ def test_graphs_change_the_loss_always_and_the_scores_through_their_weight(graph
     assert model.loss(batch) != loss
 
 
-def test_scoring_can_use_the_unthinned_graph():
-    whole = small_model(thin_when_scoring=False)
-    assert not torch.equal(scores(whole), scores(small_model()))
-    assert torch.equal(scores(whole), scores(small_model(keep_rate=1)))
+@pytest.mark.parametrize("authors", [False, True])
+def test_a_score_hangs_on_the_thinning_s_draw_only_as_the_authors_score(authors):
+    model = small_model(**({"thin_when_scoring": True} if authors else {}))
+    before = scores(model)
+    model.kept.bernoulli_(0.5)
+    assert torch.equal(scores(model), before) != authors
+    assert torch.equal(before, scores(small_model(keep_rate=1))) != authors
 
 
 def test_without_its_two_weights_diffusion_has_no_effect():

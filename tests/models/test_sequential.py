@@ -21,7 +21,7 @@ TRANSFORMERS = [name for name in SEQUENTIAL_MODELS if name != "t-diffrec"]
 OPTIONS = [
     *((name, {}) for name in TRANSFORMERS),
     ("sasrec", {"loss": "pair"}),
-    ("sasrec", {"network": "authors", "layers": 2}),
+    ("sasrec", {"network": "bert", "layers": 2}),
     ("cadirec", {"views": "chain", "inference_steps": 2, "mse_weight": 1, "selection_rate": 0.5}),
     ("cddrec", {"sampled_steps": 1}),
     ("preferdiff", {"preference": "row"}),

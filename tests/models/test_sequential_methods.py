@@ -54,8 +54,8 @@ def rekeyed(model):
 
 
 @pytest.mark.usefixtures("float64")
-def test_sasrec_s_own_network_is_its_equations_with_pytorch_s_attention():
-    model = build("sasrec", network="authors", layers=2, heads=2).eval()
+def test_sasrec_s_default_network_is_its_authors_equations_with_pytorch_s_attention():
+    model = build("sasrec", layers=2, heads=2).eval()
     encoder, width = model.encoder, model.config.hidden
     for row in ASKED:
         row = row[-model.config.history :]

@@ -35,3 +35,4 @@ search:
   trials: 5
   seconds: 1823.0
   validation: 0.1179
+caveat: To suit a CPU it masks each window once an epoch, where its authors do so ten times.

@@ -46,3 +46,4 @@ search:
   trials: 3
   seconds: 1804.3
   validation: 0.13287
+caveat: "It is hardly tuned: its search had three trials, and ended while the winner was still training."

@@ -42,3 +42,4 @@ search:
   trials: 6
   seconds: 1803.0
   validation: 0.14327
+caveat: To suit a CPU each batch trains one of its 30 steps, where its authors train all.

@@ -1,4 +1,4 @@
-# The width was held at 128 to suit a CPU. An earlier search at 64 is not in this effort: see docs/results.md.
+# An earlier search at a width of 64 is not in this effort: see docs/results.md.
 format: 1
 model: cf-diff
 fingerprint: d2000aefce14d50c
@@ -40,3 +40,4 @@ search:
   trials: 5
   seconds: 1803.2
   validation: 0.19652
+caveat: It has two hops where its authors use three, and was held at a width of 128 to suit a CPU.

@@ -44,3 +44,4 @@ search:
   trials: 3
   seconds: 1802.4
   validation: 0.18421
+caveat: "It is hardly tuned: its search had three trials, and its authors' settings won."

@@ -48,3 +48,4 @@ search:
   trials: 3
   seconds: 1821.2
   validation: 0.0999
+caveat: It had three trials, and scores with a randomly thinned graph, as an earlier default did.

@@ -38,3 +38,4 @@ search:
   trials: 5
   seconds: 1804.1
   validation: 0.13079
+caveat: To suit a CPU it was held at half of its authors' width and depth.

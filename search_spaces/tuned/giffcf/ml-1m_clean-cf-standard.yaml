@@ -1,4 +1,4 @@
-# Its one trial has the model's defaults. Those were chosen on this data's validation rows, from about fifteen runs.
+# The model's defaults were chosen on this data's validation rows, from about fifteen runs.
 format: 1
 model: giffcf
 fingerprint: 54fc228b2e6340b7
@@ -37,3 +37,4 @@ search:
   trials: 1
   seconds: 115.5
   validation: 0.12047
+caveat: It has the model's defaults and a patience of four checks, and comes from no search.

@@ -31,3 +31,4 @@ search:
   trials: 10
   seconds: 1803.3
   validation: 0.13684
+caveat: "It is hardly tuned: it learns slowly, and none of nine other trials passed its authors' settings."

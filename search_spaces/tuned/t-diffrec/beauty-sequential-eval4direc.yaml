@@ -42,3 +42,4 @@ search:
   trials: 4
   seconds: 1808.3
   validation: 0.10506
+caveat: "It is hardly tuned: its search had four trials, and its authors' settings won."
