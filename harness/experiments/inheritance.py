@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from harness.experiments.usable import checked_standing
+from harness.patience import check_interval, last_epoch
 from harness.search.search_space import SearchSpace
 from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import setup_identity
@@ -53,7 +54,7 @@ def _copy(run: Run, origin: SweepFolder, heir: SweepFolder) -> Run | None:
     proposable = space.contains(config) and space.config({name: config[name] for name in space.searched}) == config
     wanted = proposable or (spec.reference_trial and config == spec.reference)
     checked_alike = run.spaced_checks == spec.spaces_checks and run.variants == space.variants(config)
-    if not (wanted and checked_alike and run.evaluation == EVALUATION_RULES):
+    if not (wanted and checked_alike and run.evaluation == EVALUATION_RULES) or _stopped_sooner(run):
         return None
     return run.model_copy(
         update={
@@ -65,3 +66,11 @@ def _copy(run: Run, origin: SweepFolder, heir: SweepFolder) -> Run | None:
             "requested": False,
         }
     )
+
+
+def _stopped_sooner(run: Run) -> bool:
+    """Whether it was stopped early, by an earlier release, where today's rule would have let it go on."""
+    latest = run.curve[-1]
+    if latest.stop != "patience" or not run.checks:
+        return False
+    return latest.number < last_epoch(run.checks, run.setup.rules.patience, check_interval(run.checks))

@@ -49,10 +49,10 @@ def workspace_status(workspace: Workspace) -> Status:
     standings = {sweep: standing(workspace, sweep) for sweep in workspace.sweeps()}
     redone = {(rows[sweep], sweep.record.setup.split) for sweep, one in standings.items() if one.state != "stale"}
     for sweep, one in standings.items():
-        if one.state == "stale" and (rows[sweep], sweep.record.setup.split) in redone:
-            continue
         cell = next((cell for cell in cells if cell.record and cell.record.spec == sweep.record.spec), None)
         cells = [other for other in cells if other is not cell]
+        if one.state == "stale" and (rows[sweep], sweep.record.setup.split) in redone:
+            continue
         progress = _progress(sweep, rows[sweep].name, cell)
         if one != CURRENT:
             progress = replace(progress, stale=one.reason, redo=remedy(sweep, one, rows[sweep].name))

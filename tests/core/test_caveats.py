@@ -1,4 +1,4 @@
-"""What weakens a row stands beside it in every format, and no "beats" rests on such a row. The results are synthetic."""
+"""What weakens a row stands beside it in every format, and no "beats" rests on it. The results are synthetic."""
 
 import pytest
 

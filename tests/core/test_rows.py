@@ -86,14 +86,14 @@ def test_an_inherited_row_shows_its_latest_sweep_and_says_when_its_parent_has_mo
     assert call_json("report", cwd=workspace.root)["notes"] == []
 
 
-@pytest.mark.parametrize("fixed", [{}, {"lr": 5.0}])
-def test_a_dropped_sweep_supplies_no_row_and_still_counts(workspace, fixed):
+@pytest.mark.parametrize(("fixed", "charged"), [({}, [2, 2, 1]), ({"lr": 5.0}, [1, 1, 0])])
+def test_a_dropped_sweep_supplies_no_row_and_still_counts_for_its_own(workspace, fixed, charged):
     store(workspace, "diffrec", LOW)
     botched = store(workspace, "diffrec", HIGH, **fixed)
     workspace.add_to_ledger(botched.seed(0, 1).load(), botched.seed(0, 1))
     call("sweeps", "drop", botched.path.name, "--reason", "a bug", cwd=workspace.root)
     assert means(workspace) == {"diffrec": 0.2}
-    assert [rows(workspace)["diffrec"][key] for key in ("sweeps", "trials", "looks")] == [2, 2, 1]
+    assert [rows(workspace)["diffrec"][key] for key in ("sweeps", "trials", "looks")] == charged
     assert "was dropped (a bug)" in call("report", cwd=workspace.root).stdout
     listed = call_json("sweeps", "list", cwd=workspace.root)["sweeps"]
     assert {one["name"]: one["dropped"] for one in listed}[botched.path.name] == "a bug"

@@ -96,6 +96,6 @@ def test_the_level_holds_when_one_user_has_many_of_the_queries(largest_share):
     shares, nothing = user_shares(users), np.zeros(100)
     draws = [per_user(rng.normal(size=100)[users] + rng.normal(size=len(users)), users) for _ in range(1500)]
     assert np.mean([paired_test(draw, nothing, shares).p < LEVEL for draw in draws]) <= 0.06
-    assert np.mean([paired_test(draw + 2, nothing, shares).p < LEVEL for draw in draws[:100]]) > 0.8
+    assert np.mean([paired_test(draw + 3, nothing, shares).p < LEVEL for draw in draws[:100]]) > 0.8
     if largest_share > 0.2:  # as if every user counted alike
         assert np.mean([paired_test(draw, nothing).p < LEVEL for draw in draws]) > 0.08

@@ -60,7 +60,7 @@ def test_a_slip_in_an_ablation_is_refused_on_reading(entries, message, tmp_path)
 
 def test_two_names_for_one_sweep_and_an_ablation_that_cannot_train_are_skipped(tmp_path):
     models = "sasrec, {name: Same, model: sasrec}, {name: Odd, from: SASRec, set: {heads: 7}}, {name: Next, from: Odd}"
-    outcomes = check_suite(Workspace(tmp_path), suite(tmp_path, f"{{datasets: demo, models: [{models}]}}").cells, True)
+    outcomes = check_suite(Workspace(tmp_path), suite(tmp_path, f"{{datasets: demo, models: [{models}]}}").cells, CPU)
     assert [outcome.state for outcome in outcomes] == ["waiting", "skipped", "skipped", "skipped"]
     assert "the same sweep as sasrec" in outcomes[1].reason
 

@@ -448,6 +448,15 @@ def test_a_trial_that_could_end_otherwise_is_not_inherited(workspace, axes, opti
     assert [run.config["hidden"] for run in over(workspace, axes, **options).runs] == inherited
 
 
+@pytest.mark.parametrize(("epochs", "inherited"), [(22, 0), (60, 1)])
+def test_a_trial_that_an_earlier_rule_stopped_on_its_plateau_is_not_inherited(workspace, epochs, inherited):
+    first = over(workspace, "{hidden: [2]}")
+    play(first, [0.1] * epochs)
+    first.runs[0].curve[-1].stop = "patience"
+    first.sweep.trial(0).save(first.runs[0])
+    assert len(over(workspace, "{hidden: [2, 4]}").runs) == inherited
+
+
 def test_a_trial_is_trained_again_for_more_ways_to_score(workspace):
     finish(over(workspace, "{hidden: [2], inference_steps: [1, 2]}", model="diffrec"), narrower_is_better)
     assert over(workspace, "{hidden: [2], inference_steps: [1, 2, 3]}", model="diffrec").runs == []
