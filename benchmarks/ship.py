@@ -10,12 +10,41 @@ import pandas as pd
 import typer
 from results import FILE, KEY, METRICS
 
-from harness.experiments.tuned import ship
+from harness.experiments.tuned import TunedConfig, folder
 from harness.reporting.controls import Cost
+from harness.reporting.effort import Effort
 from harness.reporting.gathering import gather
 from harness.reporting.results import TunedResult
+from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.records.sweeps import ShippedSearch
 from recommenders.errors import InputError
+
+
+def ship(sweep: SweepFolder, searched: list[SweepFolder]) -> Path:
+    """Write the winner of ``sweep``'s final into the package. ``searched`` are all the sweeps that its choice cost."""
+    final, effort = sweep.final(), Effort.of(searched)
+    if final is None or not final.converged or final.failed_seeds or sweep.record.shipped or final.setup.code:
+        raise InputError(f"{sweep.path.name} is not a built-in model's own search whose seeds have all converged.")
+    if final.watched:
+        raise InputError(f"The seeds of {sweep.path.name} stopped on other settings than they were tested with.")
+    setup, data = final.setup, final.setup.data
+    validation = round(final.validation[setup.rules.metric].mean, 5)
+    config = TunedConfig(
+        model=setup.model,
+        model_version=setup.model_version,
+        dataset=data.name,
+        scenario=data.scenario,
+        protocol=data.protocol,
+        label=setup.label,
+        fingerprint=data.fingerprint,
+        search=ShippedSearch(trials=effort.trials, seconds=round(effort.seconds, 1), validation=validation),
+        rules=setup.rules,
+        config=final.config,
+    )
+    path = folder() / setup.model / f"{data.name}-{data.scenario}-{data.protocol}.yaml"
+    config.write(path)
+    return path
 
 
 def result_row(result: TunedResult) -> dict[str, object]:

@@ -37,8 +37,8 @@ def analyze(
     from harness.console.progress import announcing
     from harness.console.reports import print_tables
     from harness.execution.ray.cluster import Cluster
-    from harness.experiments.lookup import meant_models
     from harness.experiments.usable import usable_sweeps
+    from harness.inspection.lookup import meant_models
     from harness.reporting.layout import study_tables
     from harness.workspace.layout import Workspace
 

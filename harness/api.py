@@ -24,10 +24,11 @@ import pyarrow as pa
 
 from harness.console.progress import announcing
 from harness.datasets.loading import open_dataset
-from harness.experiments import lookup, recommend
+from harness.experiments import recommend
 from harness.experiments.resolving import resolve_sweep
 from harness.experiments.single import TrainRequest, train_once
 from harness.experiments.usable import usable_sweeps
+from harness.inspection import lookup
 from harness.requests import (
     FINALISTS,
     SEEDS,

@@ -29,7 +29,7 @@ def archive(
         raise InputError(f"An archive is a .zip file, not {file}.")
 
     from harness.datasets.protection import protect_inputs
-    from harness.experiments.archives import require_replaceable, write_archive
+    from harness.reporting.archives import require_replaceable, write_archive
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace, data_dir)

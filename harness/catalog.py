@@ -16,11 +16,12 @@ SHOWN = {
 
 def catalog(data_dir: DataDir = None, workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """List the models, the datasets, and the sweeps in this workspace."""
-    from harness.experiments import inventory
+    from harness.console import catalogue
+    from harness.inspection import inventory
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace)
-    found = {"models": inventory.models(), "datasets": inventory.datasets(data_dir), "sweeps": inventory.sweeps(home)}
+    found = {"models": catalogue.models(), "datasets": catalogue.datasets(data_dir), "sweeps": inventory.sweeps(home)}
     if as_json:
         print_json(found)
         return

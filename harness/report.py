@@ -38,7 +38,7 @@ def report(
         raise InputError("A report is of one workspace. `python -m harness.sweeps merge OTHER` brings another into it.")
 
     from harness.console.reports import files_json, print_files, print_report
-    from harness.experiments.archives import opened_archive
+    from harness.reporting.archives import opened_archive
     from harness.reporting.documents import report_files, write_report
     from harness.workspace.layout import Workspace
 

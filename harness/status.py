@@ -11,7 +11,7 @@ from harness.durations import duration
 
 def status(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """Show how far each sweep and final has got, and the time left. It can run beside them."""
-    from harness.experiments.status import workspace_status
+    from harness.inspection.status import workspace_status
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace)

@@ -23,7 +23,7 @@ Reason = Annotated[str, Option(help="Why. Reports repeat it.")]
 
 def list_(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """List the sweeps and the outside lists, with what tells them apart."""
-    from harness.experiments import inventory
+    from harness.inspection import inventory
 
     home = Workspace(workspace)
     entries = cast(list[dict[str, Any]], inventory.sweeps(home, with_dropped=True))
@@ -54,7 +54,7 @@ def drop(
     name: Name, reason: Reason = "no reason given", workspace: opt.Workspace = Path(), as_json: opt.Json = False
 ) -> None:
     """Keep a sweep, or outside lists, from supplying a row. Nothing is deleted, and its effort still counts."""
-    from harness.experiments.lookup import folder_named, only_sweeps
+    from harness.inspection.lookup import folder_named, only_sweeps
 
     folder = folder_named(name, Workspace(workspace).row_folders())
     for sweep in only_sweeps([folder]):
@@ -90,8 +90,8 @@ def check(
     as_json: opt.Json = False,
 ) -> None:
     """Say which sweeps an edit has made stale. Where built-in code has changed, some of their epochs are replayed."""
-    from harness.experiments.lookup import folder_named, only_sweeps
     from harness.experiments.usable import checked_standing
+    from harness.inspection.lookup import folder_named, only_sweeps
     from harness.workspace.provenance import standing
 
     home = Workspace(workspace, data_dir)
@@ -146,7 +146,7 @@ def accept_edit(name: Name, reason: Reason, workspace: opt.Workspace = Path(), a
 
 
 def _sweep_named(workspace: Workspace, name: str) -> SweepFolder:
-    from harness.experiments.lookup import folder_named, only_sweeps
+    from harness.inspection.lookup import folder_named, only_sweeps
 
     (sweep,) = only_sweeps([folder_named(name, workspace.sweeps())])
     return sweep

@@ -7,10 +7,10 @@ from pathlib import Path
 from harness.analysis.studies import STUDIES, WITHOUT_VALUES, Curve, PanelPlan, Reading, StudyRequest
 from harness.analysis.study_runs import run_changes
 from harness.analysis.tuned_model import Change, TunedModel, tuned_trial
+from harness.datasets.reopening import sweep_dataset
 from harness.execution.queue import Observer
 from harness.execution.ray.cluster import Cluster
-from harness.experiments.datasets import sweep_dataset
-from harness.experiments.lookup import by_row
+from harness.inspection.lookup import by_row
 from harness.reporting.documents import write_study
 from harness.reporting.tables import number
 from harness.tracking.mirror import MlflowMirror

@@ -10,11 +10,11 @@ from pydantic import JsonValue
 from harness.datasets.dataset import Dataset, SearchData
 from harness.datasets.perturbation import add_rows, remove_rows
 from harness.experiments.finals import seed_run, seeds_of
+from harness.inspection.winners import best_final
 from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import EVALUATION_RULES, Run, ranked
 from harness.workspace.records.setups import Settings, deciding_metric
-from harness.workspace.rows import best_final
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.registry import model_class

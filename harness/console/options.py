@@ -36,7 +36,7 @@ class SweepFlags:
 
     def folders(self, workspace: "layout.Workspace") -> "list[RowFolder]":
         """The sweeps and the outside lists."""
-        from harness.experiments.lookup import matching_folders
+        from harness.inspection.lookup import matching_folders
 
         models, datasets, scenarios, protocols, sweeps = map(
             listed, (self.model, self.dataset, self.scenario, self.protocol, self.sweep)
@@ -44,7 +44,7 @@ class SweepFlags:
         return matching_folders(workspace, models, datasets, scenarios, protocols, sweeps, self.name or [])
 
     def sweeps(self, workspace: "layout.Workspace") -> "list[SweepFolder]":
-        from harness.experiments.lookup import only_sweeps
+        from harness.inspection.lookup import only_sweeps
 
         return only_sweeps(self.folders(workspace))
 

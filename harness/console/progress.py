@@ -11,7 +11,7 @@ from rich.live import Live
 from harness.console.output import FittedTable, console, percent, say, table
 from harness.durations import duration
 from harness.execution.queue import Observer, RunQueue
-from harness.experiments.status import seconds_left
+from harness.inspection.status import seconds_left
 from harness.reporting.tables import setting
 from harness.workspace.folders import SweepFolder
 from harness.workspace.records.runs import Run

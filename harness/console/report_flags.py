@@ -13,7 +13,7 @@ from harness.workspace.suites import MOST_DIGITS, ReportStyle, SuiteRecord
 from recommenders.errors import InputError
 
 if TYPE_CHECKING:
-    from harness.experiments.archives import Contents
+    from harness.reporting.archives import Contents
     from harness.reporting.report import Report
     from harness.workspace.folders import RowFolder
     from harness.workspace.layout import Workspace
@@ -52,8 +52,8 @@ class ReportFlags:
 
         For an ``archived`` workspace, no metric is added at all.
         """
-        from harness.experiments.checking import check_in_another_process
-        from harness.experiments.lookup import only_sweeps
+        from harness.inspection.checking import check_in_another_process
+        from harness.inspection.lookup import only_sweeps
         from harness.reporting.gathering import gather
         from harness.workspace.rows import rows_of
 

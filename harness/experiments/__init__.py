@@ -1,1 +1,1 @@
-"""What the commands do."""
+"""Running things: sweeps, finals, single runs, scoring on test, and recommending."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import torch
 
 from harness.datasets.dataset import Dataset, SearchData
+from harness.datasets.reopening import sweep_dataset
 from harness.evaluation.ranking import CollapsedError
 from harness.execution.queue import Destination, Entry, Observer, RunQueue, Workflow
 from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import ConfigFile
-from harness.experiments.datasets import sweep_dataset
 from harness.experiments.floors import popularity_score
 from harness.experiments.test_set import evaluate_on_test, validate_again
 from harness.experiments.working import working_on

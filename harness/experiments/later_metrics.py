@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Sequence
 
+from harness.datasets.reopening import sweep_dataset
 from harness.evaluation.metrics import check_metric, depth_needed
-from harness.experiments.datasets import sweep_dataset
 from harness.experiments.test_set import CPU, add_test_metrics, has_metric
 from harness.experiments.usable import why_stale
 from harness.metric_names import DEPTH, METRICS, built_in_metric

@@ -14,10 +14,10 @@ import torch
 from harness.datasets.dataset import Dataset
 from harness.datasets.protocols import spelt_out
 from harness.datasets.queries import query_kind
+from harness.datasets.reopening import sweep_dataset
 from harness.datasets.store import find_stored, is_stored, reopen
 from harness.evaluation.holdouts import final_holdout, next_queries
 from harness.evaluation.ranking import queries_per_batch, rank
-from harness.experiments.datasets import sweep_dataset
 from harness.experiments.usable import changed_code, winning_final
 from harness.training.runs import trained_model
 from harness.training.seeds import stream

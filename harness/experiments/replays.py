@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from harness.datasets.dataset import SearchData
-from harness.experiments.datasets import sweep_dataset
+from harness.datasets.reopening import sweep_dataset
 from harness.experiments.floors import popularity_score
 from harness.training.devices import describe_device, using_threads
 from harness.training.replaying import departure

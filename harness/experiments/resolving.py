@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 from harness.datasets.dataset import Dataset
+from harness.datasets.reopening import sweep_dataset
 from harness.declarations import about
 from harness.durations import seconds
 from harness.evaluation.holdouts import training_data
-from harness.experiments.datasets import sweep_dataset
-from harness.experiments.lookup import folder_named, only_sweeps
 from harness.experiments.setups import resolve_run
 from harness.experiments.taking_over import from_latest_winner, from_shipped, from_winner
 from harness.experiments.tuned import tuned_configs
 from harness.experiments.usable import checked_standing, why_stale
+from harness.inspection.lookup import folder_named, only_sweeps
 from harness.reporting.published import has_published_counts
 from harness.requests import SAMPLERS, Search, SweepRequest, given
 from harness.search.search_space import SearchSpace

@@ -14,10 +14,10 @@ from harness.declarations import read_declaration
 from harness.execution.jobs import Job
 from harness.execution.runner import JobRunner
 from harness.experiments.configs import ConfigFile
-from harness.experiments.lookup import find_trial
 from harness.experiments.setups import ResolvedRun, resolve_run
 from harness.experiments.test_set import evaluate_on_test
 from harness.experiments.tuned import tuned_for
+from harness.inspection.lookup import find_trial
 from harness.requests import TUNED, DataRequest, RuleRequest
 from harness.search.spaces import named_preset
 from harness.training.runs import failure_cause, refit_run

@@ -4,10 +4,10 @@ import logging
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.datasets.reopening import sweep_dataset
 from harness.execution.queue import Observer, Workflow
 from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import ConfigFile
-from harness.experiments.datasets import sweep_dataset
 from harness.experiments.inheritance import inheritable_trials
 from harness.experiments.resolving import ResolvedSweep
 from harness.experiments.sweep_queue import StopReason, SweepQueue

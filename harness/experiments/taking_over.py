@@ -7,10 +7,10 @@ import torch
 
 from harness.datasets.dataset import Dataset
 from harness.declarations import about
-from harness.experiments.lookup import matching_folders, only_sweeps
 from harness.experiments.setups import ResolvedRun, resolve_run
 from harness.experiments.tuned import tuned_for
 from harness.experiments.usable import winning_final
+from harness.inspection.lookup import matching_folders, only_sweeps
 from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, Search, SweepRequest, given
 from harness.workspace.folders import SweepFolder

@@ -5,9 +5,7 @@ from pathlib import Path
 from harness.declarations import read_declaration, shipped
 from harness.experiments.configs import ConfigFile
 from harness.experiments.setups import resolve_run
-from harness.reporting.effort import Effort
 from harness.requests import TUNED, DataRequest, RuleRequest
-from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.setups import Setup
 from harness.workspace.records.sweeps import ShippedSearch
@@ -58,29 +56,3 @@ def tuned_for(workspace: Workspace, model: str, data: DataRequest, rules: RuleRe
         f"{setup.model} was tuned on {places}, and this split of {setup.label} is other data. "
         f"`harness.tune --try {TUNED}` starts a search from there."
     )
-
-
-def ship(sweep: SweepFolder, searched: list[SweepFolder]) -> Path:
-    """Write the winner of ``sweep``'s final into the package. ``searched`` are all the sweeps that its choice cost."""
-    final, effort = sweep.final(), Effort.of(searched)
-    if final is None or not final.converged or final.failed_seeds or sweep.record.shipped or final.setup.code:
-        raise InputError(f"{sweep.path.name} is not a built-in model's own search whose seeds have all converged.")
-    if final.watched:
-        raise InputError(f"The seeds of {sweep.path.name} stopped on other settings than they were tested with.")
-    setup, data = final.setup, final.setup.data
-    validation = round(final.validation[setup.rules.metric].mean, 5)
-    config = TunedConfig(
-        model=setup.model,
-        model_version=setup.model_version,
-        dataset=data.name,
-        scenario=data.scenario,
-        protocol=data.protocol,
-        label=setup.label,
-        fingerprint=data.fingerprint,
-        search=ShippedSearch(trials=effort.trials, seconds=round(effort.seconds, 1), validation=validation),
-        rules=setup.rules,
-        config=final.config,
-    )
-    path = folder() / setup.model / f"{data.name}-{data.scenario}-{data.protocol}.yaml"
-    config.write(path)
-    return path

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Sequence
 from typing import cast
 
-from harness.experiments.lookup import by_row
 from harness.experiments.replays import check_sweep
+from harness.inspection.lookup import by_row
+from harness.inspection.winners import best_final
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
@@ -13,7 +14,6 @@ from harness.workspace.records.finals import Final
 from harness.workspace.records.runs import ranked
 from harness.workspace.records.setups import Setup
 from harness.workspace.records.sweeps import Standing
-from harness.workspace.rows import best_final
 from harness.workspace.sources import own_edits, source_diff
 from recommenders import plugins
 from recommenders.errors import InputError

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from harness.datasets.store import is_stored, reopen
+from harness.inspection.winners import best_final, looks_of
 from harness.reporting.comparisons import Test
 from harness.reporting.controls import is_control
 from harness.reporting.effort import Effort
@@ -17,7 +18,7 @@ from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, same_code, standing
 from harness.workspace.records.runs import EVALUATION_RULES, LedgerEntry
 from harness.workspace.records.setups import LEAK_LABELS, Leak, deciding_metric
-from harness.workspace.rows import Row, best_final, fixed_settings, looks_of, meant_rows, rows_of
+from harness.workspace.rows import Row, fixed_settings, meant_rows, rows_of
 from harness.workspace.sources import stored_sources
 from harness.workspace.suites import ReportStyle
 from recommenders.errors import InputError

@@ -15,8 +15,8 @@ from harness.datasets.sources import find_source
 from harness.declarations import about, read_declaration, shipped
 from harness.evaluation.metrics import check_metric
 from harness.experiments.controls import control_request
-from harness.experiments.lookup import meant_models
 from harness.experiments.tuned import tuned_configs
+from harness.inspection.lookup import meant_models
 from harness.metric_names import metric_name
 from harness.requests import SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
 from harness.search.space_files import typed_value

@@ -1,4 +1,4 @@
-"""Which row of a report each sweep belongs to, and which of a row's finals is shown. This runs none of a user's code.
+"""Which row of a report each sweep belongs to. This runs none of a user's code.
 
 Sweeps share a row if they have the same model and the user gave them the same name. Without names, they must have the
 same fixed settings. So a wider search joins its model's row, and an ablation gets a row of its own.
@@ -7,14 +7,9 @@ same fixed settings. So a wider search joins its model's row, and an ablation ge
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from harness.workspace.folders import RowFolder, SweepFolder
-from harness.workspace.layout import Workspace
-from harness.workspace.provenance import CURRENT, same_code, standing
-from harness.workspace.records.finals import Final
-from harness.workspace.records.runs import LedgerEntry
-from harness.workspace.records.setups import OUTSIDE, Settings, Setup, deciding_metric
+from harness.workspace.records.setups import OUTSIDE, Settings, Setup
 from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
@@ -77,50 +72,6 @@ def fixed_settings(sweep: SweepFolder, siblings: Iterable[RowFolder]) -> Setting
         if name not in spec.axes
         and any(other.reference.get(name, value) != value and name not in other.scoring for other in others)
     }
-
-
-def best_final(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | None:
-    """Of one row on one split: by validation, among the finals of today's code that lost the fewest seeds.
-
-    If there is none of today's code, those of the latest code take their place. A final under earlier evaluation rules
-    cannot be compared with a newer one, and gives way to it. If the sweep that was last asked for takes over another
-    row's winner, there is nothing to choose: the others have earlier winners.
-    """
-    finals = [(sweep, final) for sweep in sweeps if (final := sweep.final())]
-    if not finals:
-        return None
-    finals = [(sweep, final) for sweep, final in finals if standing(workspace, sweep) == CURRENT] or finals
-    latest = max(finals, key=lambda pair: pair[0].record.at)
-    if latest[0].record.parent:
-        return latest
-    finals = [(sweep, final) for sweep, final in finals if not sweep.record.parent]
-    last_tested, _ = max(finals, key=lambda pair: (pair[1].setup.model_version, pair[1].at))
-    current = [(sweep, final) for sweep, final in finals if same_code(workspace, sweep, last_tested)]
-    metric = deciding_metric([final.setup for _, final in current])
-
-    def merit(final: Final) -> tuple[float, ...]:
-        return final.evaluation, -len(final.failed_seeds), final.validation[metric].mean, final.converged
-
-    return max(current, key=lambda pair: merit(pair[1]))
-
-
-def looks_of(
-    own: Collection[RowFolder], everything: Iterable[RowFolder], ledger: Iterable[LedgerEntry]
-) -> list[LedgerEntry]:
-    """The looks that the ``own`` folders took, and those of their model on their split that no other folder took.
-
-    The second kind are single runs, and the runs of a sweep whose folder was deleted.
-    """
-    own_names, names = ({folder.path.name for folder in folders} for folders in (own, everything))
-    tested = {
-        (one.record.setup.model, one.record.setup.data.fingerprint) for one in own if isinstance(one, SweepFolder)
-    }
-
-    def counts(look: LedgerEntry) -> bool:
-        owner = PurePosixPath(look.run).parts[2]  # runs/sweeps/NAME/...
-        return owner in own_names if owner in names else (look.setup.model, look.setup.data.fingerprint) in tested
-
-    return list(filter(counts, ledger))
 
 
 def _code(setup: Setup) -> object:

@@ -9,7 +9,7 @@ from joblib import cpu_count
 from torch.cuda import device_count
 
 from harness import durations
-from harness.experiments.status import seconds_left
+from harness.inspection.status import seconds_left
 from harness.workspace.records.runs import Run
 from harness.workspace.records.setups import Rules, Setup
 from recommenders.errors import InputError

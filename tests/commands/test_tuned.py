@@ -7,7 +7,7 @@ import pytest
 from harness.declarations import read_declaration
 from harness.experiments import tuned
 from harness.experiments.resolving import resolve_sweep
-from harness.experiments.tuned import TunedConfig, ship
+from harness.experiments.tuned import TunedConfig
 from harness.requests import DataRequest, SweepRequest
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
@@ -56,7 +56,8 @@ def test_a_winner_ships_and_serves_a_run_a_suite_and_a_search_on_other_data(ray_
     call("tune", *EASE, "--trials", 3, "--metric", "recall@20", cwd=first)
     (final,) = call_json("final", cwd=first)["results"]
     sweeps = Workspace(first).sweeps()
-    path = ship(sweeps[0], sweeps)
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    path = runpy.run_path(str(ROOT / "benchmarks/ship.py"))["ship"](sweeps[0], sweeps)
 
     trained = call_json("train", *EASE, "--config", "tuned", "--no-tracking", cwd=user)
     assert trained["config"] == final["config"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.experiments.status import seconds_left
+from harness.inspection.status import seconds_left
 from harness.patience import check_interval, last_epoch
 from harness.search.forecasts import forecasts
 from harness.search.trials import Trial

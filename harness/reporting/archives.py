@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
 
+from harness.datasets.reopening import sweep_dataset
 from harness.datasets.store import shareable_files
-from harness.experiments.datasets import sweep_dataset
 from harness.reporting.comparisons import Test
 from harness.reporting.documents import report_files
 from harness.reporting.gathering import leaks_of

@@ -1,62 +1,16 @@
-"""What can be run, and what has been."""
+"""Lists the sweeps and the outside lists of a workspace, with what tells them apart."""
 
-import inspect
 from collections.abc import Sequence
-from pathlib import Path
 
-from harness.datasets.cards import Card, catalogue
-from harness.datasets.sources import Source, local_files
-from harness.search.spaces import space_file
+from harness.inspection.winners import looks_of
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
 from harness.workspace.records.runs import ranked
 from harness.workspace.records.setups import Setup
-from harness.workspace.rows import fixed_settings, looks_of, rows_of
-from recommenders import plugins
-from recommenders.errors import InputError
-from recommenders.registry import ALIASES, MODELS, model_class
+from harness.workspace.rows import fixed_settings, rows_of
 
 Entry = dict[str, object]
-
-
-def models() -> list[Entry]:
-    return [
-        {
-            "name": name,
-            "aliases": [alias for alias, meant in ALIASES.items() if meant == name],
-            "scenarios": list(model_class(name).scenarios),
-            "axes": list(space_file(name).axes),
-            "description": (inspect.getdoc(model_class(name)) or "").partition("\n")[0],
-            "settings": model_class(name).config_class().model_dump(mode="json"),
-        }
-        for name in [*MODELS, *plugins.installed("model")]
-    ]
-
-
-def datasets(data_dir: Path | None) -> list[Entry]:
-    return [
-        {
-            "name": card.name,
-            "scenarios": card.scenarios,
-            "protocol": card.protocol,
-            "files": _availability(card, data_dir),
-            "description": card.description,
-            "credit": card.credit,
-            "terms": card.terms,
-        }
-        for card in catalogue().values()
-    ]
-
-
-def _availability(card: Card, data_dir: Path | None) -> str:
-    if not card.layouts:
-        return "generated"
-    try:
-        local = local_files(Source(card), data_dir)
-    except InputError:
-        return "incomplete in the data folder"
-    return "in the data folder" if local else "downloaded on first use" if card.downloads else "manual download"
 
 
 def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
