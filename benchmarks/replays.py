@@ -11,15 +11,16 @@ from tables import Curve, Table
 
 from harness.patience import last_epoch
 from harness.requests import Search
-from harness.search.decisions import decide
-from harness.search.pausing import Allowance, next_to_resume
+from harness.search.budget import Budget
 from harness.search.proposals import Proposer
+from harness.search.scheduler import Resume, Scheduler
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
 from harness.training.stopping import turns_to_next_check
 from harness.workspace.records.sweeps import Space
 
 START_SECONDS = 0.25  # what the harness takes to start a trial, and again to take up a paused one
+STATE_AFTER = {"continue": "running", "pause": "paused", "prune": "pruned"}
 REPEATS = 20  # of configs that it has tried, before Optuna is given a new one at random
 
 
@@ -47,40 +48,45 @@ class History:
 
 
 def harness_search(table: Table, curves: list[Curve], search: Search, seconds: float = math.inf) -> History:
-    """The product's sampler, pruner and early stopping, until its trials are done or these ``seconds`` have passed.
+    """The product's scheduler on one simulated worker, until it suggests nothing or these ``seconds`` have passed.
 
     It is not told of the limit, so that it can be compared with the others at any moment before.
     """
-    options, rules, history = search.completed({}), table.rules, History()
     space = SearchSpace(Space(axes=table.axes, reference={}, reference_trial=False))
-    proposer = Proposer(space, options["sampler"], options["sampler_seed"], rules)
+    options = search.options()
+    proposer = Proposer(space, options.sampler, options.sampler_seed, table.rules)
+    scheduler = Scheduler(proposer, Budget(options, space, table.rules, []), *search.pruning())
     recorded = {space.identity(curve.point): curve for curve in curves}
     trials: list[Trial] = []
-    while history.seconds < seconds:
-        allowance = Allowance(rules, len(trials) < min(options["trials"], len(curves)))
-        if paused := next_to_resume(trials, allowance):
-            place = trials.index(paused)
-        elif allowance.more_to_start and (config := proposer.propose(trials)):
-            place = len(trials)
-            trials.append(Trial(config, "running", epoch_seconds=recorded[space.identity(config)].epoch_seconds))
-        else:
-            break
-        trial, others = replace(trials[place], state="running"), trials[:place]
-        curve, others = recorded[space.identity(trial.config)], others + trials[place + 1 :]
-        allowance = Allowance(rules, len(trials) < min(options["trials"], len(curves)))
-        history.seconds += START_SECONDS
-        while trial.state == "running":
-            turns = turns_to_next_check(trial.epoch, rules) if options["pruner"] == "pause" else 1
-            epoch = min(trial.epoch + turns, rules.max_epochs)
-            history.seconds += (epoch - trial.epoch) * curve.epoch_seconds
-            score = history.check(curve, epoch)
-            trial = replace(trial, checks=[*trial.checks, (epoch, score)], score=max(trial.best, score))
-            if epoch >= last_epoch(trial.checks, rules.patience, check_every=1) or epoch == rules.max_epochs:
-                trial = replace(trial, state="complete")
-            elif (decision := decide(trial, others, options["pruner"], options["grace"], allowance)) != "continue":
-                trial = replace(trial, state="paused" if decision == "pause" else "pruned")
-        trials[place] = trial
+    history = History()
+    while history.seconds < seconds and (suggestion := scheduler.suggest(trials)):
+        if isinstance(suggestion, Resume):
+            place = trials.index(suggestion.trial)
+            _play(scheduler, trials, place, recorded[space.identity(suggestion.trial.config)], history)
+        elif config := scheduler.propose(trials):
+            curve = recorded[space.identity(config)]
+            trials.append(Trial(config, "running", epoch_seconds=curve.epoch_seconds))
+            _play(scheduler, trials, len(trials) - 1, curve, history)
     return history
+
+
+def _play(scheduler: Scheduler, trials: list[Trial], place: int, curve: Curve, history: History) -> None:
+    """A worker's part: read the scores of ``trials[place]`` from its ``curve``, until it ends or is stopped."""
+    rules = scheduler.budget.rules
+    history.seconds += START_SECONDS
+    trial, state = trials[place], "running"
+    while state == "running":
+        turns = turns_to_next_check(trial.epoch, rules) if scheduler.pruner == "pause" else 1
+        epoch = min(trial.epoch + turns, rules.max_epochs)
+        started = history.seconds
+        history.seconds += (epoch - trial.epoch) * curve.epoch_seconds
+        score = history.check(curve, epoch)
+        checks = [*trial.checks, (epoch, score)]
+        spent = trial.seconds + history.seconds - started
+        trial = trials[place] = replace(trial, state=state, checks=checks, score=max(trial.best, score), seconds=spent)
+        ended = epoch >= min(last_epoch(checks, rules.patience, check_every=1), rules.max_epochs)
+        state = "complete" if ended else STATE_AFTER[scheduler.decide(trial, trials)]
+    trials[place] = replace(trial, state=state)
 
 
 def optuna_search(

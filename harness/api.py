@@ -22,6 +22,7 @@ from typing import Any, cast
 import pandas as pd
 import pyarrow as pa
 
+from harness.console.groups import with_groups_spread
 from harness.console.progress import announcing
 from harness.datasets.loading import open_dataset
 from harness.experiments import recommend
@@ -37,10 +38,10 @@ from harness.requests import (
     RuleRequest,
     Search,
     Stopping,
-    SweepRequest,
     require_counts,
 )
 from harness.requests import DataRequest as Data
+from harness.sweep_requests import Origin, Try
 from harness.training.devices import choose_device, using_threads
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
@@ -190,27 +191,15 @@ def train(
     return Trained(run.scored_config, run.validation, run.test, run.converged, pd.DataFrame(epochs))
 
 
+@with_groups_spread
 def tune(
     model: str | None = None,
     data: Data | Place = "",
     *,
-    sweep: str | None = None,
-    redo: bool = False,
-    name: str | None = None,
-    parent: str | None = None,
-    control: bool = False,
-    trials: int | None = None,
+    origin: Origin,
+    search: Search,
     settings: Mapping[str, object] | None = None,
-    preset: str | None = None,
-    space: Place | None = None,
-    tries: Sequence[Mapping[str, object]] = (),
-    sampler: object = None,
-    sampler_seed: int | None = None,
-    pruner: str | None = None,
-    grace: int | None = None,
-    time_budget: str | None = None,
-    compute_budget: str | None = None,
-    paused_gb: float | None = None,
+    tries: Sequence[Try] = (),
     stopping: Stopping | None = None,
     precision: str | None = None,
     compile: bool = False,
@@ -222,27 +211,29 @@ def tune(
     - ``sweep``: instead of a model and data, the name of a stored sweep, which goes on under its stored settings.
       With ``redo``, one that an edit has made stale starts again.
     - ``name``: its row's in a report. ``parent`` names a row whose winning config it takes over, in place of a search.
-    - ``control``: tune the model's control without diffusion instead.
+    - ``config="tuned"`` takes the config that ships for this data, and ``control`` tunes the model's control instead.
     - ``trials``: the sweep's total, counting those that it has. ``time_budget``, such as "2h", pauses it sooner.
     - ``compute_budget``: the trials' total time. Without ``trials``, it alone ends the sweep.
     - ``space``: "paper", "wide" or a YAML file of your own. Whatever ``settings`` fixes is not searched.
-    - ``tries``: values of the axes, such as ``[{"lr": 3e-3}]``. They are trained first, and never pruned.
+    - ``tries``: values of the axes, such as ``[{"lr": 3e-3}]``, or "tuned". They are trained first, and never pruned.
     - ``sampler`` proposes configs. It is a name, seeded by ``sampler_seed``, or any Optuna sampler.
     - ``pruner`` pauses or stops poor trials, after ``grace`` epochs. ``paused_gb`` caps the paused ones' checkpoints.
     """
     from harness.execution.ray.cluster import Cluster
-    from harness.experiments.controls import control_request
     from harness.experiments.sweep import run_sweep
 
-    home, rules = _open(workspace), _rules(stopping, precision, compile)
+    home = _open(workspace)
+    sampler: object = search.sampler
     named, own_sampler = (sampler, None) if isinstance(sampler, str) else (None, sampler)
-    search = Search(
-        trials=trials, time_budget=time_budget, space=_text(space), sampler=named, sampler_seed=sampler_seed,
-        pruner=pruner, grace=grace, compute_budget=compute_budget, paused_gb=paused_gb,
-    )  # fmt: skip
-    request = SweepRequest(model and _name(model), _data_request(data), rules, settings or {}, preset, search, sweep)
-    request = replace(request, tries=tuple(tries), own_sampler=own_sampler, name=name, parent=parent, redo=redo)
-    request = control_request(request) if control else request
+    request = origin.request(
+        model=model and _name(model),
+        data=_data_request(data),
+        rules=_rules(stopping, precision, compile),
+        search=replace(search, sampler=named, space=_text(search.space)),
+        settings=settings,
+        tries=tuple(tries),
+        own_sampler=own_sampler,
+    )
     with Cluster(machine or Machine()) as cluster:
         resolved = resolve_sweep(home, request, cluster.device)
         (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])

@@ -3,8 +3,8 @@
 A field's annotation is also its command-line flag. This module imports nothing slow, so that --help is instant.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, get_args
@@ -25,14 +25,15 @@ TUNED = "tuned"  # what a user types for the config that ships with the harness
 SEEDS, FINALISTS = 5, 1
 RULES = Rules()
 
-_data, _stopping, _search, _machine = (
-    partial(Option, rich_help_panel=panel) for panel in ("Data", "Stopping", "Search", "Machine")
+_data, _stopping, _search, _machine, _advanced = (
+    partial(Option, rich_help_panel=panel) for panel in ("Data", "Stopping", "Search", "Machine", "Advanced")
 )
 DataDir = Annotated[Path | None, _data(envvar="HARNESS_DATA_DIR", help="Raw files, in a folder for each dataset.")]
 Device = Annotated[str, _machine(help="auto, cpu or cuda.")]
 UploadData = Annotated[
     bool, Option("--upload-data", help="Send the dataset, test rows included, to MLFLOW_TRACKING_URI too.")
 ]
+Preset = Annotated[str | None, Option(help="A preset of the model, such as authors, laid over the dataset's.")]
 Repeatable = Annotated[bool, _machine("--repeatable", help="On a GPU, give the same result to the bit. It is slower.")]
 Threads = Annotated[int | None, _machine(min=1, help="CPU threads for each run.")]
 
@@ -61,17 +62,17 @@ class DataRequest:
         None
     )
     columns: Annotated[
-        str | None, _data(help="By name (user=Customer,item=SKU) or by position (item,user,-,timestamp).")
+        str | None, _advanced(help="By name (user=Customer,item=SKU) or by position (item,user,-,timestamp).")
     ] = None
     date_format: Annotated[
-        str | None, _data(help="How times are written: a pattern such as %d/%m/%Y, or s, ms, us or ns.")
+        str | None, _advanced(help="How times are written: a pattern such as %d/%m/%Y, or s, ms, us or ns.")
     ] = None
-    target: Annotated[str | None, _data(help="Which of a folder's two tables is the target domain.")] = None
+    target: Annotated[str | None, _advanced(help="Which of a folder's two tables is the target domain.")] = None
     split_seed: Annotated[int, _data(min=0, help="The seed of a split that has to be random.")] = 0
-    encoding: Annotated[str | None, _data(help="That of a text file, such as cp1252.", show_default="UTF-8")] = None
-    ignore_users: Annotated[str | None, _data(metavar="ID,...", help="Leave out these users' rows.")] = None
-    ignore_items: Annotated[str | None, _data(metavar="ID,...", help="Leave out these items' rows.")] = None
-    as_is: Annotated[str | None, _data(metavar="CHECK,...", help="Overrule a check that has refused the data.")] = None
+    encoding: Annotated[str | None, _advanced(help="That of a text file, such as cp1252.", show_default="UTF-8")] = None
+    ignore_users: Annotated[str | None, _advanced(metavar="ID,...", help="Leave out these users' rows.")] = None
+    ignore_items: Annotated[str | None, _advanced(metavar="ID,...", help="Leave out these items' rows.")] = None
+    as_is: Annotated[str | None, _advanced(metavar="CHECK,...", help="Overrule a check that refused the data.")] = None
 
     def flags(self) -> list[str]:
         """The flags that ask for it again, given the same data folder."""
@@ -142,9 +143,9 @@ class Machine:
     gpus_per_trial: Annotated[float | None, _machine(help="0.25 packs four runs on a GPU.")] = None
     concurrency: Annotated[int | None, _machine(min=1, help="Runs at a time.")] = None
     address: Annotated[str | None, _machine(help="A Ray cluster to join: HOST:PORT, or auto.")] = None
-    storage: Annotated[str | None, _machine(help="A folder or URI for checkpoints, seen by every node.")] = None
-    checkpoint_every: Annotated[str, _machine(help="Training between two checkpoints.")] = "30s"
-    silence_limit: Annotated[str | None, _machine(help="Fail a run that finishes no batch for this long.")] = None
+    storage: Annotated[str | None, _advanced(help="A folder or URI for checkpoints, seen by every node.")] = None
+    checkpoint_every: Annotated[str, _advanced(help="Training between two checkpoints.")] = "30s"
+    silence_limit: Annotated[str | None, _advanced(help="Fail a run that finishes no batch for this long.")] = None
     repeatable: Repeatable = False
 
     def __post_init__(self) -> None:
@@ -153,72 +154,55 @@ class Machine:
         seconds(self.silence_limit)
 
 
-SEARCH_DEFAULTS: dict[str, Any] = {
-    "trials": 30, "sampler": "forecast", "sampler_seed": 0, "pruner": "pause", "paused_gb": 10,
-}  # fmt: skip
+USUAL = SearchOptions(trials=30, sampler="forecast", sampler_seed=0)
+PRUNER = "pause"
 GRACE = 20  # epochs; a good config can score at chance for a dozen, and nothing in such a curve foretells its rise
+PAUSED_GB = 10
 
 
-def _search_flag(name: str, text: str, **options: Any) -> Any:
-    return _search(help=text, show_default=str(SEARCH_DEFAULTS[name]), **options)
+def _search_flag(default: object, text: str, **options: Any) -> Any:
+    return _search(help=text, show_default=str(default), **options)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """How a sweep searches. What is left out has its value in SEARCH_DEFAULTS, or that of a stored sweep."""
+    """How a sweep searches. What is left out has its default, or the value of a stored sweep."""
 
     # These can change without starting another sweep.
     MAY_CHANGE: ClassVar = ("trials", "time_budget", "compute_budget", "paused_gb", "sampler", "sampler_seed")
 
-    trials: Annotated[int | None, _search_flag("trials", "The sweep's total, with those it has.", min=1)] = None
+    trials: Annotated[int | None, _search_flag(USUAL.trials, "The sweep's total, with those it has.", min=1)] = None
     time_budget: Annotated[str | None, _search(help="Pause the sweep after this long, such as 2h.")] = None
     compute_budget: Annotated[
         str | None, _search(help="The trials' total time, such as 2h. Without --trials, it alone ends the sweep.")
     ] = None
     space: Annotated[str | None, _search(help="paper, wide, or a YAML file of your own.", show_default="paper")] = None
-    sampler: Annotated[str | None, _search_flag("sampler", ", ".join(SAMPLERS))] = None
-    sampler_seed: Annotated[int | None, _search_flag("sampler_seed", "Another seed, another search.", min=0)] = None
-    pruner: Annotated[str | None, _search_flag("pruner", ", ".join(PRUNERS))] = None
-    grace: Annotated[int | None, _search(min=1, help="Epochs before any pruning.", show_default=str(GRACE))] = None
-    paused_gb: Annotated[float | None, _search_flag("paused_gb", "Disk for paused trials' checkpoints.", min=0)] = None
+    sampler: Annotated[str | None, _search_flag(USUAL.sampler, ", ".join(SAMPLERS))] = None
+    sampler_seed: Annotated[int | None, _search_flag(USUAL.sampler_seed, "Another seed, another search.", min=0)] = None
+    pruner: Annotated[str | None, _search_flag(PRUNER, ", ".join(PRUNERS))] = None
+    grace: Annotated[int | None, _search_flag(GRACE, "Epochs before any pruning.", min=1)] = None
+    paused_gb: Annotated[
+        float | None, _advanced(min=0, help="Disk for paused trials' checkpoints.", show_default=str(PAUSED_GB))
+    ] = None
 
-    def completed(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """Each option, checked: as given, or else as in ``stored``, or else its default."""
-        require_counts(trials=self.trials, grace=self.grace)
-        options = SEARCH_DEFAULTS | dict(stored) | given(self)
+    def options(self, stored: SearchOptions = USUAL) -> SearchOptions:
+        """What a sweep's record keeps of it, checked. What is left out is as in ``stored``."""
+        require_counts(trials=self.trials)
+        options = dict(stored) | {name: value for name, value in given(self).items() if name in dict(stored)}
         if seconds(self.compute_budget) and self.trials is None:
             options["trials"] = None
-        options["sampler"] = match_name(options["sampler"], SAMPLERS, "sampler")
-        options["pruner"] = match_name(options["pruner"], PRUNERS, "pruner")
-        options["grace"] = 0 if options["pruner"] == "none" else self.grace or GRACE
-        return options
+        if self.sampler is not None:
+            options["sampler"] = match_name(self.sampler, SAMPLERS, "sampler")
+        return SearchOptions.model_validate(options)
 
+    def pruning(self) -> tuple[str, int]:
+        """The pruner's name and its grace, checked."""
+        require_counts(grace=self.grace)
+        pruner = match_name(self.pruner or PRUNER, PRUNERS, "pruner")
+        return pruner, 0 if pruner == "none" else self.grace or GRACE
 
-@dataclass(frozen=True)
-class SweepRequest:
-    """A model on a dataset, or else the name of a stored ``sweep`` to go on with."""
-
-    model: str | None = None
-    data: DataRequest = DataRequest()
-    rules: RuleRequest = RuleRequest()
-    settings: Mapping[str, object] = field(default_factory=dict)  # fixed, and so not searched
-    preset: str | None = None
-    search: Search = Search()
-    sweep: str | None = None
-    tries: Sequence[Mapping[str, object]] = ()  # values of the axes, to train before the sampler's
-    own_sampler: Any = None  # an Optuna sampler, in place of the one that ``search`` names
-    name: str | None = None  # of its row in a report; "" takes an earlier name away
-    parent: str | None = None  # a row or a sweep, whose winning config it takes over in place of a search
-    tuned: bool = False  # take the config that ships for this split, in place of a search
-    tries_tuned: bool = False  # train the model's shipped configs before the sampler's, as ``tries``
-    redo: bool = False  # if the stored ``sweep`` is stale, start it again under today's code
-    borrowed_tries: Sequence[dict[str, Any]] = ()  # another row's ``tries``, of which this takes what fits
-
-    def search_options(self, options: Mapping[str, Any]) -> SearchOptions:
-        """What a sweep's record keeps of the search's ``completed`` options."""
-        sampler = options["sampler"] if self.own_sampler is None else type(self.own_sampler).__name__
-        kept = {name: options.get(name) for name in SearchOptions.model_fields}
-        return SearchOptions.model_validate(kept | {"sampler": sampler})
+    def paused_bytes(self) -> float:
+        return 1e9 * (PAUSED_GB if self.paused_gb is None else self.paused_gb)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import typer
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import FAILED, run
-from harness.requests import DataRequest, Device, Repeatable, RuleRequest, Threads
+from harness.requests import DataRequest, Device, Preset, Repeatable, RuleRequest, Threads
 
 if TYPE_CHECKING:
     from harness.workspace.records.runs import Run
@@ -24,7 +24,7 @@ def train(
     config: Annotated[Path | None, typer.Option(help="A config file of a sweep or a final, or `tuned`.")] = None,
     trial: Annotated[str | None, typer.Option(help="Replay a trial: its number, or SWEEP:NUMBER.")] = None,
     overrides: opt.Set = None,
-    preset: opt.Preset = None,
+    preset: Preset = None,
     workspace: opt.Workspace = Path(),
     device: Device = "auto",
     threads: Threads = None,

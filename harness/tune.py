@@ -1,6 +1,5 @@
 """python -m harness.tune"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,9 @@ from typer import Exit, Option
 from harness.console import options as opt
 from harness.console.output import print_json, say
 from harness.console.running import FAILED, INTERRUPTED, run
-from harness.requests import TUNED, DataRequest, Machine, RuleRequest, Search, SweepRequest
-from recommenders.names import find_name, match_name
+from harness.requests import TUNED, DataRequest, Machine, RuleRequest, Search
+from harness.sweep_requests import Origin
+from recommenders.names import find_name
 from recommenders.registry import model_name
 
 BOUNDING_ADVICE = (
@@ -24,43 +24,36 @@ def tune(
     search: Search,
     rules: RuleRequest,
     machine: Machine,
+    origin: Origin,
     model: Annotated[str | None, opt.MODEL] = None,
-    sweep: Annotated[str | None, Option(help="Go on with this stored sweep, under its stored settings.")] = None,
-    redo: Annotated[bool, Option("--redo", help="If that sweep is stale, start it again under today's code.")] = False,
     fixed: opt.Set = None,
-    preset: opt.Preset = None,
-    name: Annotated[str | None, Option(help="The name of its row in a report.", show_default="the model's")] = None,
-    parent: Annotated[
-        str | None, Option("--from", metavar="ROW", help="Take over this row's winning config, and search nothing.")
-    ] = None,
     tried: Annotated[
         list[str] | None,
         Option("--try", metavar="KEY=VALUE,...", help="Train this config next, or those that ship: tuned."),
     ] = None,
-    config: Annotated[
-        str | None, Option(metavar="tuned", help="Take the config that ships for this data, and search nothing.")
-    ] = None,
-    control: Annotated[bool, Option("--control", help="Tune the model's control without diffusion instead.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the space, its size and the resources.")] = False,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
-    given = [text for text in tried or [] if not find_name(text, [TUNED])]
-    tries = tuple(opt.settings(text.split(","), "--try") for text in given)
-    tuned = config is not None and bool(match_name(config, [TUNED], "config"))
-    request = SweepRequest(model and model_name(model), data, rules, opt.settings(fixed), preset, search, sweep, tries)
-    request = replace(request, name=name, parent=parent, tuned=tuned, tries_tuned=given != (tried or []), redo=redo)
+    tries = tuple(find_name(text, [TUNED]) or opt.settings(text.split(","), "--try") for text in tried or [])
+    request = origin.request(
+        model=model and model_name(model),
+        data=data,
+        rules=rules,
+        search=search,
+        settings=opt.settings(fixed),
+        tries=tries,
+    )
 
     from harness.console import sweeps
     from harness.console.progress import watching
     from harness.execution.ray.cluster import Cluster
-    from harness.experiments.controls import control_request
     from harness.experiments.resolving import resolve_sweep
     from harness.workspace.files import is_storage_fault
     from harness.workspace.layout import Workspace
 
-    home, request = Workspace(workspace, data.data_dir), control_request(request) if control else request
+    home = Workspace(workspace, data.data_dir)
     with Cluster(machine) as cluster:
         resolved, resources = resolve_sweep(home, request, cluster.device), cluster.resources
         if dry_run:

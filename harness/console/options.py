@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 MODEL = Option(help="A name that `python -m harness.catalog` lists, or your own as FILE.py:CLASS.")
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A model setting. Repeat it for more.")]
-Preset = Annotated[str | None, Option(help="A preset of the model, such as authors, laid over the dataset's.")]
 Workspace = Annotated[Path, Option(help="The folder that holds runs/ and mlflow.db.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 Only = Annotated[list[str] | None, Option(help="Only these. Repeat it for more.", rich_help_panel="Selection")]

@@ -1,16 +1,14 @@
 """Runs a command, and turns the way it ends into an exit status."""
 
 import errno
-import inspect
 import logging
 import signal
 import sys
 from collections.abc import Callable
-from dataclasses import is_dataclass
-from typing import Any
 
 import typer
 
+from harness.console.groups import with_groups_spread
 from harness.console.output import say, unless_closed
 from recommenders.errors import InputError
 
@@ -53,7 +51,7 @@ def run(*commands: Callable[..., None], about: str | None = None) -> None:
     )
     for command in commands:
         name = command.__name__.rstrip("_").replace("_", "-")
-        app.command(name, context_settings=settings)(_with_groups_spread(command))
+        app.command(name, context_settings=settings)(with_groups_spread(command))
     try:
         app()
     except InputError as error:
@@ -72,20 +70,3 @@ def run(*commands: Callable[..., None], about: str | None = None) -> None:
             raise
         say(f"Error: {error}. Finished results are kept: make room, and run the command again.", stderr=True)
         sys.exit(FAILED)
-
-
-def _with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
-    """A parameter whose type is a dataclass becomes a flag for each of its fields."""
-    parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {name: one.annotation for name, one in parameters.items() if is_dataclass(one.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-
-    def spread(**given: object) -> None:
-        gathered = {name: group(**{flag: given.pop(flag) for flag in fields[name]}) for name, group in groups.items()}
-        command(**given, **gathered)
-
-    flags = [flag for name, one in parameters.items() for flag in fields.get(name, {name: one}).values()]
-    spread.__signature__ = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags])  # type: ignore[attr-defined]
-    spread.__annotations__ = {flag.name: flag.annotation for flag in flags}
-    spread.__doc__ = command.__doc__
-    return spread

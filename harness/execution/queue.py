@@ -148,15 +148,21 @@ class RunQueue:
 
     def start_next(self) -> Entry | None:
         """Mark a run as running, if one can start now."""
-        making = {entry.making for entry in self.entries.values()} - {None}
-        entry = next((entry for entry in self.waiting if entry.needing not in making), None)
-        if entry is not None:
+        entry = next((entry for entry in self.waiting if not self.needs_stage(entry)), None)
+        return entry and self.start(entry)
+
+    def start(self, entry: Entry) -> Entry:
+        if entry in self.waiting:
             self.waiting.remove(entry)
-            self.running.append(entry)
-            entry.run.state, entry.run.cause, entry.run.stands_in = "running", None, False
-            entry.needing, entry.pausing = None, False
-            self.save(entry)
+        self.running.append(entry)
+        entry.run.state, entry.run.cause, entry.run.stands_in = "running", None, False
+        entry.needing, entry.pausing = None, False
+        self.save(entry)
         return entry
+
+    def needs_stage(self, entry: Entry) -> bool:
+        """Whether it waits for a shared stage that another run has begun."""
+        return entry.needing is not None and any(other.making == entry.needing for other in self.entries.values())
 
     def job(self, entry: Entry, checkpoint_seconds: float | None) -> Job:
         return Job(

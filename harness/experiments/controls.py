@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from harness.requests import SPACES, SweepRequest
+from harness.requests import SPACES
+from harness.sweep_requests import NewSearch
 from recommenders.diffusion.control import ControlConfig
 from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
@@ -10,13 +11,12 @@ from recommenders.names import find_name
 from recommenders.registry import model_class, model_name, model_title
 
 
-def control_request(request: SweepRequest) -> SweepRequest:
+def control_request(request: NewSearch) -> NewSearch:
     """The same data, rules and budget, for the model without its diffusion or else for its backbone.
 
     A backbone takes those of the fixed settings that it has. A file of a space cannot fit it, so it gets the wide one.
     """
-    if request.model is None or request.sweep or request.parent or request.tuned:
-        raise InputError("A control is tuned afresh, so it needs --model, and takes no --sweep, --from or --config.")
+    request = replace(request, control=False)
     model = model_name(request.model)
     kind, title = model_class(model), request.name or model_title(model)
     if kind.control_model:
@@ -27,8 +27,7 @@ def control_request(request: SweepRequest) -> SweepRequest:
         }
         space = request.search.space
         search = replace(request.search, space=space and (find_name(space, SPACES) or "wide"))
-        untried = replace(request, tries=(), borrowed_tries=())
-        return replace(untried, model=backbone, settings=shared, preset=None, search=search, name=None)
+        return replace(request, model=backbone, settings=shared, preset=None, search=search, tries=(), name=None)
     if issubclass(kind.config_class, ControlConfig):
         return replace(request, settings={**request.settings, SWITCH: False}, name=f"{title} w/o diffusion")
     if kind.uses_diffusion():

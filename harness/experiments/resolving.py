@@ -13,15 +13,17 @@ from harness.datasets.reopening import sweep_dataset
 from harness.declarations import about
 from harness.durations import seconds
 from harness.evaluation.holdouts import training_data
+from harness.experiments.controls import control_request
 from harness.experiments.setups import resolve_run
 from harness.experiments.taking_over import from_latest_winner, from_shipped, from_winner
 from harness.experiments.tuned import tuned_configs
 from harness.experiments.usable import checked_standing, why_stale
 from harness.inspection.lookup import folder_named, only_sweeps
 from harness.reporting.published import has_published_counts
-from harness.requests import SAMPLERS, Search, SweepRequest, given
+from harness.requests import SAMPLERS, TUNED, USUAL, Search
 from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space, space_file
+from harness.sweep_requests import Borrowed, NewSearch, ShippedConfig, StoredSweep, SweepRequest, TakenWinner, Try
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
 from harness.workspace.records.runs import new_key
@@ -32,6 +34,7 @@ from harness.workspace.sources import recognise_sources
 from recommenders import plugins
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
+from recommenders.names import match_name
 from recommenders.registry import model_class, model_name
 
 
@@ -61,40 +64,59 @@ class ResolvedSweep:
 
 def resolve_sweep(workspace: Workspace, request: SweepRequest, device: torch.device | None = None) -> ResolvedSweep:
     """The sweep that ``request`` means. Its memory is checked against ``device``. No sweep is created."""
-    time_budget = seconds(request.search.time_budget)
-    if request.own_sampler is not None:
-        from harness.search.own_sampler import require_sampler  # only now, so that a single training needs no Optuna
-
-        require_sampler(request.own_sampler)
-    if request.redo and not request.sweep:
-        raise InputError("--redo goes with --sweep, and repeats that sweep under today's code.")
+    if isinstance(request, NewSearch) and request.control:
+        request = control_request(request)
     name = request.name and checked_name(request.name)
-    if request.sweep:
-        record, dataset = _stored(workspace, request, device)
-    else:
-        describe = from_shipped if request.tuned else from_winner if request.parent else _described
-        record, dataset = describe(workspace, request, device)
-    record.name = record.name if request.redo and name is None else name
+    searching = request if isinstance(request, NewSearch | StoredSweep) else None
+    search = searching.search if searching else Search()
+    time_budget = seconds(search.time_budget)
+
+    record, dataset = _record(workspace, request, device)
+    is_redone = isinstance(request, StoredSweep) and request.redo
+    if name is not None or not is_redone:
+        record.name = name
     for sweep in workspace.sweeps_like(record.spec):  # so that it is known which of them, if any, goes on
         checked_standing(workspace, sweep)
     assert record.options is not None
     space = SearchSpace(record.spec)
     if record.options.sampler == "grid":
         space.require_grid()
-    shipped = [tuned.config for tuned in tuned_configs(record.setup.model)] if request.tries_tuned else []
-    wanted = [*_on_own_axes(record.spec, [*shipped, *request.borrowed_tries]), *request.tries]
-    tries = [_tried_config(record.spec, dataset, settings) for settings in wanted]
-    paused_bytes = request.search.completed({})["paused_gb"] * 1e9
+    tries = _points_to_try(record.spec, searching.tries if searching else ())
     return ResolvedSweep(
-        record,
-        record.options,
-        space,
-        time_budget,
-        paused_bytes,
-        tries,
-        request.own_sampler,
-        _replaced(workspace, record),
+        record=record,
+        options=record.options,
+        space=space,
+        time_budget=time_budget,
+        paused_bytes=search.paused_bytes(),
+        tries=[_tried_config(record.spec, dataset, settings) for settings in tries],
+        own_sampler=searching and searching.own_sampler,
+        replaces=_replaced(workspace, record),
     )
+
+
+def _record(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
+    match request:
+        case NewSearch():
+            return _described(workspace, request, device)
+        case StoredSweep():
+            return _stored(workspace, request, device)
+        case TakenWinner():
+            return from_winner(workspace, request, device)
+        case ShippedConfig():
+            return from_shipped(workspace, request, device)
+
+
+def _options(request: NewSearch | StoredSweep, stored: SearchOptions = USUAL) -> SearchOptions:
+    """A record keeps the name of a user's own sampler, but cannot build it again."""
+    options = request.search.options(stored)
+    if request.own_sampler is not None:
+        from harness.search.own_sampler import require_sampler  # only now, so that a single training needs no Optuna
+
+        require_sampler(request.own_sampler)
+        options.sampler = type(request.own_sampler).__name__
+    elif options.sampler not in SAMPLERS:
+        raise InputError(f"This sweep last ran with your own {options.sampler}, so give it a sampler.")
+    return options
 
 
 def _replaced(workspace: Workspace, record: Sweep) -> dict[str, str]:
@@ -108,14 +130,26 @@ def _replaced(workspace: Workspace, record: Sweep) -> dict[str, str]:
     return {sweep.path.name: one.reason for sweep, one in standings.items() if one.state == "stale"}
 
 
-def _on_own_axes(spec: SweepSpec, configs: Iterable[Settings]) -> Iterator[Settings]:
+def _points_to_try(spec: SweepSpec, tries: Iterable[Try]) -> Iterator[Mapping[str, object]]:
+    for one in tries:
+        if isinstance(one, str):
+            match_name(one, [TUNED], "config to try")
+            yield from _on_own_axes(spec, [tuned.config for tuned in tuned_configs(spec.setup.model)])
+        elif isinstance(one, Borrowed):
+            yield from _on_own_axes(spec, [one.settings])
+        else:
+            yield one
+
+
+def _on_own_axes(spec: SweepSpec, configs: Iterable[Mapping[str, Any]]) -> Iterator[Settings]:
     """Each config's values on those of the sweep's axes that apply to it, and that change what is trained."""
     space = SearchSpace(spec)
     for config in configs:
         point = {name: config[name] for name in space.searched if name in config}
         idle = space.idle_axes(spec.reference | point)
-        if point := {name: value for name, value in point.items() if name not in idle}:
-            yield point
+        applying = {name: value for name, value in point.items() if name not in idle}
+        if applying:
+            yield applying
 
 
 def _tried_config(spec: SweepSpec, dataset: Dataset, settings: Mapping[str, object]) -> Settings:
@@ -134,10 +168,10 @@ def _tried_config(spec: SweepSpec, dataset: Dataset, settings: Mapping[str, obje
     return whole
 
 
-def _described(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
-    if request.model is None:
-        raise InputError("Give --model and --dataset, or --sweep to go on with a stored sweep.")
-    model, options, fixed = model_name(request.model), request.search.completed({}), request.settings
+def _described(workspace: Workspace, request: NewSearch, device: torch.device | None) -> tuple[Sweep, Dataset]:
+    model, fixed = model_name(request.model), request.settings
+    options = _options(request)
+    pruner, grace = request.search.pruning()
     kind, preset = model_class(model), named_preset(model, request.preset)
     own = requested_space(model, request.search.space)
     run = resolve_run(workspace, model, request.data, request.rules.over(), preset, fixed)
@@ -150,11 +184,10 @@ def _described(workspace: Workspace, request: SweepRequest, device: torch.device
     run.require_memory(_smallest_candidates(space, kind.config_class), device)
     choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
     code = run.setup.code | plugins.digests([*space.reference.values(), *choices])
-    pruner, grace = options["pruner"], options["grace"]
     pinned = set(map(kind.config_class.setting_name, fixed)) & {*space_file(model).axes, *(own.axes if own else ())}
     record = Sweep(
         spec=SweepSpec(**dict(space), setup=run.setup.model_copy(update={"code": code}), pruner=pruner, grace=grace),
-        options=request.search_options(options),
+        options=options,
         fixed=_fixed_by_user(space, configure(model, dataset.name), pinned),
         at=time.time(),
         prepared=run.prepared,
@@ -182,24 +215,14 @@ def _fixed_by_user(space: Space, defaults: ModelConfig, pinned: Collection[str])
     return {name: value for name, value in values.items() if value != usual[name] or name in pinned}
 
 
-def _stored(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
-    fixed_for_good = given(request) | given(request.data) | given(request.rules) | given(request.search)
-    allowed = {"sweep", "data", "data_dir", "rules", "search", "tries", "tries_tuned", "own_sampler", "name", "redo"}
-    if stray := fixed_for_good.keys() - allowed - set(Search.MAY_CHANGE):
-        flag = {"settings": "set", "parent": "from", "tuned": "config"}.get(min(stray), min(stray).replace("_", "-"))
-        raise InputError(f"--sweep goes on under the sweep's stored settings, so it takes no --{flag}.")
-    (sweep,) = only_sweeps([folder_named(request.sweep or "", workspace.sweeps())])
+def _stored(workspace: Workspace, request: StoredSweep, device: torch.device | None) -> tuple[Sweep, Dataset]:
+    (sweep,) = only_sweeps([folder_named(request.sweep, workspace.sweeps())])
     changed = why_stale(workspace, sweep)
     if changed and not request.redo:
         raise InputError(f"{sweep.path.name} cannot go on, because {changed}With --redo, it starts again.")
     # Release f9e358a stored no budget, so such a sweep is finished with the trials that it has begun.
-    stored = dict(sweep.record.options or {"trials": len(sweep.trials()) or 1})
-    if stored.get("sampler", "tpe") not in SAMPLERS:
-        if request.search.sampler is None and request.own_sampler is None:
-            raise InputError(f"{sweep.path.name} last ran with your own {stored['sampler']}, so give it a sampler.")
-        del stored["sampler"]
-    options = request.search_options(request.search.completed(stored))
-    record = sweep.record.model_copy(update={"options": options})
+    stored = sweep.record.options or Search(trials=len(sweep.trials()) or 1).options()
+    record = sweep.record.model_copy(update={"options": _options(request, stored)})
     if request.redo and record.parent:
         return from_latest_winner(workspace, sweep, device)
     return (_under_present_code(workspace, record) if changed else record), sweep_dataset(workspace, sweep)

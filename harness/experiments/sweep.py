@@ -10,9 +10,10 @@ from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import ConfigFile
 from harness.experiments.inheritance import inheritable_trials
 from harness.experiments.resolving import ResolvedSweep
-from harness.experiments.sweep_queue import StopReason, SweepQueue
+from harness.experiments.sweep_queue import SweepQueue
 from harness.experiments.working import working_on
 from harness.reporting.figures import draw_sweep
+from harness.search.budget import StopReason
 from harness.tracking.mirror import MlflowMirror
 from harness.training.environment import versions
 from harness.workspace.folders import SweepFolder
@@ -54,14 +55,15 @@ def run_sweep(
         mirror.copy_sweep("running", {}, versions(), [])
         data = sweep_dataset(workspace, sweep).visible
         queue = SweepQueue(destination, resolved, data, inheritable_trials(workspace, sweep))
-        if inherited := len(queue.entries) - len(queue.own):
+        inherited = sum(trial.inherited for trial in queue.trials)
+        if inherited:
             log.info("It has %d trials from earlier sweeps, on top of its own budget.", inherited)
         try:
             yield from queue.train()
         except BaseException:
             _publish(SweepResult(sweep, queue.runs, "interrupted"), queue, mirror)
             raise
-        importances = queue.proposer.importances([queue.trial(run) for run in queue.runs])
+        importances = queue.scheduler.proposer.importances(queue.trials)
         result = SweepResult(sweep, queue.runs, queue.stop_reason(), importances)
         _publish(result, queue, mirror)
     return replace(result, link=mirror.link)

@@ -12,22 +12,21 @@ from harness.experiments.tuned import tuned_for
 from harness.experiments.usable import winning_final
 from harness.inspection.lookup import matching_folders, only_sweeps
 from harness.reporting.published import has_published_counts
-from harness.requests import DataRequest, Search, SweepRequest, given
+from harness.requests import DataRequest, Search, given
+from harness.sweep_requests import ShippedConfig, TakenWinner
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.finals import Final
-from harness.workspace.records.setups import Settings
 from harness.workspace.records.sweeps import Parent, Sweep, SweepSpec
 from harness.workspace.rows import rows_of
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 
 
-def from_winner(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
+def from_winner(workspace: Workspace, request: TakenWinner, device: torch.device | None) -> tuple[Sweep, Dataset]:
     """A sweep of one trial: the winner of another row, with the request's settings laid over its config."""
     if not request.name:
         raise InputError("A row that takes over another's config needs a name of its own. Give --name.")
-    _require_no_search(request, "--from")
     sweep, final = _parent(workspace, request)
     data = DataRequest.from_flags(sweep.record.data_flags, workspace.data_dir)
     data = replace(data, **given(request.data))
@@ -40,7 +39,9 @@ def from_winner(workspace: Workspace, request: SweepRequest, device: torch.devic
         raise InputError(
             f"{sweep.path.name} was tuned on another split than {run.setup.label}, which this would run on."
         )
-    record = _one_trial(request, run, device, sweep.record.fixed or {})
+    record = _one_trial(run, device)
+    changes = {name: record.spec.reference[name] for name in map(config_class.setting_name, request.settings)}
+    record.fixed = (sweep.record.fixed or {}) | changes
     record.parent = Parent(key=sweep.record.key, trial=final.trial)
     return record, run.dataset
 
@@ -57,43 +58,30 @@ def from_latest_winner(workspace: Workspace, sweep: SweepFolder, device: torch.d
     data = DataRequest.from_flags(record.data_flags, workspace.data_dir)
     same_row = [one for one in workspace.sweeps() if rows[one] == rows[origin]]
     winner, _ = winning_final(workspace, [one for one in same_row if one.record.setup.split == record.setup.split])
-    request = SweepRequest(record.setup.model, data, settings=changes, name=record.name, parent=winner.path.name)
+    request = TakenWinner(winner.path.name, record.setup.model, data, settings=changes, name=record.name)
     again, dataset = from_winner(workspace, request, device)
     again.name = record.name
     return again, dataset
 
 
-def from_shipped(workspace: Workspace, request: SweepRequest, device: torch.device | None) -> tuple[Sweep, Dataset]:
+def from_shipped(workspace: Workspace, request: ShippedConfig, device: torch.device | None) -> tuple[Sweep, Dataset]:
     """A sweep of one trial: the tuned config that ships for this split, under the rules that it was tuned with."""
-    if request.model is None or request.parent or request.settings:
-        raise InputError(
-            "--config tuned needs --model, and takes no --from or --set. For a variation, use --from on it."
-        )
-    _require_no_search(request, "--config tuned")
     model = model_name(request.model)
     tuned = tuned_for(workspace, model, request.data, request.rules)
     earlier = model_class(model).config_class.earlier_values
     run = resolve_run(workspace, model, request.data, request.rules.over(tuned.rules), earlier, tuned.config)
-    record = _one_trial(request, run, device, {})
+    record = _one_trial(run, device)
     record.shipped = tuned.search.model_copy(update={"caveat": tuned.caveat})
     return record, run.dataset
 
 
-def _require_no_search(request: SweepRequest, flag: str) -> None:
-    tries = bool(request.tries) or request.tries_tuned
-    if stray := [*given(request.search), *["try"] * tries, *["preset"] * bool(request.preset)]:
-        raise InputError(
-            f"{flag} takes over a config and searches nothing, so it takes no --{stray[0].replace('_', '-')}."
-        )
-
-
-def _one_trial(request: SweepRequest, run: ResolvedRun, device: torch.device | None, fixed: Settings) -> Sweep:
+def _one_trial(run: ResolvedRun, device: torch.device | None) -> Sweep:
     run.require_fit(device)
     config = run.config.model_dump(mode="json")
     return Sweep(
         spec=SweepSpec(axes={}, reference=config, setup=run.setup, pruner="none", grace=0),
-        options=request.search_options(Search(trials=1).completed({})),
-        fixed=fixed | {name: config[name] for name in map(run.config.setting_name, request.settings)},
+        options=Search(trials=1).options(),
+        fixed={},
         at=time.time(),
         prepared=run.prepared,
         data_flags=run.data_flags,
@@ -101,8 +89,8 @@ def _one_trial(request: SweepRequest, run: ResolvedRun, device: torch.device | N
     )
 
 
-def _parent(workspace: Workspace, request: SweepRequest) -> tuple[SweepFolder, Final]:
-    typed, data = request.parent or "", request.data
+def _parent(workspace: Workspace, request: TakenWinner) -> tuple[SweepFolder, Final]:
+    typed, data = request.parent, request.data
     with about(f"--from {typed}"):
         if sweeps := [sweep for sweep in workspace.sweeps() if sweep.path.name == typed]:
             return winning_final(workspace, sweeps)

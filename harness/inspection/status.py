@@ -1,18 +1,21 @@
 """How far a workspace's sweeps and finals have got, and how long they still need. This reads the records alone."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from harness.durations import seconds
 from harness.patience import check_interval, last_epoch
 from harness.requests import SEEDS
+from harness.search.budget import Budget
 from harness.search.search_space import SearchSpace
+from harness.search.trials import Trial
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, remedy, standing
 from harness.workspace.records.runs import Run, ranked
+from harness.workspace.records.sweeps import SearchOptions
 from harness.workspace.rows import rows_of
 from harness.workspace.suites import PlannedCell, SuiteRecord
 
@@ -95,34 +98,61 @@ def _projected_seconds(run: Run) -> float:
 
 
 def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progress:
-    record, final, trials = sweep.record, sweep.final(), sweep.trials()
-    own = [run for run in trials if not run.inherited_from]
+    record, final, runs = sweep.record, sweep.final(), sweep.trials()
+    own = [run for run in runs if not run.inherited_from]
     seeds = [Run.read(path) for path in sweep.path.glob("finals/*/run.json")]
-    best, spent = next(iter(ranked(trials)), None), sum(run.seconds for run in own)
-    wanted = record.options.trials if record.options else len(own)
-    if wanted:  # a small space may have been used up by inherited trials
-        wanted = int(min(wanted, len(own) + SearchSpace(record.spec).untried(run.config for run in trials)))
-    budget = seconds(record.options.compute_budget) if record.options else None
+    best = next(iter(ranked(runs)), None)
 
-    unfinished = any(run.awaits_memory or not (run.judged or run.stands_in) for run in own)
-    tuned = (wanted is not None and len(own) >= wanted and not unfinished) or (budget is not None and spent >= budget)
-    estimates = [seconds_left(own, max(wanted, len(own)), 1) if wanted else None, budget and budget - spent]
-    left = 0.0 if tuned else min((one for one in estimates if one is not None), default=None)
+    trials = [Trial.of(run, record.spec.is_reference(run)) for run in runs]
+    options = record.options or SearchOptions(trials=len(own) or 1, sampler="tpe", sampler_seed=0)
+    budget = Budget(options, SearchSpace(record.spec), record.setup.rules, trials)
+    tuned = budget.is_spent(trials)
+    wanted = None if budget.asked is None else int(budget.target)
+    left = 0.0 if tuned else _search_seconds_left(own, wanted, budget.compute_left(trials))
 
-    seeds_wanted = cell.seeds if cell else SEEDS
-    done = final is not None and all(run.finished for run in seeds) and (best is None or best.trial in final.candidates)
-    if left is not None and not done and (like := [run for run in seeds if run.finished] or ranked(own)[:1] or own):
-        a_seed = statistics.fmean(run.seconds for run in like)
-        left += max(0, max(seeds_wanted, len(seeds)) * a_seed - sum(run.seconds for run in seeds))
+    has_best = final is not None and (best is None or best.trial in final.candidates)
+    done = has_best and all(run.finished for run in seeds)
+    if left is not None and not done:
+        left += _final_seconds_left(seeds, cell.seeds if cell else SEEDS, own)
 
-    state: State = "stopped" if not tuned else "done" if done else "tuned" if best else "failed"
-    if sweep.is_busy:
-        state = "final running" if tuned and best else "tuning"
-    complete = len(final.seeds) if final and done else sum(run.state == "complete" for run in seeds)
+    state = _state(tuned, done, has_winner=best is not None, busy=sweep.is_busy)
     return Progress(
-        name, record.setup.label, sweep.path.name, state, sum(run.judged for run in own), wanted, complete,
-        best.score if best else None, spent + sum(run.seconds for run in seeds), 0 if state == "failed" else left,
-    )  # fmt: skip
+        name=name,
+        dataset=record.setup.label,
+        sweep=sweep.path.name,
+        state=state,
+        trials=sum(run.judged for run in own),
+        trials_wanted=wanted,
+        seeds=len(final.seeds) if final and done else sum(run.state == "complete" for run in seeds),
+        best=best.score if best else None,
+        seconds=sum(run.seconds for run in [*own, *seeds]),
+        seconds_left=0 if state == "failed" else left,
+    )
+
+
+def _state(tuned: bool, done: bool, has_winner: bool, busy: bool) -> State:
+    if busy:
+        return "final running" if tuned and has_winner else "tuning"
+    if not tuned:
+        return "stopped"
+    if done:
+        return "done"
+    return "tuned" if has_winner else "failed"
+
+
+def _search_seconds_left(trials: Sequence[Run], wanted: int | None, compute_left: float) -> float | None:
+    by_count = seconds_left(trials, max(wanted, len(trials)), 1) if wanted else None
+    left = min(math.inf if by_count is None else by_count, max(0, compute_left))
+    return None if left == math.inf else left
+
+
+def _final_seconds_left(seeds: Sequence[Run], wanted: int, trials: Sequence[Run]) -> float:
+    """A seed takes as long as those that have finished or, until one has, as the best trial."""
+    alike = [run for run in seeds if run.finished] or ranked(trials)[:1] or trials
+    if not alike:
+        return 0
+    whole = max(wanted, len(seeds)) * statistics.fmean(run.seconds for run in alike)
+    return max(0, whole - sum(run.seconds for run in seeds))
 
 
 def _time_left(rows: Sequence[Progress], slots: int) -> float | None:

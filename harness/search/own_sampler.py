@@ -44,9 +44,7 @@ class OwnSamplerProposer(Proposer):
 
     def _learn(self, trials: Sequence[Trial]) -> None:
         """Give the study every result that it lacks. A pruned or paused trial counts at its best score."""
-        ended = {
-            self.space.identity(trial.config): trial for trial in trials if trial.finished or trial.state == "paused"
-        }
+        ended = {self.space.identity(trial.config): trial for trial in trials if trial.judged}
         for number, identity in list(self._waiting.items()):
             if identity in ended:
                 self._tell(number, ended[identity].score)

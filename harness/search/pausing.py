@@ -9,7 +9,7 @@ from harness.search.forecasts import forecasts
 from harness.search.trials import Trial
 from harness.workspace.records.setups import Rules
 
-# New trials are expected to raise the best score by this share of it, for as many seconds again as the sweep has had.
+# What new trials are expected to give: doubling the sweep's seconds with them raises its best score by 3%.
 NEW_TRIALS_GAIN = 0.03
 LEEWAY = 2  # a trial goes on at a worth of 1 and is paused below 1 / LEEWAY, so that it does not stop at every check
 FINISHED_AT_THE_END = 3  # of the best trials, whatever they promise, so that a final has several to choose from
@@ -35,9 +35,12 @@ def by_promise(trials: Sequence[Trial], allowance: Allowance) -> list[Trial]:
 
 def next_to_resume(trials: Sequence[Trial], allowance: Allowance) -> Trial | None:
     """The paused trial that should go on now, if one promises more than a new trial does."""
+    paused = [trial for trial in trials if trial.state == "paused"]
+    if not paused:
+        return None
     race = _Race(trials, allowance)
-    best = max((one for one in trials if one.state == "paused"), key=race.worth, default=None)
-    return best if best and race.worth(best) >= 1 else None
+    best = max(paused, key=race.worth)
+    return best if race.worth(best) >= 1 else None
 
 
 class _Race:

@@ -19,20 +19,46 @@ class Trial:
     state: State
     checks: Sequence[tuple[int, float]] = ()  # the epoch and the score of each validation of its last stage
     score: float | None = None
-    protected: bool = False  # from pruning, as the reference and the trials of --try are
+    reference: bool = False
+    requested: bool = False  # by the user, with --try
+    inherited: bool = False
+    awaits_memory: bool = False  # it has failed for lack of it, and the next command tries it again
+    seconds: float = 0.0  # all that it has taken
     epoch_seconds: float = 0.0  # of a typical epoch of its last stage
     start_seconds: float = 0.0  # of its earlier stages
+    # Only a sweep that is running knows these two.
+    makes_stage: bool = False  # it has begun a shared stage
+    needs_stage: bool = False  # it cannot go on until another trial has finished one
 
     @classmethod
     def of(cls, run: Run, reference: bool) -> Self:
-        start_seconds = sum(one.seconds for one in run.curve if not (one.final_stage or one.shared))
-        protected, epoch_seconds = reference or run.requested, run.median_seconds.get("epoch", 0)
-        state = "interrupted" if run.awaits_memory else run.state  # its failure says nothing of its config
-        return cls(run.config, state, run.checks, run.score, protected, epoch_seconds, start_seconds)
+        return cls(
+            config=run.config,
+            state="interrupted" if run.awaits_memory else run.state,  # such a failure says nothing of its config
+            checks=run.checks,
+            score=run.score,
+            reference=reference,
+            requested=run.requested,
+            inherited=run.inherited_from is not None,
+            awaits_memory=run.awaits_memory,
+            seconds=run.seconds,
+            epoch_seconds=run.median_seconds.get("epoch", 0),
+            start_seconds=sum(one.seconds for one in run.curve if not (one.final_stage or one.shared)),
+        )
+
+    @property
+    def protected(self) -> bool:
+        """Whether it is never pruned."""
+        return self.reference or self.requested
 
     @property
     def finished(self) -> bool:
         return self.state in ("complete", "pruned", "failed")
+
+    @property
+    def judged(self) -> bool:
+        """Whether the search has had its answer from it, at least for now."""
+        return self.finished or self.state == "paused"
 
     @property
     def epoch(self) -> int:

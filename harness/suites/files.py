@@ -18,10 +18,11 @@ from harness.experiments.controls import control_request
 from harness.experiments.tuned import tuned_configs
 from harness.inspection.lookup import meant_models
 from harness.metric_names import metric_name
-from harness.requests import SPACES, DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
+from harness.requests import SPACES, DataRequest, FinalRequest, RuleRequest, Search
 from harness.search.space_files import typed_value
 from harness.search.spaces import requested_space
 from harness.suites.schema import Group, ModelEntry, SuiteFile
+from harness.sweep_requests import Borrowed, NewSearch, ShippedConfig, TakenWinner, Try
 from harness.workspace.rows import checked_name
 from harness.workspace.suites import ReportStyle
 from recommenders.diffusion.settings import SWITCH
@@ -35,7 +36,7 @@ RequestT = TypeVar("RequestT", RuleRequest, Search, FinalRequest)
 
 @dataclass(frozen=True)
 class SuiteCell:
-    request: SweepRequest
+    request: NewSearch | TakenWinner | ShippedConfig
     dataset: str  # its name
     parent: "SuiteCell | None" = None  # the cell whose winning config it takes over
     protocol: str | None = None  # its name, if the cell's group has several
@@ -76,11 +77,12 @@ def read_suite(typed: str, data_dir: Path | None, overrides: Mapping[str, object
         return kind(**{one.name: values[one.name] for one in fields(kind) if one.name in values})
 
     with about(path):
-        shared = SweepRequest(rules=request(RuleRequest), search=request(Search))
-        check_metric(shared.rules.over().metric)
-        shared.search.completed({})
-        cells = [cell for group in file.whole_groups() for cell in _cells(group, shared, path, data_dir)]
-        cells = _with_controls(cells, shared.search) if values["controls"] else cells
+        rules, search = request(RuleRequest), request(Search)
+        check_metric(rules.over().metric)
+        search.options()
+        search.pruning()
+        cells = [cell for group in file.whole_groups() for cell in _cells(group, rules, search, path, data_dir)]
+        cells = _with_controls(cells, search) if values["controls"] else cells
         metrics = [metric_name(_beside(path, metric)) for metric in file.report.metrics]
         for metric in metrics:
             check_metric(metric)
@@ -118,7 +120,7 @@ def narrowed(
     return [cell for cell in cells if cell in kept]
 
 
-def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None) -> Iterator[SuiteCell]:
+def _cells(group: Group, rules: RuleRequest, search: Search, path: Path, data_dir: Path | None) -> Iterator[SuiteCell]:
     entries = _whole_entries(group.models, path)
     names = [str(entry.model) for entry in entries]
     # Left to their own defaults, a sequential model and one that fits several scenarios would not share a column.
@@ -138,24 +140,29 @@ def _cells(group: Group, shared: SweepRequest, path: Path, data_dir: Path | None
         dataset = find_source(place, data_dir, data.target).card.name
         cells, named = list[SuiteCell](), protocol_name(protocol) if len(protocols) > 1 else None
         for entry in entries:
-            model, space = str(entry.model), entry.space or shared.search.space
-            fixed = _typed_settings(entry, "set", entry.set, path)
-            sweep = SweepRequest(model, request, shared.rules, fixed, entry.preset, name=entry.name or "")
-            if entry.config:
-                tuned_configs(model)
-                cells.append(SuiteCell(replace(sweep, tuned=True), dataset, None, named))
-                continue
-            if entry.parent and not entry.retune:
-                cells.append(SuiteCell(sweep, dataset, cells[_position(entry.parent, entries)], named))
-                continue
-            if space and not find_name(space, SPACES):
-                space = str(path.parent / space)
-            requested_space(model, space)
-            tries = tuple(_typed_settings(entry, "try", settings, path) for settings in entry.tries)
-            borrowed = _tries_to_lend(cells[_position(entry.parent, entries)].request) if entry.parent else ()
-            sweep = replace(sweep, search=replace(shared.search, space=space), tries=tries, borrowed_tries=borrowed)
-            cells.append(SuiteCell(sweep, dataset, None, named))
+            parent = cells[_position(entry.parent, entries)] if entry.parent else None
+            asked = _request(entry, parent, request, rules, search, path)
+            cells.append(SuiteCell(asked, dataset, parent if isinstance(asked, TakenWinner) else None, named))
         yield from cells
+
+
+def _request(
+    entry: ModelEntry, parent: SuiteCell | None, data: DataRequest, rules: RuleRequest, search: Search, suite: Path
+) -> NewSearch | TakenWinner | ShippedConfig:
+    model, name = str(entry.model), entry.name or ""
+    fixed = _typed_settings(entry, "set", entry.set, suite)
+    if entry.config:
+        tuned_configs(model)
+        return ShippedConfig(model, data, rules, name)
+    if parent and not entry.retune:
+        return TakenWinner(parent.name, model, data, rules, fixed, name)
+    space = entry.space or search.space
+    if space and not find_name(space, SPACES):
+        space = str(suite.parent / space)
+    requested_space(model, space)
+    own = [_typed_settings(entry, "try", settings, suite) for settings in entry.tries]
+    tries = (*_tries_to_lend(parent), *own)
+    return NewSearch(model, data, rules, fixed, entry.preset, replace(search, space=space), tries, name=name)
 
 
 def _typed_settings(entry: ModelEntry, key: str, given: Mapping[str, JsonValue], suite: Path) -> dict[str, JsonValue]:
@@ -168,9 +175,11 @@ def _typed_settings(entry: ModelEntry, key: str, given: Mapping[str, JsonValue],
     return settings
 
 
-def _tries_to_lend(request: SweepRequest) -> tuple[dict[str, Any], ...]:
+def _tries_to_lend(cell: SuiteCell | None) -> tuple[Try, ...]:
     """A row's ablations and its control try its configs too. Else a good guess passes for the gain of a part."""
-    return tuple(map(dict, [*request.borrowed_tries, *request.tries]))
+    if cell is None or not isinstance(cell.request, NewSearch):
+        return ()
+    return tuple(Borrowed(one) if isinstance(one, Mapping) else one for one in cell.request.tries)
 
 
 def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell]:
@@ -180,24 +189,33 @@ def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell
     """
     found: list[SuiteCell] = []
     for cell in cells:
-        request = cell.request
-        if cell.parent or not model_class(str(request.model)).uses_diffusion() or request.settings.get(SWITCH) is False:
+        request = _as_search(cell, search)
+        if request is None or not model_class(request.model).uses_diffusion() or request.settings.get(SWITCH) is False:
             found.append(cell)
             continue
-        searched = replace(request, tuned=False, search=search) if request.tuned else request
-        searched = replace(searched, tries=(), borrowed_tries=_tries_to_lend(request))
-        wanted = replace(cell, request=control_request(searched))
-        listed = next((other for other in [*cells, *found] if _serves_as(other, wanted, request.model)), None)
-        found += [replace(cell, control=listed or wanted), *([] if listed else [wanted])]
+        wanted = control_request(replace(request, tries=_tries_to_lend(cell)))
+        serving = (other for other in [*cells, *found] if _serves_as(_as_search(other, search), wanted, request.model))
+        listed = next(serving, None)
+        control = listed or replace(cell, request=wanted)
+        found.append(replace(cell, control=control))
+        if listed is None:
+            found.append(control)
     return found
 
 
-def _serves_as(cell: SuiteCell, control: SuiteCell, model: str | None) -> bool:
+def _as_search(cell: SuiteCell, search: Search) -> NewSearch | None:
+    """The search that the cell makes, or that its shipped config stands for. None if it takes over a winner."""
+    request = cell.request
+    if isinstance(request, ShippedConfig):
+        return NewSearch(request.model, request.data, request.rules, search=search, name=request.name)
+    return request if isinstance(request, NewSearch) else None
+
+
+def _serves_as(request: NewSearch | None, control: NewSearch, model: str) -> bool:
     """A backbone serves as ``model``'s control under any settings, and the model itself only under the same."""
-    ours, wanted = cell.request, control.request
-    if cell.parent or (ours.model, ours.data) != (wanted.model, wanted.data):
+    if request is None or (request.model, request.data) != (control.model, control.data):
         return False
-    return ours.model != model or (ours.settings, ours.preset) == (wanted.settings, wanted.preset)
+    return request.model != model or (request.settings, request.preset) == (control.settings, control.preset)
 
 
 def _protocol(given: str | dict[str, Any], suite: Path) -> str:

@@ -14,6 +14,7 @@ from harness.experiments.resolving import ResolvedSweep, resolve_sweep
 from harness.experiments.setups import resolve_run
 from harness.experiments.sweep import run_sweep
 from harness.suites.files import Suite, SuiteCell
+from harness.sweep_requests import ShippedConfig, TakenWinner
 from harness.training.runs import failure_cause
 from harness.workspace.files import is_storage_fault
 from harness.workspace.folders import SweepFolder
@@ -106,8 +107,11 @@ def _parent(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> CellOutcom
 
 def _check_derived(workspace: Workspace, cell: SuiteCell, device: torch.device | None) -> None:
     """Try its settings on top of those that its parent fixes, since the winner is not known yet."""
-    request, known = cell.request, model_class(str(cell.request.model)).config_class.model_fields
-    inherited = {name: value for name, value in (cell.parent or cell).request.settings.items() if name in known}
+    request, parent = cell.request, (cell.parent or cell).request
+    assert isinstance(request, TakenWinner)
+    known = model_class(str(request.model)).config_class.model_fields
+    fixed = {} if isinstance(parent, ShippedConfig) else parent.settings
+    inherited = {name: value for name, value in fixed.items() if name in known}
     run = resolve_run(workspace, str(request.model), request.data, request.rules.over(), inherited, request.settings)
     run.require_fit(device)
 
@@ -118,7 +122,9 @@ def _take_over_winner(
     parent = _parent(outcome, outcomes)
     if not (parent.sweep and parent.sweep.final_record.exists()):
         raise InputError(f"{parent.cell.name} has no winner to take over")
-    outcome.resolved = resolve_sweep(workspace, replace(outcome.cell.request, parent=parent.sweep.path.name), device)
+    request = outcome.cell.request
+    assert isinstance(request, TakenWinner)
+    outcome.resolved = resolve_sweep(workspace, replace(request, parent=parent.sweep.path.name), device)
     _is_repeat(outcome, outcomes)
 
 

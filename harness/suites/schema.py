@@ -1,6 +1,8 @@
 """The keys that a suite's file may have. docs/evaluation.md describes them."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Collection
+from dataclasses import fields
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AliasChoices,
@@ -8,13 +10,12 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
-    NonNegativeInt,
-    PositiveInt,
+    create_model,
     model_validator,
 )
 
 from harness.declarations import Declaration
-from harness.requests import FINALISTS, SEEDS
+from harness.requests import DataRequest, FinalRequest, RuleRequest, Search
 from harness.workspace.suites import ReportStyle
 
 
@@ -64,16 +65,28 @@ class ModelEntry(Declaration):
         return self
 
 
-class DataEntry(Declaration):
+def _keys_of(*requests: type, without: Collection[str]) -> Any:
+    """A base class with a key for each of the flags of these ``requests``, so that the two cannot drift apart."""
+    keys: dict[str, Any] = {}
+    for flag in (flag for request in requests for flag in fields(request) if flag.name not in without):
+        kind, option = get_args(flag.type)
+        kind = Commas if str(option.metavar).endswith(",...") else kind
+        alias = "trial_time_limit" if flag.name == "time_limit" else None
+        keys[flag.name] = (kind, Field(flag.default, alias=alias, ge=option.min, description=option.help))
+    return create_model("Keys", __base__=_Keys, **keys)
+
+
+class _Keys(Declaration):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+DataKeys = _keys_of(DataRequest, without={"dataset", "data_dir", "scenario", "protocol"})
+# A suite ends each sweep with a final, so none may pause. And only a flag may send the data elsewhere.
+SharedKeys = _keys_of(Search, RuleRequest, FinalRequest, without={"time_budget", "upload_data"})
+
+
+class DataEntry(DataKeys):  # type: ignore[misc, valid-type]
     dataset: str
-    columns: str | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    ignore_users: Commas = None
-    ignore_items: Commas = None
-    as_is: Commas = None
-    target: str | None = None
-    split_seed: NonNegativeInt = 0
 
 
 class Group(Declaration):
@@ -83,25 +96,11 @@ class Group(Declaration):
     models: Annotated[list[ModelEntry], _entries("model")] = Field(default_factory=list)
 
 
-class SuiteFile(Group):
+class SuiteFile(SharedKeys, Group):  # type: ignore[misc, valid-type]
     """Its own four keys of a group are the defaults of its groups, or else its only group."""
 
     format: Literal[1] = 1
     description: str | None = None
-    trials: PositiveInt | None = None
-    compute_budget: Annotated[str, BeforeValidator(str)] | None = None
-    seeds: PositiveInt = SEEDS
-    top: PositiveInt = FINALISTS
-    space: str | None = None
-    sampler: str | None = None
-    sampler_seed: NonNegativeInt | None = None
-    pruner: str | None = None
-    grace: PositiveInt | None = None
-    metric: str | None = None
-    max_epochs: PositiveInt | None = None
-    patience: PositiveInt | None = None
-    time_limit: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="trial_time_limit")
-    keep_seen: bool = False
     controls: bool = False
     groups: list[Group] = Field(default_factory=list)
     report: ReportStyle = Field(default_factory=ReportStyle)

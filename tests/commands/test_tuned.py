@@ -8,7 +8,8 @@ from harness.declarations import read_declaration
 from harness.experiments import tuned
 from harness.experiments.resolving import resolve_sweep
 from harness.experiments.tuned import TunedConfig
-from harness.requests import DataRequest, SweepRequest
+from harness.requests import DataRequest
+from harness.sweep_requests import ShippedConfig
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
 from recommenders.registry import model_class
@@ -80,4 +81,4 @@ def test_a_winner_ships_and_serves_a_run_a_suite_and_a_search_on_other_data(ray_
 
     monkeypatch.setattr(model_class("ease"), "version", 2)
     with pytest.raises(InputError, match="No tuned config"):
-        resolve_sweep(Workspace(user), SweepRequest("ease", DataRequest("demo"), tuned=True))
+        resolve_sweep(Workspace(user), ShippedConfig("ease", DataRequest("demo")))

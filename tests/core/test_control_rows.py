@@ -5,8 +5,9 @@ import pytest
 from harness.experiments.controls import control_request
 from harness.reporting.documents import report_files, report_json
 from harness.reporting.gathering import gather
-from harness.requests import Search, SweepRequest
+from harness.requests import Search
 from harness.suites.files import narrowed
+from harness.sweep_requests import NewSearch
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
 from tests.core.stored_results import seeds_by_users, store_final
@@ -60,17 +61,9 @@ def test_an_ablation_and_a_listed_control_get_no_further_row(tmp_path):
     assert [cell.name for cell in cells] == ["diffrec", "Plain", "B"]
 
 
-@pytest.mark.parametrize(
-    ("asked", "message"),
-    [
-        ({"model": "ease"}, "no diffusion model"),
-        ({"sweep": "diffrec-demo-1"}, "needs --model"),
-        ({"model": "diffrec", "parent": "DiffRec"}, "no --sweep, --from"),
-    ],
-)
-def test_a_control_that_cannot_be_had_is_refused(asked, message):
-    with pytest.raises(InputError, match=message):
-        control_request(SweepRequest(**asked))
+def test_a_model_without_diffusion_has_no_control():
+    with pytest.raises(InputError, match="no diffusion model"):
+        control_request(NewSearch("ease"))
 
 
 def test_the_example_model_has_a_control_and_one_that_declares_none_is_refused(tmp_path):

@@ -79,7 +79,7 @@ def saturating(width, number):
 
 
 def checkpoints(queue):
-    return [entry.run.config["hidden"] for entry in queue.own if queue.checkpoint_bytes(entry)]
+    return [entry.run.config["hidden"] for entry in queue.entries.values() if queue.checkpoint_bytes(entry)]
 
 
 def test_the_forecast_of_the_docstring():

@@ -7,10 +7,10 @@ import optuna
 import pytest
 
 from harness.requests import SAMPLERS
-from harness.search.decisions import decide
 from harness.search.own_sampler import OwnSamplerProposer
 from harness.search.pausing import Allowance
 from harness.search.proposals import Proposer
+from harness.search.pruning import decide
 from harness.search.search_space import SearchSpace
 from harness.search.trials import Trial
 from harness.workspace.records.setups import Rules
@@ -51,7 +51,7 @@ def test_conditions_constraints_and_a_reference_on_the_grid_leave_each_training_
     proposer = Proposer(
         space(axes, {"kind": "flat", "layers": 2, "heads": 2.0}, reference_trial=True, **rules), sampler=sampler
     )
-    reference = Trial(proposer.space.definition.reference, "complete", [(1, 2)], 2, protected=True)
+    reference = Trial(proposer.space.definition.reference, "complete", [(1, 2)], 2, reference=True)
     found = [tuple(trial.config.values()) for trial in completed(proposer, lambda c: c["heads"], 20, [reference])]
     deep = [("deep", 1, 1), ("deep", 1, 2), ("deep", 2, 1), ("deep", 2, 2), ("deep", 3, 1)]
     assert sorted(found[1:]) == [*deep, ("flat", 2, 1)]
@@ -77,7 +77,7 @@ def test_the_sampler_learns_from_a_reference_that_lies_inside_the_space(value, l
     others = completed(Proposer(line), lambda _: 0.5, 8)
 
     def proposals(score):
-        trials = [Trial({"a": value}, "complete", [(1, score)], score, protected=True), *others]
+        trials = [Trial({"a": value}, "complete", [(1, score)], score, reference=True), *others]
         return [Proposer(line, "tpe", seed).propose(trials) for seed in range(10)]
 
     assert (proposals(0) != proposals(1)) == learns

@@ -19,8 +19,9 @@ from harness.experiments.sweep import open_sweep
 from harness.experiments.sweep_queue import SweepQueue
 from harness.reporting.effort import Effort
 from harness.reporting.sweep_diagnostics import front, inert_axes
-from harness.requests import DataRequest, FinalRequest, RuleRequest, Search, SweepRequest
+from harness.requests import DataRequest, FinalRequest, RuleRequest, Search
 from harness.search.spaces import built_in_space, paper_grids
+from harness.sweep_requests import NewSearch, StoredSweep
 from harness.tracking import database as tracking_database
 from harness.tracking.mirror import MlflowMirror
 from harness.workspace.files import sqlite_url
@@ -52,7 +53,7 @@ def workspace(tmp_path, empty_store):
 def resolved(workspace, trials=1, model="diffmm", rules=None, search=None, tries=(), **fixed):
     search = Search(trials=trials, **{"sampler": "tpe", "pruner": "asha", "grace": 5} | (search or {}))
     return resolve_sweep(
-        workspace, SweepRequest(model, DataRequest("demo"), rules or RuleRequest(), fixed, None, search, None, tries)
+        workspace, NewSearch(model, DataRequest("demo"), rules or RuleRequest(), fixed, None, search, tries)
     )
 
 
@@ -235,7 +236,7 @@ def test_try_trains_a_failed_config_again(workspace):
 @pytest.mark.parametrize(("widths", "refused"), [("[100000000, 200000000]", True), ("[8, 200000000]", False)])
 def test_a_space_is_refused_if_none_of_it_fits_into_memory(workspace, widths, refused):
     (path := workspace.root / "space.yaml").write_text(f"axes: {{hidden: {widths}}}")
-    request = SweepRequest("diffrec", DataRequest("demo"), search=Search(space=str(path)))
+    request = NewSearch("diffrec", DataRequest("demo"), search=Search(space=str(path)))
     with pytest.raises(TooLargeError) if refused else nullcontext():
         resolve_sweep(workspace, request, CPU)
 
@@ -358,11 +359,11 @@ def test_a_new_setting_or_record_key_restarts_nothing(workspace, monkeypatch):
 
 def test_a_stored_sweep_keeps_its_budget_and_sampler_unless_given_others(workspace):
     name = sweep_for(workspace, trials=7, search={"sampler": "random"}, layers=2).path.name
-    stored = resolve_sweep(workspace, SweepRequest(sweep=name))
+    stored = resolve_sweep(workspace, StoredSweep(sweep=name))
     assert stored.trials == 7
     assert stored.options.sampler == "random"
     assert stored.record.spec.reference["layers"] == 2
-    assert resolve_sweep(workspace, SweepRequest(sweep=name, search=Search(trials=9))).trials == 9
+    assert resolve_sweep(workspace, StoredSweep(sweep=name, search=Search(trials=9))).trials == 9
 
 
 def finish(queue, curve):
@@ -479,13 +480,13 @@ def test_an_axis_is_called_inert_only_if_changing_it_alone_did_nothing(workspace
 
 
 def test_a_sweep_that_had_an_own_sampler_needs_to_be_given_one_again(workspace):
-    request = SweepRequest("ease", DataRequest("demo"), own_sampler=optuna.samplers.RandomSampler())
+    request = NewSearch("ease", DataRequest("demo"), own_sampler=optuna.samplers.RandomSampler())
     name = open_sweep(workspace, resolve_sweep(workspace, request).record).path.name
     with pytest.raises(InputError, match="last ran with your own RandomSampler"):
-        resolve_sweep(workspace, SweepRequest(sweep=name))
-    assert resolve_sweep(workspace, SweepRequest(sweep=name, search=Search(sampler="gp"))).options.sampler == "gp"
+        resolve_sweep(workspace, StoredSweep(sweep=name))
+    assert resolve_sweep(workspace, StoredSweep(sweep=name, search=Search(sampler="gp"))).options.sampler == "gp"
     with pytest.raises(InputError, match="a name or an Optuna sampler"):
-        resolve_sweep(workspace, SweepRequest(sweep=name, own_sampler=optuna.samplers.RandomSampler))
+        resolve_sweep(workspace, StoredSweep(sweep=name, own_sampler=optuna.samplers.RandomSampler))
 
 
 def test_the_front_keeps_what_nothing_cheaper_matches(workspace):

@@ -162,7 +162,7 @@ class QueueSearcher(Searcher):
 
 
 class QueueScheduler(FIFOScheduler):
-    """Stops a job when its run has ended. After a check, a sweep's queue asks search.decisions.decide.
+    """Stops a job when its run has ended. After a check, a sweep's queue asks its scheduler.
 
     A paused run's job ends too, and a new one takes it up. Tune's own PAUSE would not outlast this process.
     """

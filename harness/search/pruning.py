@@ -1,4 +1,4 @@
-"""Whether a trial goes on after a check."""
+"""The rules that --pruner names. Each says whether a trial goes on after a check."""
 
 import statistics
 from collections.abc import Sequence
