@@ -1,8 +1,9 @@
 """When early stopping ends a stage. The rule reads only the curve, so the search and the status can apply it too.
 
 A stage ends after ``patience`` checks without a gain. A gain is a new best score, or a new best of the mean score over
-the latest ``patience`` checks. The mean keeps a run going while its curve rises beneath a lucky peak. Nothing in a flat
-curve foretells a rise, so a stage also lasts a least number of epochs. benchmarks/stopping.py measures the rule.
+the latest ``patience`` checks. The mean keeps a run going while its curve rises beneath a lucky peak. A slow curve has
+long stalls, so the patience grows with a run's age. Nothing in a flat curve foretells a rise, so a stage also lasts a
+least number of epochs. benchmarks/stopping.py measures the rule.
 """
 
 import math
@@ -13,6 +14,7 @@ from statistics import fmean
 Checks = Sequence[tuple[int, float]]  # the epoch and the score of each validation of one stage
 
 LEAST_PATIENCES = 3  # with a patience of 20, no stage ends before epoch 60
+GROWS_FROM = 80  # epochs; after a later gain, a patience of 20 waits for a quarter of the run's age
 ROUNDING = 1e-12  # the means of a flat curve differ by less than this
 
 
@@ -20,11 +22,12 @@ def last_epoch(checks: Checks, patience: int, check_every: int, warm_up: int = 0
     """The stage ends at its first check from this epoch on, unless it gains before that.
 
     With a patience of 20, a curve that rises until epoch 100 and then stays level has its best mean at epoch 119, and
-    ends at 139. Patience counts the checks that were skipped or gave no score, but not the first ``warm_up`` epochs.
+    ends at 148. Patience counts the checks that were skipped or gave no score, but not the first ``warm_up`` epochs.
     """
     span = patience * check_every
     latest_gain = max(_best_epoch(checks), _best_epoch(list(_running_means(checks, span))), warm_up)
-    return max(latest_gain + span, LEAST_PATIENCES * patience)
+    wait = max(span, patience * latest_gain // GROWS_FROM)
+    return max(latest_gain + wait, LEAST_PATIENCES * patience)
 
 
 def check_interval(checks: Checks) -> int:

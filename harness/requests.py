@@ -99,7 +99,7 @@ class Stopping:
         int | None,
         _stopping(
             min=1,
-            help="Stop after this many checks without a gain in the score or its running mean, but not before three "
+            help="Checks without a gain before stopping. It grows with a run's age, and no run ends before three "
             "times as many epochs.",
             show_default=str(RULES.patience),
         ),

@@ -125,7 +125,7 @@ def _limits(result: TunedResult) -> str:
     rules = result.setup.rules
     time = f" or {duration(rules.time_limit)}" if rules.time_limit else ""
     freed = ", which the final's seeds were allowed to pass" if result.final.unlimited_seeds else ""
-    return f"{rules.patience} checks without a gain, or at {rules.max_epochs:,} epochs{time}{freed}"
+    return f"at least {rules.patience} checks without a gain, or at {rules.max_epochs:,} epochs{time}{freed}"
 
 
 def _distinct(texts: Iterable[str], separator: str = "; ") -> str:

@@ -25,7 +25,7 @@ def stop_of(score_at, patience=20, every=1, warm_up=0):
 
 
 def test_the_example_of_the_docstring():
-    assert stop_of(lambda epoch: min(epoch, 100)) == (139, 100)
+    assert stop_of(lambda epoch: min(epoch, 100)) == (148, 100)
 
 
 def test_an_opening_plateau_is_outlasted():
@@ -39,11 +39,15 @@ def test_an_opening_plateau_is_outlasted():
 
 @pytest.mark.parametrize("lucky_epoch", [1, 10, 80])
 def test_a_curve_that_rises_beneath_a_lucky_peak_goes_on(lucky_epoch):
-    assert stop_of(lambda epoch: 190 if epoch == lucky_epoch else min(epoch, 200)) == (239, 200)
+    assert stop_of(lambda epoch: 190 if epoch == lucky_epoch else min(epoch, 200)) == (273, 200)
 
 
-def test_a_curve_that_falls_from_its_peak_ends_a_patience_after_its_best_mean():
-    assert stop_of(lambda epoch: -abs(epoch - 100)) == (129, 0)
+def test_a_curve_that_falls_from_its_peak_waits_from_its_best_mean():
+    assert stop_of(lambda epoch: -abs(epoch - 100)) == (136, 0)
+
+
+def test_a_long_stall_of_a_slow_curve_is_outlasted():
+    assert stop_of(lambda epoch: min(epoch, 160) if epoch < 220 else 200)[1] == 200
 
 
 @pytest.mark.parametrize(("patience", "epochs"), [(1, 3), (2, 6), (20, 60)])
@@ -62,7 +66,7 @@ def test_rounding_is_no_gain_when_the_means_are_of_unequally_many_checks():
 
 
 def test_a_warm_up_uses_no_patience():
-    assert stop_of(lambda epoch: 0.1, warm_up=100) == (120, 0.1)
+    assert stop_of(lambda epoch: 0.1, warm_up=100) == (125, 0.1)
     assert stop_of(lambda epoch: 0.1, warm_up=30) == (60, 0.1)
 
 
