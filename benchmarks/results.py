@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
 from harness.datasets.cards import Card, card_paths
+from harness.datasets.published import COLUMNS as METRICS
 from harness.declarations import read_declaration
 from harness.reporting.charts import COLOURS
-from harness.reporting.published import COLUMNS as METRICS
 from recommenders.registry import FLOOR, model_title
 
 FILE = Path(__file__).with_name("results.csv")

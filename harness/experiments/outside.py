@@ -9,13 +9,13 @@ from pathlib import Path
 
 from harness.datasets.loading import open_dataset
 from harness.datasets.protocols import is_definition
+from harness.datasets.published import has_published_counts
 from harness.datasets.readers.lists import read_lists
 from harness.datasets.store import note_inputs
 from harness.evaluation.holdouts import final_holdout
 from harness.evaluation.outside_lists import checked_lists
 from harness.experiments.test_set import CPU, evaluate_outside_lists
 from harness.inspection.lookup import known_protocol
-from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, given
 from harness.workspace.folders import OUTSIDE_RECORD, OutsideFolder
 from harness.workspace.layout import Workspace

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from harness.datasets.dataset import Dataset
+from harness.datasets.published import has_published_counts
 from harness.datasets.reopening import sweep_dataset
 from harness.declarations import about
 from harness.durations import seconds
@@ -19,7 +20,6 @@ from harness.experiments.taking_over import from_latest_winner, from_shipped, fr
 from harness.experiments.tuned import tuned_configs
 from harness.experiments.usable import checked_standing, why_stale
 from harness.inspection.lookup import folder_named, only_sweeps
-from harness.reporting.published import has_published_counts
 from harness.requests import SAMPLERS, TUNED, USUAL, Search
 from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space, space_file

@@ -6,12 +6,12 @@ from dataclasses import replace
 import torch
 
 from harness.datasets.dataset import Dataset
+from harness.datasets.published import has_published_counts
 from harness.declarations import about
 from harness.experiments.setups import ResolvedRun, resolve_run
 from harness.experiments.tuned import tuned_for
 from harness.experiments.usable import winning_final
 from harness.inspection.lookup import matching_folders, only_sweeps
-from harness.reporting.published import has_published_counts
 from harness.requests import DataRequest, Search, given
 from harness.sweep_requests import ShippedConfig, TakenWinner
 from harness.workspace.folders import SweepFolder

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
 
+from harness.datasets.published import is_as_published
 from harness.datasets.reopening import sweep_dataset
 from harness.datasets.store import shareable_files
 from harness.reporting.comparisons import Test
 from harness.reporting.documents import report_files
 from harness.reporting.gathering import leaks_of
-from harness.reporting.published import is_as_published
 from harness.reporting.report import Report
 from harness.training.environment import versions
 from harness.workspace.files import Record, replacing

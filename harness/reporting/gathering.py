@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from harness.datasets.published import published_results
 from harness.datasets.store import is_stored, reopen
 from harness.inspection.winners import best_final, looks_of
 from harness.reporting.comparisons import Test
 from harness.reporting.controls import is_control
 from harness.reporting.effort import Effort
-from harness.reporting.published import published_results
 from harness.reporting.report import Abandoned, Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
 from harness.workspace.analyses import Analysis
