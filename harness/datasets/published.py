@@ -1,10 +1,7 @@
 """The published figures that a split can be compared with."""
 
-from pathlib import Path
-
 from harness.datasets.cards import Card, Published, card_paths
 from harness.datasets.dataset import Counts, Dataset
-from harness.datasets.store import is_stored, reopen
 from harness.datasets.summary import summarise
 from harness.declarations import read_declaration
 from harness.workspace.records.runs import Metrics
@@ -15,27 +12,21 @@ COLUMNS = ("recall@20", "ndcg@20", "mrr@20", "hr@20")  # of a card's results, wh
 
 
 def has_published_counts(dataset: Dataset) -> bool:
-    if (published := _published(dataset.info)) is None:
+    published = _published(dataset.info)
+    if published is None:
         return False
     found = summarise(dataset)
     expected = published.as_read or Counts(**published.model_dump(include=set(Counts.model_fields)))
     return (found.counts, found.source) == (expected, published.source)
 
 
-def is_as_published(record: Sweep | OutsideLists, prepared: Path) -> bool:
-    """A record of format 1 does not say, so its ``prepared`` data is counted."""
-    if record.as_published is None:
-        return is_stored(prepared) and has_published_counts(reopen(prepared))
-    return record.as_published
-
-
-def published_results(record: Sweep | OutsideLists, prepared: Path) -> dict[str, Metrics]:
+def published_results(record: Sweep | OutsideLists) -> dict[str, Metrics]:
     """By model. Empty unless the protocol, the hiding, the counts and the modalities are all the paper's."""
     setup = record.setup
     published = _published(setup.data)
     if published is None or setup.data.refit or setup.data.missing_modalities or not setup.rules.hide_seen:
         return {}
-    if not is_as_published(record, prepared):
+    if not record.as_published:
         return {}
     rows = published.results.get(setup.data.scenario, {})
     return {model: {name: value / 100 for name, value in zip(COLUMNS, row, strict=True)} for model, row in rows.items()}

@@ -25,6 +25,7 @@ from harness.search.search_space import SearchSpace
 from harness.search.spaces import built_in_space, configure, named_preset, own_space, requested_space, space_file
 from harness.sweep_requests import Borrowed, NewSearch, ShippedConfig, StoredSweep, SweepRequest, TakenWinner, Try
 from harness.workspace.layout import Workspace
+from harness.workspace.migrations import UNRECORDED
 from harness.workspace.provenance import standing
 from harness.workspace.records.runs import new_key
 from harness.workspace.records.setups import Settings
@@ -77,7 +78,6 @@ def resolve_sweep(workspace: Workspace, request: SweepRequest, device: torch.dev
         record.name = name
     for sweep in workspace.sweeps_like(record.spec):  # so that it is known which of them, if any, goes on
         checked_standing(workspace, sweep)
-    assert record.options is not None
     space = SearchSpace(record.spec)
     if record.options.sampler == "grid":
         space.require_grid()
@@ -114,6 +114,8 @@ def _options(request: NewSearch | StoredSweep, stored: SearchOptions = USUAL) ->
 
         require_sampler(request.own_sampler)
         options.sampler = type(request.own_sampler).__name__
+    elif options.sampler == UNRECORDED:
+        options.sampler = USUAL.sampler
     elif options.sampler not in SAMPLERS:
         raise InputError(f"This sweep last ran with your own {options.sampler}, so give it a sampler.")
     return options
@@ -220,9 +222,7 @@ def _stored(workspace: Workspace, request: StoredSweep, device: torch.device | N
     changed = why_stale(workspace, sweep)
     if changed and not request.redo:
         raise InputError(f"{sweep.path.name} cannot go on, because {changed}With --redo, it starts again.")
-    # Release f9e358a stored no budget, so such a sweep is finished with the trials that it has begun.
-    stored = sweep.record.options or Search(trials=len(sweep.trials()) or 1).options()
-    record = sweep.record.model_copy(update={"options": _options(request, stored)})
+    record = sweep.record.model_copy(update={"options": _options(request, sweep.record.options)})
     if request.redo and record.parent:
         return from_latest_winner(workspace, sweep, device)
     return (_under_present_code(workspace, record) if changed else record), sweep_dataset(workspace, sweep)

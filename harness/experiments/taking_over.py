@@ -41,7 +41,7 @@ def from_winner(workspace: Workspace, request: TakenWinner, device: torch.device
         )
     record = _one_trial(run, device)
     changes = {name: record.spec.reference[name] for name in map(config_class.setting_name, request.settings)}
-    record.fixed = (sweep.record.fixed or {}) | changes
+    record.fixed = sweep.record.fixed | changes
     record.parent = Parent(key=sweep.record.key, trial=final.trial)
     return record, run.dataset
 
@@ -53,7 +53,7 @@ def from_latest_winner(workspace: Workspace, sweep: SweepFolder, device: torch.d
     origin = next((one for one in only_sweeps(rows) if one.record.key == record.parent.key), None)
     if origin is None:
         raise InputError(f"The sweep whose winner {sweep.path.name} took over is gone. Repeat it with --from.")
-    fixed, theirs = record.fixed or {}, origin.record.fixed or {}
+    fixed, theirs = record.fixed, origin.record.fixed
     changes = {name: value for name, value in fixed.items() if name not in theirs or theirs[name] != value}
     data = DataRequest.from_flags(record.data_flags, workspace.data_dir)
     same_row = [one for one in workspace.sweeps() if rows[one] == rows[origin]]

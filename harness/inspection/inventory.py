@@ -8,7 +8,7 @@ from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
 from harness.workspace.records.runs import ranked
 from harness.workspace.records.setups import Setup
-from harness.workspace.rows import fixed_settings, rows_of
+from harness.workspace.rows import rows_of
 
 Entry = dict[str, object]
 
@@ -28,7 +28,7 @@ def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
                 "best": next((trial.score for trial in ranked(trials)), None),
                 "final_seeds": len(final.seeds) if final else 0,
                 "axes": list(folder.record.spec.axes),
-                "fixed": fixed_settings(folder, rows),
+                "fixed": folder.record.fixed,
                 "differs": _differences(folder, live),
                 "code": standing(workspace, folder).state,
             }

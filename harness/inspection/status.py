@@ -15,7 +15,6 @@ from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, remedy, standing
 from harness.workspace.records.runs import Run, ranked
-from harness.workspace.records.sweeps import SearchOptions
 from harness.workspace.rows import rows_of
 from harness.workspace.suites import PlannedCell, SuiteRecord
 
@@ -104,8 +103,7 @@ def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progre
     best = next(iter(ranked(runs)), None)
 
     trials = [Trial.of(run, record.spec.is_reference(run)) for run in runs]
-    options = record.options or SearchOptions(trials=len(own) or 1, sampler="tpe", sampler_seed=0)
-    budget = Budget(options, SearchSpace(record.spec), record.setup.rules, trials)
+    budget = Budget(record.options, SearchSpace(record.spec), record.setup.rules, trials)
     tuned = budget.is_spent(trials)
     wanted = None if budget.asked is None else int(budget.target)
     left = 0.0 if tuned else _search_seconds_left(own, wanted, budget.compute_left(trials))

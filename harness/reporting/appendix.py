@@ -108,7 +108,7 @@ def _method(report: Report, results: Sequence[TunedResult], specs: Sequence[Swee
     if any(spec.axes for spec in specs):
         sweeps = [sweep.record for result in results for sweep in result.effort.sweeps if sweep.record.spec.axes]
         metrics = _distinct(metric_title(spec.setup.rules.metric) for spec in specs)
-        samplers = _distinct(sweep.options.sampler if sweep.options else "not recorded" for sweep in sweeps)
+        samplers = _distinct(sweep.options.sampler for sweep in sweeps)
         pruners = _distinct(sweep.spec.pruner for sweep in sweeps)
         parts.append(f"Chosen on validation {metrics}. Sampler: {samplers}. Pruner: {pruners}.")
     if constraints := _distinct(text for spec in specs for text in spec.constraints):

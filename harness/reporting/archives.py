@@ -14,12 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
 
-from harness.datasets.published import is_as_published
+from harness.datasets.migrations import with_facts_of_data
 from harness.datasets.reopening import sweep_dataset
 from harness.datasets.store import shareable_files
 from harness.reporting.comparisons import Test
 from harness.reporting.documents import report_files
-from harness.reporting.gathering import leaks_of
 from harness.reporting.report import Report
 from harness.training.environment import versions
 from harness.workspace.files import Record, replacing
@@ -134,11 +133,7 @@ def _files_of(workspace: Workspace, folder: RowFolder, with_data: bool) -> Mappi
         files[path] = json.dumps(record, indent=1).encode()
         if run.per_query.exists():
             files[run.per_query] = run.per_query.read_bytes() if with_data else _without_rows(run.queries())
-
-    # An old record leaves it to the report to look into the data for these two facts.
-    completed = folder.record.model_copy(deep=True)
-    completed.as_published = is_as_published(completed, workspace.prepared / completed.prepared)
-    completed.setup.data.leaks = leaks_of(workspace, folder)
+    completed = with_facts_of_data(folder.record, workspace.prepared)  # the archive may lack the data
     name = SWEEP_RECORD if isinstance(folder, SweepFolder) else OUTSIDE_RECORD
     return files | {folder.path / name: completed.model_dump_json(indent=1).encode()}
 

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from harness.datasets.migrations import with_facts_of_data
 from harness.datasets.published import published_results
-from harness.datasets.store import is_stored, reopen
 from harness.inspection.winners import best_final, looks_of
 from harness.reporting.comparisons import Test
 from harness.reporting.controls import is_control
@@ -17,8 +17,8 @@ from harness.workspace.folders import OutsideFolder, RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, same_code, standing
 from harness.workspace.records.runs import EVALUATION_RULES, LedgerEntry
-from harness.workspace.records.setups import LEAK_LABELS, Leak, deciding_metric
-from harness.workspace.rows import Row, fixed_settings, meant_rows, rows_of
+from harness.workspace.records.setups import LEAK_LABELS, deciding_metric
+from harness.workspace.rows import Row, meant_rows, rows_of
 from harness.workspace.sources import stored_sources
 from harness.workspace.suites import ReportStyle
 from recommenders.errors import InputError
@@ -76,12 +76,6 @@ def gather(
     return Report(splits, studies, said, stars, style)
 
 
-def leaks_of(workspace: Workspace, folder: RowFolder) -> list[Leak]:
-    """A record of format 1 does not say, so its data is searched for them."""
-    leaks, prepared = folder.record.setup.data.leaks, workspace.prepared / folder.record.prepared
-    return (reopen(prepared).info.leaks if leaks is None and is_stored(prepared) else leaks) or []
-
-
 def _tuned_result(
     workspace: Workspace,
     allowed: Sequence[RowFolder],
@@ -115,7 +109,7 @@ def _tuned_result(
         trials=sweep.trials(),
         effort=effort,
         search=effort if searched == counted else Effort.of(searched),
-        fixed=fixed_settings(sweep, rows),
+        fixed=sweep.record.fixed,
         standing=standing(workspace, sweep),
         same_code=alike,
         shipped=(parent or sweep).record.shipped,
@@ -222,11 +216,10 @@ def _unknown_rows(style: ReportStyle, rows: Mapping[RowFolder, Row]) -> list[str
 def _split(
     workspace: Workspace, results: list[Result], test: Test, complete: bool, abandoned: list[Abandoned]
 ) -> Split:
-    first = results[0].folder
-    published = published_results(first.record, workspace.prepared / first.record.prepared)
+    record = with_facts_of_data(results[0].folder.record, workspace.prepared)
     tuned = [result for result in results if isinstance(result, TunedResult)]
     results = [_among(result, tuned) if isinstance(result, TunedResult) else result for result in results]
-    return Split(results, published, leaks_of(workspace, first), test, complete, abandoned)
+    return Split(results, published_results(record), record.setup.data.leaks or [], test, complete, abandoned)
 
 
 def _among(result: TunedResult, shown: Sequence[TunedResult]) -> TunedResult:

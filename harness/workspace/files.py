@@ -13,7 +13,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from harness.workspace.migrations import RECORDS
+from harness.workspace.migrations import RECORDS, Content
 from recommenders.config import describe
 from recommenders.errors import InputError
 
@@ -74,11 +74,17 @@ class Record(Part):
             partial.write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
     @classmethod
+    def upgraded(cls, content: Content, path: Path) -> Content:
+        """The content of the file at ``path``, in today's format."""
+        return RECORDS.upgrade(content, path)
+
+    @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            if not isinstance(content := json.loads(path.read_bytes()), dict):
+            content = json.loads(path.read_bytes())
+            if not isinstance(content, dict):
                 raise ValueError("it is no JSON object")
-            return cls.model_validate(RECORDS.upgrade(content, path), extra="ignore")
+            return cls.model_validate(cls.upgraded(content, path), extra="ignore")
         except InputError:
             raise
         except ValueError as error:

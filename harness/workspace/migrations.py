@@ -3,8 +3,10 @@
 To change a stored format, add a step to its list. tests/commands/test_frozen_*.py open real old workspaces.
 """
 
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 from recommenders.errors import InputError
 
 Content = dict[str, Any]
+UNRECORDED = "not recorded"  # stands for the sampler of a sweep whose release did not store it
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,46 @@ CHECKPOINTS = Format(3, [_checkpoint_3_to_4])
 SHARED_STAGES = Format(1)
 WEIGHTS = Format(1)
 PER_QUERY = Format(1)
+
+
+def completed_sweep(record: Content, path: Path) -> Content:
+    """The record of a sweep at ``path``, with what release f9e358a did not store worked out from the files around it.
+
+    This is no step of RECORDS, because release aa76204 passed these gaps on into its own format.
+    """
+    completed = record | {"as_published": record.get("as_published") or False}
+    if record.get("options") is None:  # without a budget, it is finished with the trials that it has begun
+        begun = len(list(path.parent.glob("trials/*/run.json")))
+        completed["options"] = {"trials": begun or 1, "sampler": UNRECORDED, "sampler_seed": 0}
+    if record.get("fixed") is None or record.get("fixed_is_inferred"):
+        with suppress(KeyError, TypeError):  # the record is damaged, and validating it says how
+            completed |= {"fixed": _inferred_fixed(record["spec"], path), "fixed_is_inferred": True}
+    return completed
+
+
+def _inferred_fixed(spec: Content, path: Path) -> Content:
+    """The unsearched settings in which a sweep differs from another one with the same code and split."""
+    differing = set()
+    for other in _comparable_specs(spec, path):
+        for name, value in other["reference"].items():
+            if name not in other["scoring"] and value != spec["reference"].get(name, value):
+                differing.add(name)
+    unsearched = differing - set(spec["axes"])
+    return {name: value for name, value in spec["reference"].items() if name in unsearched}
+
+
+def _comparable_specs(spec: Content, path: Path) -> Iterator[Content]:
+    own = _code_and_split(spec["setup"])
+    for sibling in path.parent.parent.glob(f"*/{path.name}"):
+        with suppress(ValueError, KeyError, TypeError):  # a damaged record is reported when it is itself read
+            other = json.loads(sibling.read_bytes())["spec"]
+            if _code_and_split(other["setup"]) == own:
+                yield other
+
+
+def _code_and_split(setup: Content) -> list[object]:
+    model, data = setup["model"], setup["data"]
+    code = [model, setup["model_version"], setup["code"].get(f"model {model}")]
+    split = [data[name] for name in ("scenario", "protocol", "name", "fingerprint")]
+    refit = (data.get("definition") or {}).get("refit", False)
+    return [*code, *split, setup["rules"]["hide_seen"], refit]

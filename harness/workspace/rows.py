@@ -5,11 +5,11 @@ same fixed settings. So a wider search joins its model's row, and an ablation ge
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.workspace.folders import RowFolder, SweepFolder
-from harness.workspace.records.setups import OUTSIDE, Settings, Setup
+from harness.workspace.records.setups import OUTSIDE, Settings
 from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
@@ -51,35 +51,8 @@ def named_rows(typed: str, rows: Collection[Row]) -> set[Row]:
     return meant_rows(typed, rows) or meant_rows(match_name(typed, sorted({row.title for row in rows}), "row"), rows)
 
 
-def fixed_settings(sweep: SweepFolder, siblings: Iterable[RowFolder]) -> Settings:
-    """The settings that the user fixed.
-
-    A record of format 1 does not say. They are then the unsearched settings in which it differs from a sibling that has
-    the same code and split.
-    """
-    if sweep.record.fixed is not None:
-        return sweep.record.fixed
-    spec = sweep.record.spec
-    others = [
-        other.record.spec
-        for other in siblings
-        if isinstance(other, SweepFolder)
-        and (_code(other.record.setup), other.record.setup.split) == (_code(spec.setup), spec.setup.split)
-    ]
-    return {
-        name: value
-        for name, value in spec.reference.items()
-        if name not in spec.axes
-        and any(other.reference.get(name, value) != value and name not in other.scoring for other in others)
-    }
-
-
-def _code(setup: Setup) -> object:
-    return setup.model, setup.model_version, setup.code.get(f"model {setup.model}")
-
-
 def _rows_of_one_table(folders: Sequence[RowFolder]) -> dict[RowFolder, Row]:
-    fixed = {folder: fixed_settings(folder, folders) for folder in folders if isinstance(folder, SweepFolder)}
+    fixed = {folder: folder.record.fixed for folder in folders if isinstance(folder, SweepFolder)}
     titles = model_titles({sweep.record.setup.model for sweep in fixed})
     rows: dict[RowFolder, Row] = {}
     for folder in folders:

@@ -14,7 +14,7 @@ from harness.workspace.folders import SweepFolder
 from harness.workspace.records.finals import Final, SeedStats
 from harness.workspace.records.runs import Epoch, Run
 from harness.workspace.records.setups import DataInfo, Rules, Setup
-from harness.workspace.records.sweeps import SourceRecord, Sweep, SweepSpec
+from harness.workspace.records.sweeps import SearchOptions, SourceRecord, Sweep, SweepSpec
 from recommenders.registry import model_class
 
 DATA = DataInfo(name="made-up", scenario="cf", protocol="standard", fingerprint="0" * 16, synthetic=True, leaks=[])
@@ -36,7 +36,8 @@ def store_final(workspace, model, values, data=DATA, row=None, settings=None, me
     config = kind.config_class(**settings or {}).model_dump(mode="json")
     sweep = SweepFolder(workspace.runs / "sweeps" / f"{model}-{uuid4().hex[:8]}")
     spec = SweepSpec(axes=axes or {}, reference=config, setup=setup, pruner="none", grace=0)
-    Sweep(spec=spec, prepared="none", data_flags=[], **row or {}).write(sweep.path / "sweep.json")
+    asked = {"options": SearchOptions(trials=1, sampler="forecast", sampler_seed=0), "fixed": {}} | (row or {})
+    Sweep(spec=spec, prepared="none", data_flags=[], **asked).write(sweep.path / "sweep.json")
     sweep.save_source(SourceRecord.of(built_in_digest(model)))
     for seed, by_user in enumerate([values[0], *values]):
         means = dict.fromkeys(METRICS, float(by_user.mean()))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pytest
 
@@ -22,6 +23,12 @@ def workspace(tmp_path):
 def store(workspace, model, values, name=None, parent=None, data=DATA, at=0, **fixed):
     row = {"name": name, "fixed": fixed, "at": at, "parent": parent and Parent(key=parent.record.key, trial=0)}
     return store_final(workspace, model, values, data, row, fixed)
+
+
+def as_of_format_1(sweep):
+    path = sweep.path / "sweep.json"
+    record = json.loads(path.read_text())
+    path.write_text(json.dumps({"format": 1} | {key: record[key] for key in ("key", "prepared", "data_flags", "spec")}))
 
 
 def rows(workspace, *flags):
@@ -56,8 +63,8 @@ def test_nor_on_another_dataset_of_the_table(workspace):
 
 
 def test_nor_among_records_that_do_not_say_what_was_fixed(workspace):
-    store_final(workspace, "diffrec", LOW)
-    store_final(workspace, "diffrec", HIGH, settings={"dropout": 0.0})
+    as_of_format_1(store(workspace, "diffrec", LOW))
+    as_of_format_1(store(workspace, "diffrec", HIGH, dropout=0.0))
     assert means(workspace) == {"diffrec (dropout=0.5)": 0.2, "diffrec (dropout=0.0)": 0.4}
 
 

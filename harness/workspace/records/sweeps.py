@@ -1,10 +1,12 @@
 """The records of what can supply a row of a report: a sweep, or another tool's lists."""
 
+from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveInt
 
 from harness.workspace.files import Part, Record
+from harness.workspace.migrations import Content, completed_sweep
 from harness.workspace.records.runs import EVALUATION_RULES, Run, new_key
 from harness.workspace.records.setups import Settings, Setup
 
@@ -60,7 +62,7 @@ class RowRecord(Record):
     name: str | None = None  # the row's, if the user gave one
     prepared: str  # the name of the prepared dataset's folder
     data_flags: list[str]  # what asks for that dataset on a command line
-    as_published: bool | None = None  # whether the dataset has the counts that its paper gives; None if nobody looked
+    as_published: bool = False  # whether the dataset is known to have the counts that its paper gives
 
 
 class Parent(Part):
@@ -81,11 +83,16 @@ class ShippedSearch(Part):
 
 class Sweep(RowRecord):
     spec: SweepSpec
-    options: SearchOptions | None = None  # None in a record of format 1, like the next
-    fixed: Settings | None = None  # the settings that the user changed from their defaults, or kept out of the search
+    options: SearchOptions
+    fixed: Settings  # the settings that the user changed from their defaults, or kept out of the search
+    fixed_is_inferred: bool = False  # the release that began it did not record them
     parent: Parent | None = None
     shipped: ShippedSearch | None = None  # if it takes a shipped config in place of a search
     at: float = 0  # when a command last asked for it by its model and settings, in Unix seconds
+
+    @classmethod
+    def upgraded(cls, content: Content, path: Path) -> Content:
+        return completed_sweep(super().upgraded(content, path), path)
 
     @property
     def setup(self) -> Setup:
