@@ -46,7 +46,6 @@ from harness.training.devices import choose_device, using_threads
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
-from harness.workspace.rows import rows_of
 from recommenders import plugins
 from recommenders.errors import InputError
 
@@ -270,7 +269,7 @@ def final(
     sweeps = usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep, name))
     with Cluster(machine or Machine()) as cluster:
         outcomes = list(run_finals(home, sweeps, request, cluster, announcing(cluster.resources.slots)))
-    results, rows = [], rows_of(home.row_folders())
+    results, rows = [], home.rows()
     for one in sorted(outcomes, key=lambda one: one.sweep.path):
         if (found := one.final) is None:
             raise RuntimeError(f"The final of {one.sweep.path.name} failed: {one.failure}.")

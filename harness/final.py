@@ -28,7 +28,6 @@ def final(
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
     from harness.experiments.usable import usable_sweeps
     from harness.workspace.layout import Workspace
-    from harness.workspace.rows import rows_of
 
     home = Workspace(workspace, data_dir)
     sweeps = usable_sweeps(home, only.sweeps(home))
@@ -50,7 +49,7 @@ def final(
             status = status or FAILED
 
     results = [(one.sweep, one.final) for one in sorted(outcomes, key=lambda one: one.sweep.path) if one.final]
-    rows = rows_of(home.row_folders())
+    rows = home.rows()
     _print_results(results, rows, stderr=as_json)
     if as_json:
         print_json({"results": [_result_json(sweep, result, rows[sweep]) for sweep, result in results]})

@@ -55,7 +55,6 @@ class ReportFlags:
         from harness.inspection.checking import check_in_another_process
         from harness.inspection.lookup import only_sweeps
         from harness.reporting.gathering import gather
-        from harness.workspace.rows import rows_of
 
         if archived:
             stored, stars = archived.style, archived.stars
@@ -63,9 +62,7 @@ class ReportFlags:
             suite = workspace.suite_record
             check_in_another_process(workspace, only_sweeps(chosen))
             stored, stars = SuiteRecord.read(suite).style if suite.exists() else ReportStyle(), "both"
-        style = self._over(
-            stored, [row for folder, row in rows_of(workspace.row_folders()).items() if folder in chosen]
-        )
+        style = self._over(stored, [row for folder, row in workspace.rows().items() if folder in chosen])
         if not archived and set(style.metrics) - set(METRICS):
             from harness.experiments.later_metrics import add_metrics  # only now, since it imports torch
 

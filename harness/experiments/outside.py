@@ -79,7 +79,8 @@ def score_lists(workspace: Workspace, request: ScoreRequest) -> OutsideFolder:
         if not folder.seed(seed).has_test():
             run = Run(setup=record.setup, config={}, seed=seed, state="complete")
             evaluate_outside_lists(workspace, folder.seed(seed), run, dataset, lists.top)
-    record.write(folder.path / OUTSIDE_RECORD)
+    with workspace.adding_rows():
+        record.write(folder.path / OUTSIDE_RECORD)
     return OutsideFolder(folder.path)
 
 

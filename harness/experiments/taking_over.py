@@ -18,7 +18,6 @@ from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.finals import Final
 from harness.workspace.records.sweeps import Parent, Sweep, SweepSpec
-from harness.workspace.rows import rows_of
 from recommenders.errors import InputError
 from recommenders.registry import model_class, model_name
 
@@ -48,7 +47,7 @@ def from_winner(workspace: Workspace, request: TakenWinner, device: torch.device
 
 def from_latest_winner(workspace: Workspace, sweep: SweepFolder, device: torch.device | None) -> tuple[Sweep, Dataset]:
     """``sweep`` again, which took over the winner of a row: with the same changes, but from that row's winner now."""
-    record, rows = sweep.record, rows_of(workspace.row_folders())
+    record, rows = sweep.record, workspace.rows()
     assert record.parent is not None
     origin = next((one for one in only_sweeps(rows) if one.record.key == record.parent.key), None)
     if origin is None:

@@ -8,7 +8,6 @@ from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
 from harness.workspace.records.runs import ranked
 from harness.workspace.records.setups import Setup
-from harness.workspace.rows import rows_of
 
 Entry = dict[str, object]
 
@@ -16,7 +15,7 @@ Entry = dict[str, object]
 def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
     """And the outside lists, which have no trials."""
     entries: list[Entry] = []
-    rows, ledger = rows_of(workspace.row_folders()), workspace.looks()
+    rows, ledger = workspace.rows(), workspace.looks()
     live = workspace.sweeps()
     for folder, row in rows.items():
         setup, dropped = folder.record.setup, folder.dropped

@@ -9,7 +9,7 @@ from harness.declarations import read_declaration
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
-from harness.workspace.rows import Row, named_rows, rows_of
+from harness.workspace.rows import Row, named_rows
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
 from recommenders.registry import model_name, model_title
@@ -33,7 +33,7 @@ def matching_folders(
         "scenario": {match_name(typed, SCENARIOS, "scenario") for typed in scenarios},
         "protocol": {known_protocol(typed, workspace) for typed in protocols},
     }
-    rows = {folder: row for folder, row in rows_of(workspace.row_folders()).items() if not folder.dropped}
+    rows = {folder: row for folder, row in workspace.rows().items() if not folder.dropped}
     meant = {name for typed in models for name in meant_models(typed, {row.model for row in rows.values()})}
     if not rows:
         raise InputError(f"{workspace.root} has no sweep. Run `python -m harness.tune` first, or give --workspace.")
@@ -80,7 +80,7 @@ def by_row(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> dict[Row, lis
         raise InputError(
             f"Several splits match: {'; '.join(splits.values())}. Give --dataset, --scenario, --protocol or --sweep."
         )
-    rows, groups = rows_of(workspace.row_folders()), dict[Row, list[SweepFolder]]()
+    rows, groups = workspace.rows(), dict[Row, list[SweepFolder]]()
     for sweep in sweeps:
         groups.setdefault(rows[sweep], []).append(sweep)
     return groups

@@ -15,7 +15,6 @@ from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, remedy, standing
 from harness.workspace.records.runs import Run, ranked
-from harness.workspace.rows import rows_of
 from harness.workspace.suites import PlannedCell, SuiteRecord
 
 State = Literal["waiting", "tuning", "stopped", "tuned", "final running", "done", "failed", "stale"]
@@ -47,7 +46,7 @@ class Status:
 def workspace_status(workspace: Workspace) -> Status:
     """Of every sweep, and of the cells that the latest suite has yet to start."""
     suite = SuiteRecord.read(workspace.suite_record) if workspace.suite_record.exists() else None
-    rows, cells, found = rows_of(workspace.row_folders()), list(suite.cells if suite else []), []
+    rows, cells, found = workspace.rows(), list(suite.cells if suite else []), []
     standings = {sweep: standing(workspace, sweep) for sweep in workspace.sweeps()}
     redone = {(rows[sweep], sweep.record.setup.split) for sweep, one in standings.items() if one.state != "stale"}
     for sweep, one in standings.items():

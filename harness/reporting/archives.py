@@ -26,6 +26,7 @@ from harness.workspace.folders import OUTSIDE_RECORD, SWEEP_RECORD, RowFolder, R
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
 from harness.workspace.records.sweeps import Standing
+from harness.workspace.rows import RowNames
 from harness.workspace.sources import stored_sources
 from harness.workspace.suites import ReportStyle
 from recommenders.errors import InputError
@@ -115,6 +116,7 @@ def opened_archive(path: Path) -> Iterator[tuple[Workspace, Contents]]:
 
 def _records(workspace: Workspace, with_data: bool) -> Iterator[tuple[Path, bytes]]:
     folders = workspace.row_folders()
+    yield workspace.row_names, RowNames.of(workspace.rows()).model_dump_json(indent=1).encode()
     for folder in folders:
         yield from _files_of(workspace, folder, with_data).items()
     files = [*workspace.ledger.glob("*.json"), *workspace.sources.glob("*.json"), *workspace.runs.glob("studies/*/*.*")]

@@ -18,7 +18,7 @@ from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, same_code, standing
 from harness.workspace.records.runs import EVALUATION_RULES, LedgerEntry
 from harness.workspace.records.setups import LEAK_LABELS, deciding_metric
-from harness.workspace.rows import Row, meant_rows, rows_of
+from harness.workspace.rows import Row, meant_rows
 from harness.workspace.sources import stored_sources
 from harness.workspace.suites import ReportStyle
 from recommenders.errors import InputError
@@ -33,7 +33,7 @@ def gather(
     notes: Sequence[str] = (),
 ) -> Report:
     """Only the ``chosen`` can supply a result, but every sweep of the workspace counts in its row's budget."""
-    rows, ledger, style = rows_of(workspace.row_folders()), workspace.looks(), style or ReportStyle()
+    rows, ledger, style = workspace.rows(), workspace.looks(), style or ReportStyle()
     sweeps = [folder for folder in chosen if isinstance(folder, SweepFolder)]
     said = [*notes, *(f"{sweep.path.name} has no final yet." for sweep in sweeps if not sweep.final_record.exists())]
     groups: dict[tuple[tuple[str, ...], Row], list[RowFolder]] = {}

@@ -23,7 +23,6 @@ from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Metrics, Run
 from harness.workspace.records.setups import Setup
-from harness.workspace.rows import rows_of
 
 log = logging.getLogger(__name__)
 
@@ -170,7 +169,7 @@ class MlflowMirror:
     def _copy_sweep(self, state: str, figures: Metrics, tags: Mapping[str, object], artifacts: Sequence[Path]) -> None:
         assert self.sweep is not None
         copy, spec = self._parent, self.sweep.record.spec
-        row = rows_of(self.workspace.row_folders())[self.sweep].title
+        row = self.workspace.rows()[self.sweep].title
         grids = {f"grid.{name}": axis for name, axis in spec.axes.items()}
         params = self._new_params(copy, {**grids, "pruner": spec.pruner, "grace": spec.grace})
         metrics = entries.metrics("", figures, time.time(), 0)

@@ -1,8 +1,11 @@
 """A workspace, and where each thing lies in it. docs/reference.md draws the tree."""
 
 import hashlib
+import logging
 import shlex
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -24,8 +27,11 @@ from harness.workspace.identity import differences
 from harness.workspace.records.runs import LedgerEntry, Run
 from harness.workspace.records.setups import Setup
 from harness.workspace.records.sweeps import OutsideLists, SourceRecord, Standing, Sweep, SweepSpec
+from harness.workspace.rows import NOT_FIXED, RowNames, Rows
 from recommenders.errors import InputError
 from recommenders.registry import model_class
+
+log = logging.getLogger(__name__)
 
 ANALYSIS_RECORD = "study.json"
 
@@ -34,9 +40,8 @@ class Workspace:
     def __init__(self, root: Path, data_dir: Path | None = None) -> None:
         """``data_dir`` has the raw files from which prepared data is made again, should that be gone."""
         self.data_dir = data_dir
-        self.archived: dict[str, Standing] | None = (
-            None  # in an unpacked archive: how each sweep stood when it was made
-        )
+        # In an unpacked archive: how each sweep stood when the archive was made.
+        self.archived: dict[str, Standing] | None = None
         self.root = root.expanduser().resolve()
         if self.root.exists() and not self.root.is_dir():
             raise InputError(f"The workspace {root} is a file. --workspace takes a folder.")
@@ -47,16 +52,47 @@ class Workspace:
         self.ledger = self.runs / "ledger"
         self.sources = self.runs / "sources"
         self.suite_record = self.runs / "suite.json"
+        self.row_names = self.runs / "rows.json"
         self.record_folders = [self.runs / name for name in ("data", "sweeps", "outside", "single", "artifacts")]
         self.tracking_database = self.root / "mlflow.db"
         self.tracking_lock = self.runs / "tracking.lock"
 
     def row_folders(self) -> list[RowFolder]:
         """Every sweep and all outside lists, including those that were dropped."""
-        sweeps, outside = (
-            sorted(self.runs.glob(one)) for one in (f"sweeps/*/{SWEEP_RECORD}", f"outside/*/{OUTSIDE_RECORD}")
-        )
+        sweeps = sorted(self.runs.glob(f"sweeps/*/{SWEEP_RECORD}"))
+        outside = sorted(self.runs.glob(f"outside/*/{OUTSIDE_RECORD}"))
         return [*(SweepFolder(path.parent) for path in sweeps), *(OutsideFolder(path.parent) for path in outside)]
+
+    def rows(self) -> Rows:
+        """The row of each of those folders."""
+        return self._stored_names().rows(self.row_folders())
+
+    @contextmanager
+    def adding_rows(self) -> Iterator[None]:
+        """Add sweeps or outside lists in this block. The rows that were there keep their names, and so do new ones."""
+        self._store_names()
+        yield
+        self._store_names()
+
+    def _stored_names(self) -> RowNames:
+        return RowNames.read(self.row_names) if self.row_names.exists() else RowNames(folders={})
+
+    def _store_names(self) -> None:
+        with FileLock(self.runs / "lock"):
+            before = self._stored_names()
+            now = RowNames.of(before.rows(self.row_folders()))
+            if now != before:
+                now.write(self.row_names)
+        for folder, entry in now.folders.items():
+            if folder not in before.folders and not entry.given and NOT_FIXED in entry.row.name:
+                renaming = self.command("tune", "--sweep", "SWEEP", "--name", "NAME")
+                log.warning(
+                    "%s is the row %s, since an earlier sweep with other fixed settings has the shorter name. "
+                    "To rename either: %s",
+                    folder,
+                    entry.row.title,
+                    renaming,
+                )
 
     def sweeps(self) -> list[SweepFolder]:
         """Those that were not dropped."""
@@ -77,7 +113,7 @@ class Workspace:
 
     def open_sweep(self, record: Sweep) -> tuple[SweepFolder, bool]:
         """The sweep with this record's identity, and whether it had to be created."""
-        with FileLock(self.runs / "lock"):
+        with self.adding_rows(), FileLock(self.runs / "lock"):
             if found := self.find_sweep(record.spec):
                 return found, False
             digest = hashlib.sha256(record.spec.model_dump_json().encode()).hexdigest()

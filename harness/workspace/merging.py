@@ -45,14 +45,9 @@ def merge(workspace: Workspace, other: Workspace) -> list[Merged]:
             look.write(workspace.ledger / name)
     for kind in ("data", "sources", "single"):
         _copy(other.runs / kind, workspace.runs / kind, replace=False)
-    for folder, merged in plan.items():
-        place = workspace.runs / folder.path.parent.name / merged.now
-        if merged.outcome != "already here":
-            place.mkdir(parents=True, exist_ok=True)
-            with SweepFolder(place).locked() if isinstance(folder, SweepFolder) else nullcontext():
-                _copy(folder.path, place, replace=True)
-        elif (dropped := folder.dropped) and not (place / DROPPED_RECORD).exists():
-            dropped.write(place / DROPPED_RECORD)
+    with workspace.adding_rows():
+        for folder, merged in plan.items():
+            _copy_folder(workspace, folder, merged)
     _copy_studies(workspace, other, renamed)
     return list(plan.values())
 
@@ -101,6 +96,16 @@ def _progress(folder: RowFolder) -> Progress:
 
 def _covers(first: Progress, second: Progress) -> bool:
     return all(run in first and first[run] >= progress for run, progress in second.items())
+
+
+def _copy_folder(workspace: Workspace, folder: RowFolder, merged: Merged) -> None:
+    place, dropped = workspace.runs / folder.path.parent.name / merged.now, folder.dropped
+    if merged.outcome != "already here":
+        place.mkdir(parents=True, exist_ok=True)
+        with SweepFolder(place).locked() if isinstance(folder, SweepFolder) else nullcontext():
+            _copy(folder.path, place, replace=True)
+    elif dropped and not (place / DROPPED_RECORD).exists():
+        dropped.write(place / DROPPED_RECORD)
 
 
 def _copy(source: Path, target: Path, replace: bool) -> None:

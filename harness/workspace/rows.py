@@ -2,20 +2,25 @@
 
 Sweeps share a row if they have the same model and the user gave them the same name. Without names, they must have the
 same fixed settings. So a wider search joins its model's row, and an ablation gets a row of its own.
+
+A row is named when its first sweep is made. The name is then stored, and no later sweep changes it.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
+from harness.workspace.files import Part, Record
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.records.setups import OUTSIDE, Settings
 from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
-from recommenders.registry import model_titles
+from recommenders.registry import MODELS, model_titles
 
 LONGEST_NAME = 80
+NOT_FIXED = "not fixed"
 
 
 @dataclass(frozen=True)
@@ -25,19 +30,43 @@ class Row:
     title: str  # as in a table: "Ours", "Ours (dropout=0.0)" or "w/o gate"
 
 
+Rows = dict[RowFolder, Row]
+
+
+class StoredRow(Part):
+    row: Row
+    given: str | None  # the user's name for it at that time; if they give another, the sweep changes its row
+
+
+class RowNames(Record):
+    """The row of each sweep and of all outside lists, by the name of the folder."""
+
+    remedy: ClassVar = "Delete it. Rows without a name of yours are then named afresh."
+
+    folders: dict[str, StoredRow]
+
+    @classmethod
+    def of(cls, rows: Rows) -> "RowNames":
+        return cls(folders={one.path.name: StoredRow(row=row, given=_given(one)) for one, row in rows.items()})
+
+    def rows(self, folders: Sequence[RowFolder]) -> Rows:
+        """The row of each of a workspace's ``folders``. Those that have no stored row are named now."""
+        rows: Rows = {}
+        for task in {folder.record.setup.task for folder in folders}:
+            table = [folder for folder in folders if folder.record.setup.task == task]
+            rows |= _rows_of_one_table(table, self._stored(table))
+        return {folder: rows[folder] for folder in folders}
+
+    def _stored(self, folders: Sequence[RowFolder]) -> Rows:
+        entries = {folder: self.folders.get(folder.path.name) for folder in folders}
+        return {folder: entry.row for folder, entry in entries.items() if entry and entry.given == _given(folder)}
+
+
 def checked_name(typed: str) -> str:
     name = " ".join(typed.split())
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
         raise InputError(f"A row's name takes 1 to {LONGEST_NAME} printable characters, not {typed[:100]!r}.")
     return name
-
-
-def rows_of(folders: Sequence[RowFolder]) -> dict[RowFolder, Row]:
-    """The row of each folder. Give all of a workspace's, because a row's default name depends on the other rows."""
-    rows: dict[RowFolder, Row] = {}
-    for task in {folder.record.setup.task for folder in folders}:
-        rows |= _told_apart(_rows_of_one_table([folder for folder in folders if folder.record.setup.task == task]))
-    return {folder: rows[folder] for folder in folders}
 
 
 def meant_rows(typed: str, rows: Collection[Row]) -> set[Row]:
@@ -51,46 +80,81 @@ def named_rows(typed: str, rows: Collection[Row]) -> set[Row]:
     return meant_rows(typed, rows) or meant_rows(match_name(typed, sorted({row.title for row in rows}), "row"), rows)
 
 
-def _rows_of_one_table(folders: Sequence[RowFolder]) -> dict[RowFolder, Row]:
-    fixed = {folder: folder.record.fixed for folder in folders if isinstance(folder, SweepFolder)}
-    titles = model_titles({sweep.record.setup.model for sweep in fixed})
-    rows: dict[RowFolder, Row] = {}
-    for folder in folders:
-        model, given = folder.record.setup.model, folder.record.name
-        if not isinstance(folder, SweepFolder):
-            rows[folder] = Row(OUTSIDE, str(given), str(given))
-        elif given in (model, titles[model]):
-            rows[folder] = Row(model, model, titles[model])
-        elif given:
-            rows[folder] = Row(model, given, given)
-        else:
-            rivals = [
-                one for sweep, one in fixed.items() if sweep.record.setup.model == model and not sweep.record.parent
-            ]
-            suffix = _telling_settings(fixed[folder], rivals)
-            rows[folder] = Row(model, model + suffix, titles[model] + suffix)
-    return rows
+def _given(folder: RowFolder) -> str | None:
+    return folder.record.name or None
 
 
-def _telling_settings(own: Settings, everyone: Sequence[Settings]) -> str:
-    """Such as " (gate=False)". A setting that all of the model's sweeps fix alike tells nothing, and is left out.
+def _rows_of_one_table(folders: Sequence[RowFolder], stored: Rows) -> Rows:
+    sweeps = [folder for folder in folders if isinstance(folder, SweepFolder)]
+    new = {folder: _new_row(folder, sweeps, stored) for folder in folders if folder not in stored}
+    return stored | _told_apart(new, set(stored.values()))
+
+
+def _new_row(folder: RowFolder, sweeps: Sequence[SweepFolder], stored: Rows) -> Row:
+    model, given = folder.record.setup.model, _given(folder)
+    own_rows = {other: row for other, row in stored.items() if row.model == model}
+    for other, row in own_rows.items():
+        if given and given in (_given(other), row.name, row.title):
+            return row
+    if not isinstance(folder, SweepFolder):
+        return Row(OUTSIDE, str(given), str(given))
+    title = model_titles({sweep.record.setup.model for sweep in sweeps})[model]
+    if given and given not in (model, title):
+        return Row(model, given, given)
+    suffix = "" if given else _suffix(folder, sweeps, own_rows)
+    existing = [row for row in own_rows.values() if row.name == model + suffix]
+    return existing[0] if existing else Row(model, model + suffix, title + suffix)
+
+
+def _suffix(sweep: SweepFolder, sweeps: Sequence[SweepFolder], own_rows: Rows) -> str:
+    """What follows the model's name in the row of a sweep without a name. ``own_rows`` are the model's stored rows."""
+    model, fixed = sweep.record.setup.model, sweep.record.fixed
+    searches = [one.record.fixed for one in sweeps if one.record.setup.model == model and not one.record.parent]
+    unnamed = {one: own_rows[one].name.removeprefix(model) for one in sweeps if one in own_rows and not _given(one)}
+    equals = [suffix for one, suffix in unnamed.items() if one.record.fixed == fixed]
+    rivals = [one for one in unnamed if one.record.fixed != fixed and not one.dropped]
+    taken = {unnamed[one] for one in rivals}
+    telling = _telling_settings(fixed, searches)
+    for suffix in [*equals, _spelt_out(telling, fixed)]:
+        if suffix not in taken:
+            return suffix
+    # An earlier sweep has that name, and fixes something that this one does not.
+    left_free = {name for one in rivals for name in one.record.fixed if name not in fixed}
+    differing = _telling_settings(fixed, [one.record.fixed for one in rivals])
+    return _spelt_out(telling | differing | left_free, fixed)
+
+
+def _telling_settings(own: Settings, everyone: Sequence[Settings]) -> set[str]:
+    """A setting that all of the model's sweeps fix alike tells nothing, and is left out.
 
     The exception is the switch that takes the diffusion out, since a control must never pass for its model.
     """
-    telling = [
-        f"{name}={value}"
-        for name, value in sorted(own.items())
+    return {
+        name
+        for name, value in own.items()
         if (name, value) == (SWITCH, False) or any(name not in other or other[name] != value for other in everyone)
-    ]
-    return f" ({', '.join(telling)})" if telling else ""
+    }
 
 
-def _told_apart(rows: Mapping[RowFolder, Row]) -> dict[RowFolder, Row]:
-    """Where a name that the user gave is also another model's, add the model: "Ours (outside)"."""
-    uses = Counter(text for row in set(rows.values()) for text in {row.name, row.title})
+def _spelt_out(names: Collection[str], fixed: Settings) -> str:
+    """Such as " (gate=False, lr not fixed)"."""
+    parts = [f"{name}={fixed[name]}" if name in fixed else f"{name} {NOT_FIXED}" for name in sorted(names)]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _told_apart(new: Rows, stored: set[Row]) -> Rows:
+    """Where the name of a new row is also another row's, say whose row it is: "Ours (outside)"."""
+    uses = Counter(text for row in {*new.values(), *stored} for text in {row.name, row.title})
+    taken = {text for row in stored for text in (row.name, row.title)}
 
     def distinct(row: Row) -> Row:
-        name = f"{row.name} ({row.model})"
-        return Row(row.model, name, name) if uses[row.name] > 1 and row.name != row.model else row
+        if row in stored:
+            return row
+        if uses[row.name] > 1 and row.name != row.model:
+            name = f"{row.name} ({row.model})"
+            return Row(row.model, name, name)
+        origin = "built-in" if row.model in MODELS else row.model
+        name, title = (f"{text} ({origin})" if text in taken else text for text in (row.name, row.title))
+        return Row(row.model, name, title)
 
-    return {folder: distinct(row) for folder, row in rows.items()}
+    return {folder: distinct(row) for folder, row in new.items()}
