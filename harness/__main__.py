@@ -19,7 +19,7 @@ COMMANDS = {
     "train": "Train one config once, without Ray.",
     "status": "Show how far the work has got, and the time left.",
     "sweeps": "List, drop and merge sweeps, and compare their source.",
-    "catalog": "List the models, the datasets and the sweeps.",
+    "catalog": "List the models and the datasets.",
     "check": "Check that the models and sweeps work on this machine's GPU.",
 }
 

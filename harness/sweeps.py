@@ -2,19 +2,23 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import run
+from harness.inspection.inventory import Listed, list_sweeps
+from harness.inspection.lookup import folder_named, only_sweeps
 from harness.reporting.tables import assignments
 from harness.requests import DataDir
+from harness.workspace import merging, sources
 from harness.workspace.built_in import built_in_digest, built_in_source
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.sources import Edit, own_edits
+from harness.workspace.provenance import standing
+from harness.workspace.sources import Edit, own_edits, source_diff
 from recommenders.errors import InputError
 
 Name = Annotated[str, Argument(metavar="SWEEP", help="Its name, or the id at the end of that.")]
@@ -23,39 +27,35 @@ Reason = Annotated[str, Option(help="Why. Reports repeat it.")]
 
 def list_(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """List the sweeps and the outside lists, with what tells them apart."""
-    from harness.inspection import inventory
-
     home = Workspace(workspace)
-    entries = cast(list[dict[str, Any]], inventory.sweeps(home, with_dropped=True))
+    sweeps = list_sweeps(home)
     if as_json:
-        print_json({"sweeps": entries})
+        print_json({"sweeps": list(map(asdict, sweeps))})
         return
-    for dataset in dict.fromkeys(entry["dataset"] for entry in entries):
-        rows = (
-            [one["name"].rpartition("-")[2], one["row"], "" if one["trials"] is None else one["trials"],
-             percent(one["best"]), one["final_seeds"], one["test_looks"],
-             _details(one)]
-            for one in entries
-            if one["dataset"] == dataset
-        )  # fmt: skip
+    for dataset in dict.fromkeys(sweep.dataset for sweep in sweeps):
+        rows = [_cells(sweep) for sweep in sweeps if sweep.dataset == dataset]
         console().print(table(dataset, ["id", "row", "trials", "best %", "seeds", "looks", "details"], rows))
-    if not entries:
+    if not sweeps:
         say(f"{home.root} has no sweep.")
 
 
-def _details(entry: dict[str, Any]) -> str:
-    if entry["dropped"]:
-        return f"dropped: {entry['dropped']}"
-    code = [] if entry["code"] in (None, "current") else [entry["code"]]
-    return "; ".join(filter(None, [*code, assignments(entry["fixed"] | entry["differs"])]))
+def _cells(sweep: Listed) -> list[object]:
+    short_id = sweep.name.rpartition("-")[2]
+    trials = "" if sweep.trials is None else sweep.trials
+    return [short_id, sweep.row, trials, percent(sweep.best), sweep.final_seeds, sweep.test_looks, _details(sweep)]
+
+
+def _details(sweep: Listed) -> str:
+    if sweep.dropped:
+        return f"dropped: {sweep.dropped}"
+    code = None if sweep.code == "current" else sweep.code
+    return "; ".join(filter(None, [code, assignments(sweep.fixed | sweep.differs)]))
 
 
 def drop(
     name: Name, reason: Reason = "no reason given", workspace: opt.Workspace = Path(), as_json: opt.Json = False
 ) -> None:
     """Keep a sweep, or outside lists, from supplying a row. Nothing is deleted, and its effort still counts."""
-    from harness.inspection.lookup import folder_named, only_sweeps
-
     folder = folder_named(name, Workspace(workspace).row_folders())
     for sweep in only_sweeps([folder]):
         sweep.require_free()
@@ -71,8 +71,6 @@ def merge(
     as_json: opt.Json = False,
 ) -> None:
     """Copy another workspace's sweeps, finals and ledger into this one."""
-    from harness.workspace import merging
-
     home = Workspace(workspace)
     merged = merging.merge(home, Workspace(other))
     for one in merged:
@@ -90,13 +88,13 @@ def check(
     as_json: opt.Json = False,
 ) -> None:
     """Say which sweeps an edit has made stale. Where built-in code has changed, some of their epochs are replayed."""
-    from harness.experiments.usable import checked_standing
-    from harness.inspection.lookup import folder_named, only_sweeps
-    from harness.workspace.provenance import standing
-
     home = Workspace(workspace, data_dir)
+    sweeps = [_sweep_named(home, name) for name in names] if names else home.sweeps()
+
+    from harness.experiments.usable import checked_standing
+
     found = {}
-    for sweep in only_sweeps(folder_named(name, home.sweeps()) for name in names) if names else home.sweeps():
+    for sweep in sweeps:
         try:
             found[sweep.path.name] = checked_standing(home, sweep)
         except InputError as error:
@@ -110,8 +108,6 @@ def check(
 
 def diff(name: Name, workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """Show how the source differs from the copy that a sweep was tuned with."""
-    from harness.workspace.sources import source_diff
-
     home = Workspace(workspace)
     sweep = _sweep_named(home, name)
     model, edits = sweep.record.setup.model, _own_edits(home, sweep)
@@ -128,8 +124,6 @@ def diff(name: Name, workspace: opt.Workspace = Path(), as_json: opt.Json = Fals
 
 def accept_edit(name: Name, reason: Reason, workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
     """Declare that an edit changes no result, so that the sweeps of the earlier source go on with the present one."""
-    from harness.workspace import sources
-
     home = Workspace(workspace)
     sweep = _sweep_named(home, name)
     accepted = {}
@@ -146,8 +140,6 @@ def accept_edit(name: Name, reason: Reason, workspace: opt.Workspace = Path(), a
 
 
 def _sweep_named(workspace: Workspace, name: str) -> SweepFolder:
-    from harness.inspection.lookup import folder_named, only_sweeps
-
     (sweep,) = only_sweeps([folder_named(name, workspace.sweeps())])
     return sweep
 

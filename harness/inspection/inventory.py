@@ -1,56 +1,71 @@
 """Lists the sweeps and the outside lists of a workspace, with what tells them apart."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from harness.inspection.winners import looks_of
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
 from harness.workspace.records.runs import ranked
-from harness.workspace.records.setups import Setup
-
-Entry = dict[str, object]
+from harness.workspace.records.setups import Settings, Setup
 
 
-def sweeps(workspace: Workspace, with_dropped: bool = False) -> list[Entry]:
-    """And the outside lists, which have no trials."""
-    entries: list[Entry] = []
-    rows, ledger = workspace.rows(), workspace.looks()
-    live = workspace.sweeps()
+@dataclass
+class Listed:
+    """A sweep. Outside lists have no trials, and so keep the defaults."""
+
+    name: str  # the folder's
+    row: str
+    model: str
+    dataset: str
+    test_looks: int
+    dropped: str | None  # the reason
+    final_seeds: int = 0
+    trials: int | None = None
+    metric: str | None = None
+    best: float | None = None  # on validation
+    axes: list[str] = field(default_factory=list)
+    fixed: Settings = field(default_factory=dict)
+    differs: dict[str, object] = field(default_factory=dict)
+    code: str | None = None  # current, unchecked or stale
+
+
+def list_sweeps(workspace: Workspace) -> list[Listed]:
+    """With the outside lists, and with those that were dropped."""
+    rows, ledger, live = workspace.rows(), workspace.looks(), workspace.sweeps()
+    found = []
     for folder, row in rows.items():
         setup, dropped = folder.record.setup, folder.dropped
+        looks = len(looks_of([folder], rows, ledger))
+        reason = dropped.reason if dropped else None
+        listed = Listed(folder.path.name, row.name, setup.model, setup.data.label, looks, reason)
         if isinstance(folder, SweepFolder):
             trials, final = folder.trials(), folder.final()
-            facts: Entry = {
-                "trials": sum(trial.judged for trial in trials),
-                "metric": setup.rules.metric,
-                "best": next((trial.score for trial in ranked(trials)), None),
-                "final_seeds": len(final.seeds) if final else 0,
-                "axes": list(folder.record.spec.axes),
-                "fixed": folder.record.fixed,
-                "differs": _differences(folder, live),
-                "code": standing(workspace, folder).state,
-            }
+            listed.final_seeds = len(final.seeds) if final else 0
+            listed.trials = sum(trial.judged for trial in trials)
+            listed.metric = setup.rules.metric
+            listed.best = next((trial.score for trial in ranked(trials)), None)
+            listed.axes = list(folder.record.spec.axes)
+            listed.fixed = folder.record.fixed
+            listed.differs = _differences(folder, live)
+            listed.code = standing(workspace, folder).state
         else:
-            facts = dict.fromkeys(["trials", "metric", "best"]) | {"final_seeds": len(folder.record.seeds)}
-            facts |= {"axes": [], "fixed": {}, "differs": {}, "code": None}
-        if with_dropped or not dropped:
-            names = {"name": folder.path.name, "row": row.name, "model": setup.model, "dataset": setup.data.label}
-            looks = len(looks_of([folder], rows, ledger))
-            entries.append(names | facts | {"test_looks": looks, "dropped": dropped and dropped.reason})
-    return entries
+            listed.final_seeds = len(folder.record.seeds)
+        found.append(listed)
+    return found
 
 
 def _differences(sweep: SweepFolder, others: Sequence[SweepFolder]) -> dict[str, object]:
     """Those of its rules, and hashes of its data and source, that another sweep of the model there does not share."""
+
+    def place(setup: Setup) -> object:
+        return setup.model, setup.task, setup.data.name
 
     def facts(setup: Setup) -> dict[str, object]:
         source = setup.code.get(f"model {setup.model}", setup.model_version)
         return setup.rules.model_dump() | {"data": setup.data.fingerprint, "source": source}
 
     own = sweep.record.setup
-    setups = [other.record.setup for other in others]
-    siblings = [
-        facts(one) for one in setups if (one.model, one.task, one.data.name) == (own.model, own.task, own.data.name)
-    ]
+    siblings = [facts(other.record.setup) for other in others if place(other.record.setup) == place(own)]
     return {name: value for name, value in facts(own).items() if any(other[name] != value for other in siblings)}

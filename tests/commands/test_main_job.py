@@ -160,9 +160,9 @@ def test_train_replays_a_trial_and_a_final(job, tmp_path):
     assert (len(Workspace(tmp_path).looks()), (tmp_path / "mlflow.db").exists()) == (1, False)
 
 
-def test_catalog_lists_the_workspace(job):
-    listed = call_json("catalog", cwd=job.folder)
-    (sweep,) = listed["sweeps"]
+def test_the_sweeps_the_models_and_the_datasets_are_listed(job):
+    listed = call_json("catalog", "--workspace", job.folder, cwd=job.folder)
+    (sweep,) = call_json("sweeps", "list", cwd=job.folder)["sweeps"]
     assert (sweep["trials"], sweep["best"], sweep["test_looks"]) == (5, job.tuned["best"]["score"], 3)
     assert {"diffmm", "tiktok"} <= {entry["name"] for entry in listed["models"] + listed["datasets"]}
 

@@ -37,7 +37,7 @@ def started(folder):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_needs_nothing_heavy(name, tmp_path):
     done = without(HEAVY, name, "--help", cwd=tmp_path)
-    assert (done.returncode, "--workspace" in done.stdout) == (0, True)
+    assert (done.returncode, "--json" in done.stdout) == (0, True)
 
 
 def test_training_needs_neither_ray_nor_optuna_nor_mlflow(tmp_path):
