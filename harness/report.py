@@ -1,7 +1,6 @@
 """python -m harness.report"""
 
 import errno
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -29,12 +28,15 @@ def report(
     output: Annotated[Path | None, Option(help="The folder for the files.", show_default="runs/report")] = None,
     archive: Annotated[Path | None, Option(help="Report from this file of harness.archive. It runs no code.")] = None,
     data_dir: DataDir = None,
-    workspace: opt.Workspace = Path(),
+    workspaces: Annotated[
+        list[Path] | None, Option("--workspace", help="The folder that holds runs/ and mlflow.db.", show_default=".")
+    ] = None,
     as_json: opt.Json = False,
 ) -> None:
     """Compare the finals: tables, tests, budgets and an appendix, as Markdown, CSV, LaTeX and one HTML page."""
     shown = match_name(shown, ["terminal", *FORMATS], "format")
-    if sum(argument.partition("=")[0] == "--workspace" for argument in sys.argv) > 1:
+    workspace, *others = workspaces or [Path()]
+    if others:
         raise InputError("A report is of one workspace. `python -m harness.sweeps merge OTHER` brings another into it.")
 
     from harness.console.reports import files_json, print_files, print_report
