@@ -32,6 +32,11 @@ def analyze(
     as_json: opt.Json = False,
 ) -> None:
     """Study tuned models on one split. Each study gives tables and a figure. Running it again continues it."""
+    from harness.workspace.layout import Workspace
+
+    home = Workspace(workspace, data_dir)
+    selected = only.sweeps(home)  # first, so that a mistyped name need not wait for torch
+
     from harness.analysis.running import run_studies, tuned_models
     from harness.analysis.studies import STUDIES, StudyRequest
     from harness.console.progress import announcing
@@ -40,13 +45,12 @@ def analyze(
     from harness.experiments.usable import usable_sweeps
     from harness.inspection.lookup import meant_models
     from harness.reporting.layout import study_tables
-    from harness.workspace.layout import Workspace
 
     names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in opt.listed(studies)))
     if "all" in names:
         names = [name for name in STUDIES if name != "setting" or setting]
-    home, found, failures = Workspace(workspace, data_dir), [], []
-    models = tuned_models(home, usable_sweeps(home, only.sweeps(home)), seeds)
+    found, failures = [], []
+    models = tuned_models(home, usable_sweeps(home, selected), seeds)
     chosen = [tuned.trial.setup.model for tuned in models]
     if absent := [typed for typed in opt.listed(only.model) if not set(meant_models(typed, chosen)) & set(chosen)]:
         raise InputError(f"{absent[0]} has not been tuned on {models[0].trial.setup.label}. Run harness.tune first.")

@@ -26,16 +26,17 @@ def final(
     as_json: opt.Json = False,
 ) -> None:
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
-    from harness.experiments.usable import usable_sweeps
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace, data_dir)
-    sweeps = usable_sweeps(home, only.sweeps(home))
+    selected = only.sweeps(home)  # first, so that a mistyped name need not wait for torch
 
     from harness.console.progress import watching
     from harness.execution.ray.cluster import Cluster
     from harness.experiments.finals import FinalOutcome, run_finals
+    from harness.experiments.usable import usable_sweeps
 
+    sweeps = usable_sweeps(home, selected)
     status, outcomes = 0, list[FinalOutcome]()
     try:
         with Cluster(machine) as cluster, watching(cluster.resources.slots) as observe:

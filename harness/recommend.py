@@ -44,18 +44,20 @@ def recommend(
     if history and (user or as_tested):
         raise InputError("--history is for a new user, so give neither --user nor --as-tested with it.")
 
+    from harness.workspace.layout import Workspace
+
+    home = Workspace(workspace, data_dir)
+    selected = [] if mlflow_run else only.sweeps(home)  # first, so that a mistyped name need not wait for torch
+
     from harness.datasets.protection import protect_inputs
     from harness.experiments.recommend import tracked_winner, workspace_winner
     from harness.reporting.exports import write_csv, write_lists
     from harness.training.devices import choose_device, using_threads
-    from harness.workspace.layout import Workspace
 
-    home, place = Workspace(workspace, data_dir), choose_device(device)
+    place = choose_device(device)
     with using_threads(threads):
         winner = (
-            tracked_winner(home, mlflow_run, place)
-            if mlflow_run
-            else workspace_winner(home, only.sweeps(home), place, seed)
+            tracked_winner(home, mlflow_run, place) if mlflow_run else workspace_winner(home, selected, place, seed)
         )
         protect_inputs(home, [output] if output else [], winner.dataset.provenance.files)
         lists = iter([winner.list_after(opt.listed(history), k)]) if history else winner.lists(user, k, as_tested)

@@ -24,6 +24,10 @@ def score(
     as_json: opt.Json = False,
 ) -> None:
     """Score another tool's top-K lists on test, and make them a row of the report."""
+    from harness.inspection.names import check_names
+
+    check_names(workspace, data)
+
     from harness.experiments.outside import ScoreRequest, score_lists
     from harness.metric_names import DEPTH, MEASURES
     from harness.reporting.tables import mean_and_deviation

@@ -34,6 +34,10 @@ def train(
     """Train one model once, in this process, at its authors' settings unless told otherwise."""
     settings = opt.settings(overrides)
 
+    from harness.inspection.names import check_names
+
+    check_names(workspace, data, model)
+
     import torch
 
     from harness.evaluation.ranking import CollapsedError, DivergedError

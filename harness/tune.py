@@ -46,6 +46,10 @@ def tune(
         tries=tries,
     )
 
+    from harness.inspection.names import check_names
+
+    check_names(workspace, data, model, origin.sweep)
+
     from harness.console import sweeps
     from harness.console.progress import watching
     from harness.execution.ray.cluster import Cluster

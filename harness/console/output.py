@@ -60,7 +60,10 @@ def print_json(content: object) -> None:
 
 @dataclass(frozen=True)
 class FittedTable:
-    """A table that breaks no word. The columns that do not fit go on below, beside the first column again."""
+    """A table that breaks no word. The columns that do not fit go on below, beside the first column again.
+
+    Rich alone would narrow the columns until it breaks a figure, or cuts its end off.
+    """
 
     title: str | None
     header: Sequence[str]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from harness.console.options import listed, star_test
-from harness.metric_names import METRICS, metric_name
+from harness.metric_names import built_in_metric, metric_name
 from harness.workspace.suites import MOST_DIGITS, ReportStyle, SuiteRecord
 from recommenders.errors import InputError
 
@@ -63,16 +63,24 @@ class ReportFlags:
             check_in_another_process(workspace, only_sweeps(chosen))
             stored, stars = SuiteRecord.read(suite).style if suite.exists() else ReportStyle(), "both"
         style = self._over(stored, [row for folder, row in workspace.rows().items() if folder in chosen])
-        if not archived and set(style.metrics) - set(METRICS):
+        gathered = partial(gather, workspace, chosen, star_test(self.stars) if self.stars else stars, style)
+        report = gathered()
+        if not archived and any(self._needs_scoring(report, name) for name in style.metrics):
             from harness.experiments.later_metrics import add_metrics  # only now, since it imports torch
 
-            add_metrics(workspace, gather(workspace, chosen).results, style.metrics, runs_code=bool(self.metric))
-        report = gather(workspace, chosen, star_test(self.stars) if self.stars else stars, style)
+            add_metrics(workspace, report.results, style.metrics, runs_code=bool(self.metric))
+            report = gathered()
         if absent := [name for name in self.metrics() if not any(result.has(name) for result in report.results)]:
             raise InputError(f"No result has the metric {absent[0]}, and it cannot be added here.")
         if self.reference and not any(split.reference for split in report.splits):
             raise InputError(f"{self.reference} has no result yet, so it cannot be the reference.")
         return report
+
+    def _needs_scoring(self, report: "Report", metric: str) -> bool:
+        """A metric of the user's own may have been edited since, which only loading it can tell."""
+        if not built_in_metric(metric):
+            return bool(self.metric)
+        return not all(result.has(metric) for result in report.results)
 
     def _over(self, style: ReportStyle, rows: "Collection[Row]") -> ReportStyle:
         """Raises InputError if a flag names none of ``rows``."""
