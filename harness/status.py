@@ -2,11 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import run
 from harness.durations import duration
+
+if TYPE_CHECKING:
+    from harness.inspection.status import Progress
 
 
 def status(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
@@ -23,13 +27,7 @@ def status(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None
         say(f"{home.root} has no sweep.")
         return
     for dataset in dict.fromkeys(row.dataset for row in found.rows):
-        rows = (
-            [row.name, row.state, row.trials if row.trials_wanted is None else f"{row.trials} of {row.trials_wanted}",
-             row.seeds, percent(row.best), duration(row.seconds),
-             "" if row.state in ("done", "stale") else "?" if row.seconds_left is None else duration(row.seconds_left)]
-            for row in found.rows
-            if row.dataset == dataset
-        )  # fmt: skip
+        rows = [_cells(row) for row in found.rows if row.dataset == dataset]
         console().print(table(dataset, ["row", "state", "trials", "seeds", "best %", "spent", "left"], rows))
     for row in found.rows:
         if row.stale:
@@ -38,6 +36,14 @@ def status(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None
     done = sum(row.state == "done" for row in found.rows)
     left = f", about {duration(found.seconds_left)} left" if found.seconds_left and done < len(found.rows) else ""
     say(f"{done} of {len(found.rows)} done{left}.")
+
+
+def _cells(row: "Progress") -> list[object]:
+    trials = row.trials if row.trials_wanted is None else f"{row.trials} of {row.trials_wanted}"
+    left = "?" if row.seconds_left is None else duration(row.seconds_left)
+    if row.state in ("done", "stale"):
+        left = ""
+    return [row.name, row.state, trials, row.seeds, percent(row.best), duration(row.seconds), left]
 
 
 if __name__ == "__main__":

@@ -74,8 +74,10 @@ def merge(
     home = Workspace(workspace)
     merged = merging.merge(home, Workspace(other))
     for one in merged:
-        say(f"{one.name}: {one.outcome}{f', as {one.now}' * (one.now != one.name)}.", as_json)
-    for sentence in (unequal := list(merging.inequalities(home.sweeps()))):
+        renamed = "" if one.now == one.name else f", as {one.now}"
+        say(f"{one.name}: {one.outcome}{renamed}.", as_json)
+    unequal = list(merging.inequalities(home.sweeps()))
+    for sentence in unequal:
         say(f"Warning: {sentence}", stderr=True)
     if as_json:
         print_json({"sweeps": list(map(asdict, merged)), "unequal": unequal})

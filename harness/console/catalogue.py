@@ -49,4 +49,6 @@ def _availability(card: Card, data_dir: Path | None) -> str:
         local = local_files(Source(card), data_dir)
     except InputError:
         return "incomplete in the data folder"
-    return "in the data folder" if local else "downloaded on first use" if card.downloads else "manual download"
+    if local:
+        return "in the data folder"
+    return "downloaded on first use" if card.downloads else "manual download"

@@ -18,7 +18,8 @@ def sweep_dataset(workspace: Workspace, sweep: RowFolder) -> Dataset:
     if not is_stored(workspace.prepared / record.prepared):
         with about(f"The prepared data of {sweep.path.name} is gone, and cannot be made again"):
             opened = open_dataset(DataRequest.from_flags(record.data_flags, workspace.data_dir), workspace.prepared)
-            if (found := opened.dataset.info.fingerprint) != wanted:
+            found = opened.dataset.info.fingerprint
+            if found != wanted:
                 raise InputError(f"{shlex.join(record.data_flags)} now gives the fingerprint {found}, not {wanted}.")
         record.prepared = opened.folder.name
     return reopen(workspace.prepared / record.prepared)

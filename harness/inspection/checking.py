@@ -21,6 +21,8 @@ def check_in_another_process(workspace: Workspace, sweeps: Sequence[SweepFolder]
     if not names:
         return
     log.info("Built-in code has changed since %d of the sweeps ran, so some of their epochs are replayed.", len(names))
-    flags = [f"--workspace={workspace.root}", *([f"--data-dir={workspace.data_dir}"] if workspace.data_dir else [])]
+    flags = [f"--workspace={workspace.root}"]
+    if workspace.data_dir:
+        flags.append(f"--data-dir={workspace.data_dir}")
     command = [sys.executable, "-m", "harness.sweeps", "check", *flags, "--", *names]
     subprocess.run(command, capture_output=True, check=False)  # a sweep that it could not check is marked as such

@@ -29,24 +29,25 @@ def matching_folders(
 
     This runs none of a user's code.
     """
-    wanted = {
-        "scenario": {match_name(typed, SCENARIOS, "scenario") for typed in scenarios},
-        "protocol": {known_protocol(typed, workspace) for typed in protocols},
-    }
+    wanted_scenarios = {match_name(typed, SCENARIOS, "scenario") for typed in scenarios}
+    wanted_protocols = {known_protocol(typed, workspace) for typed in protocols}
     rows = {folder: row for folder, row in workspace.rows().items() if not folder.dropped}
-    meant = {name for typed in models for name in meant_models(typed, {row.model for row in rows.values()})}
+    known_models = {row.model for row in rows.values()}
+    wanted_models = {name for typed in models for name in meant_models(typed, known_models)}
     if not rows:
         raise InputError(f"{workspace.root} has no sweep. Run `python -m harness.tune` first, or give --workspace.")
-    wanted["name"] = {_dataset_name(typed, workspace) for typed in datasets}
-    folders = {folder_named(typed, rows) for typed in sweeps}
-    named = {row for typed in names for row in named_rows(typed, rows.values())}
+    wanted_datasets = {_dataset_name(typed, workspace) for typed in datasets}
+    wanted_folders = {folder_named(typed, rows) for typed in sweeps}
+    wanted_rows = {row for typed in names for row in named_rows(typed, rows.values())}
     return [
         folder
         for folder, row in rows.items()
-        if (not models or row.model in meant)
-        and (not sweeps or folder in folders)
-        and (not names or row in named)
-        and all(not values or getattr(folder.record.setup.data, field) in values for field, values in wanted.items())
+        if (not models or row.model in wanted_models)
+        and (not datasets or folder.record.setup.data.name in wanted_datasets)
+        and (not scenarios or folder.record.setup.data.scenario in wanted_scenarios)
+        and (not protocols or folder.record.setup.data.protocol in wanted_protocols)
+        and (not sweeps or folder in wanted_folders)
+        and (not names or row in wanted_rows)
     ]
 
 
@@ -76,11 +77,12 @@ def meant_models(typed: str, known: Collection[str]) -> list[str]:
 def by_row(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> dict[Row, list[SweepFolder]]:
     """The sweeps of each row, if they are all on one split."""
     setups = [sweep.record.setup for sweep in sweeps]
-    if len(splits := {setup.split: f"{setup.label} [{setup.data.fingerprint}]" for setup in setups}) > 1:
-        raise InputError(
-            f"Several splits match: {'; '.join(splits.values())}. Give --dataset, --scenario, --protocol or --sweep."
-        )
-    rows, groups = workspace.rows(), dict[Row, list[SweepFolder]]()
+    splits = {setup.split: f"{setup.label} [{setup.data.fingerprint}]" for setup in setups}
+    if len(splits) > 1:
+        listed = "; ".join(splits.values())
+        raise InputError(f"Several splits match: {listed}. Give --dataset, --scenario, --protocol or --sweep.")
+    rows = workspace.rows()
+    groups: dict[Row, list[SweepFolder]] = {}
     for sweep in sweeps:
         groups.setdefault(rows[sweep], []).append(sweep)
     return groups
@@ -93,7 +95,7 @@ def find_trial(workspace: Workspace, model: str, dataset: str, typed: str) -> Ru
     sweeps = {
         sweep.path.name: sweep
         for sweep in workspace.sweeps()
-        if (sweep.record.spec.setup.model, sweep.record.spec.setup.data.name) == wanted
+        if (sweep.record.setup.model, sweep.record.setup.data.name) == wanted
     }
     if not name and len(sweeps) != 1:
         advice = f" Give --trial SWEEP:{number} with one of {', '.join(sweeps)}." if sweeps else ""

@@ -46,7 +46,8 @@ class Status:
 def workspace_status(workspace: Workspace) -> Status:
     """Of every sweep, and of the cells that the latest suite has yet to start."""
     suite = SuiteRecord.read(workspace.suite_record) if workspace.suite_record.exists() else None
-    rows, cells, found = workspace.rows(), list(suite.cells if suite else []), []
+    cells = list(suite.cells) if suite else []
+    rows, found = workspace.rows(), []
     standings = {sweep: standing(workspace, sweep) for sweep in workspace.sweeps()}
     redone = {(rows[sweep], sweep.record.setup.split) for sweep, one in standings.items() if one.state != "stale"}
     for sweep, one in standings.items():

@@ -43,10 +43,10 @@ def looks_of(
 
     The second kind are single runs, and the runs of a sweep whose folder was deleted.
     """
-    own_names, names = ({folder.path.name for folder in folders} for folders in (own, everything))
-    tested = {
-        (one.record.setup.model, one.record.setup.data.fingerprint) for one in own if isinstance(one, SweepFolder)
-    }
+    own_names = {folder.path.name for folder in own}
+    names = {folder.path.name for folder in everything}
+    setups = [folder.record.setup for folder in own if isinstance(folder, SweepFolder)]
+    tested = {(setup.model, setup.data.fingerprint) for setup in setups}
 
     def counts(look: LedgerEntry) -> bool:
         owner = PurePosixPath(look.run).parts[2]  # runs/sweeps/NAME/...
