@@ -67,6 +67,16 @@ def test_it_reports_the_same_figures_under_the_same_keys(folder):
                 assert now["test"][metric][key] == pytest.approx(figures[key])
 
 
+def test_its_records_are_completed_on_opening_and_its_files_stay_as_they_are(folder):
+    sweep = sweep_of(folder, "diffrec")
+    stored = (sweep.path / "sweep.json").read_bytes()
+    assert sweep.record.options.trials == 6
+    assert sweep.record.fixed == {}
+    call("report", cwd=folder)
+    assert "Sampler: not recorded" in (folder / "runs/report/report.md").read_text()
+    assert (sweep.path / "sweep.json").read_bytes() == stored
+
+
 def test_its_archive_gives_its_report_without_its_data(folder):
     report = call_json("report", cwd=folder)
     call("archive", "old.zip", cwd=folder)

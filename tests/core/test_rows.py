@@ -68,6 +68,15 @@ def test_nor_among_records_that_do_not_say_what_was_fixed(workspace):
     assert means(workspace) == {"diffrec (dropout=0.5)": 0.2, "diffrec (dropout=0.0)": 0.4}
 
 
+def test_nor_if_such_a_record_has_been_stored_again_before_the_next_sweep_comes(workspace):
+    as_of_format_1(store(workspace, "diffrec", HIGH, dropout=0.0))
+    (ablation,) = workspace.sweeps()
+    ablation.update(ablation.record)
+    with workspace.adding_rows():
+        store(workspace, "diffrec", LOW)
+    assert means(workspace) == {"diffrec": 0.4, "diffrec (dropout not fixed)": 0.2}
+
+
 @pytest.mark.parametrize(("first", "second", "name"), [("Ours", "Ours", "Ours"), (None, "DiffRec", "diffrec")])
 def test_one_name_makes_one_row_and_one_budget(workspace, first, second, name):
     store(workspace, "diffrec", LOW, first)
