@@ -78,11 +78,7 @@ def _print_results(results: list[tuple["SweepFolder", "Final"]], rows: "Mapping[
         setup = result.setup
         title = f"{setup.label}, data {setup.data.fingerprint}"
         name = rows[sweep].title + ("" if result.converged else " (not converged)")
-        seeds = (
-            f"{len(result.seeds)} of {len(result.seeds + result.failed_seeds)}"
-            if result.failed_seeds
-            else len(result.seeds)
-        )
+        seeds = f"{len(result.seeds)} of {result.seeds_tried}" if result.failed_seeds else len(result.seeds)
         row: list[object] = [
             name,
             seeds,

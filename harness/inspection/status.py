@@ -91,7 +91,7 @@ def _projected_seconds(run: Run) -> float:
     checks = [(epoch.number, epoch.validation[rules.metric]) for epoch in stage if epoch.validation]
     # Without a check, the record does not say what will end the stage, so this is a guess.
     end = last_epoch(checks, rules.patience, check_interval(checks)) if checks else latest.number + rules.patience
-    epoch_seconds = statistics.fmean(epoch.seconds + (epoch.validation_seconds or 0) for epoch in stage)
+    epoch_seconds = statistics.fmean(epoch.total_seconds for epoch in stage)
     projected = run.seconds + epoch_seconds * (min(end, rules.max_epochs) - latest.number)
     return max(run.seconds, min(projected, rules.time_limit or float("inf")))
 

@@ -31,12 +31,16 @@ class Comparison:
     metric: str
 
     @property
+    def deciding_p(self) -> float | None:
+        return self.p[self.test]
+
+    @property
     def testable(self) -> bool:
-        return self.p[self.test] is not None and not (self.first.lacks_second_seed or self.other.lacks_second_seed)
+        return self.deciding_p is not None and not (self.first.lacks_second_seed or self.other.lacks_second_seed)
 
     @property
     def significant(self) -> bool:
-        return self.testable and (self.p[self.test] or 0) < LEVEL
+        return self.testable and (self.deciding_p or 0) < LEVEL
 
     @property
     def obstacles(self) -> list[tuple[Result, Caveat]]:

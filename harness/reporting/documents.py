@@ -127,7 +127,7 @@ def _reference(report: Report, split: Split) -> dict[str, object] | None:
         if found := column.improvement(reference):
             against = [
                 {"name": one.other.row.name, "lead": one.difference, "improvement": one.relative}
-                | {"interval": one.interval, "p": one.p[one.test]}
+                | {"interval": one.interval, "p": one.deciding_p}
                 for one in column.against(reference)
             ]
             metrics[column.metric] = {
@@ -148,7 +148,7 @@ def _gain(report: Report, split: Split, gain: Gain) -> dict[str, object]:
         "metric": split.headline.metric,
         "gain": comparison.difference,
         "interval": comparison.interval,
-        "p": comparison.p[comparison.test],
+        "p": comparison.deciding_p,
         "cost": asdict(Cost.of(gain.model)),
         "control_cost": asdict(Cost.of(gain.control)),
     }

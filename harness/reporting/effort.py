@@ -47,7 +47,7 @@ class Effort:
             for epoch in own:
                 scores = run.validation if epoch is own[-1] else (epoch.final_stage and epoch.validation) or {}
                 score = None if run.state == "failed" else scores.get(metric)
-                steps.append((epoch.ended_at, epoch.seconds + (epoch.validation_seconds or 0), score))
+                steps.append((epoch.ended_at, epoch.total_seconds, score))
         spent, rises = self.shipped.seconds if self.shipped else 0.0, list[tuple[float, float]]()
         for _, seconds, score in sorted(steps, key=lambda step: step[0]):
             spent += seconds

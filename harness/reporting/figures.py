@@ -73,10 +73,10 @@ def _curves(trials: Sequence[Run], plot: Axes) -> None:
     groups = {state: [run for run in trials if run.state == state] for state in _states(trials)}
     for kind, runs in (groups | {"best": [best]}).items():
         for position, run in enumerate(runs):
-            checks = [epoch for epoch in run.curve if epoch.final_stage and epoch.validation]
-            values = [100 * (epoch.validation or {})[run.setup.rules.metric] for epoch in checks]
+            epochs = [epoch for epoch, _ in run.checks]
+            scores = [100 * score for _, score in run.checks]
             label = None if position else f"trial {run.trial}, the best" if kind == "best" else kind
-            plot.plot([epoch.number for epoch in checks], values, ".-", ms=2, lw=1, color=COLOURS[kind], label=label)
+            plot.plot(epochs, scores, ".-", ms=2, lw=1, color=COLOURS[kind], label=label)
     plot.xaxis.set_major_locator(MaxNLocator(integer=True))
     plot.set_xlabel("epoch of the last stage")
     plot.legend(loc="lower right")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from harness.datasets.migrations import with_facts_of_data
 from harness.datasets.published import published_results
+from harness.inspection.lookup import only_sweeps
 from harness.inspection.winners import best_final, looks_of
 from harness.reporting.comparisons import Test
 from harness.reporting.controls import is_control
@@ -34,7 +35,7 @@ def gather(
 ) -> Report:
     """Only the ``chosen`` can supply a result, but every sweep of the workspace counts in its row's budget."""
     rows, ledger, style = workspace.rows(), workspace.looks(), style or ReportStyle()
-    sweeps = [folder for folder in chosen if isinstance(folder, SweepFolder)]
+    sweeps = only_sweeps(chosen)
     said = [*notes, *(f"{sweep.path.name} has no final yet." for sweep in sweeps if not sweep.final_record.exists())]
     groups: dict[tuple[tuple[str, ...], Row], list[RowFolder]] = {}
     for folder, row in rows.items():
@@ -83,11 +84,12 @@ def _tuned_result(
     rows: Mapping[RowFolder, Row],
     ledger: Sequence[LedgerEntry],
 ) -> TunedResult | None:
-    if not (best := best_final(workspace, [folder for folder in allowed if isinstance(folder, SweepFolder)])):
+    best = best_final(workspace, only_sweeps(allowed))
+    if best is None:
         return None
     sweep, final = best
-    counted = [folder for folder in group if isinstance(folder, SweepFolder)]
-    on_split = [one for one in rows if isinstance(one, SweepFolder) and one.record.setup.split == final.setup.split]
+    counted = only_sweeps(group)
+    on_split = [one for one in only_sweeps(rows) if one.record.setup.split == final.setup.split]
     related = [one for one in on_split if one.record.setup.model in (final.setup.model, final.control_model)]
     alike = frozenset(one for one in related if same_code(workspace, sweep, one))
     parent = next((one for one in on_split if sweep.record.parent and one.record.key == sweep.record.parent.key), None)
@@ -99,7 +101,7 @@ def _tuned_result(
         folder=sweep,
         setup=final.setup,
         runs={seed: folder for seed, folder in runs.items() if folder.has_test(final.evaluation)},
-        seeds_tried=len(final.seeds + final.failed_seeds),
+        seeds_tried=final.seeds_tried,
         deterministic=len(final.seeds) == 1 and final.validation[final.setup.rules.metric].std == 0,
         diffusion=final.diffusion,
         converged=final.converged,
@@ -122,7 +124,7 @@ def _abandoned(
     row: Row, group: Sequence[RowFolder], rows: Mapping[RowFolder, Row], ledger: Sequence[LedgerEntry]
 ) -> Abandoned | None:
     """A row whose sweeps were all dropped or left without a final. Its effort would otherwise show nowhere."""
-    sweeps = [folder for folder in group if isinstance(folder, SweepFolder)]
+    sweeps = only_sweeps(group)
     if not sweeps or any(sweep.final_record.exists() and not sweep.dropped for sweep in sweeps):
         return None
     return Abandoned(row, Effort.of(sweeps), len(looks_of(sweeps, rows, ledger)))
@@ -179,7 +181,7 @@ def _why_left_out(
 
 
 def _studied(study: Analysis, rows: Mapping[RowFolder, Row]) -> list[SweepFolder]:
-    return [folder for folder in rows if isinstance(folder, SweepFolder) and folder.path.name in study.trials]
+    return [folder for folder in only_sweeps(rows) if folder.path.name in study.trials]
 
 
 def _study_command(study: Analysis, rows: Mapping[RowFolder, Row]) -> str:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from harness.durations import duration
 from harness.metric_names import VISITS
-from harness.reporting.comparisons import TEST_NAMES
+from harness.reporting.comparisons import TEST_NAMES, Comparison
 from harness.reporting.controls import Cost
 from harness.reporting.effort import Effort
 from harness.reporting.ranks import rank_tables
@@ -165,18 +165,7 @@ def test_tables(report: Report) -> Iterator[Table]:
     for split in report.splits:
         column = split.headline
         first = split.reference or column.ranked[0]
-        rows = [
-            entries(
-                [
-                    report.marked_title(split, comparison.other),
-                    report.number(comparison.difference),
-                    " to ".join(map(report.number, comparison.interval)) if comparison.interval else "n/a",
-                    "n/a" if comparison.detectable is None else report.number(comparison.detectable),
-                    p_value(comparison.p[comparison.test]),
-                ]
-            )
-            for comparison in column.against(first)
-        ]
+        rows = [_test_row(report, split, comparison) for comparison in column.against(first)]
         title = report.marked_title(split, first)
         if rows:
             yield Table(
@@ -190,6 +179,17 @@ def test_tables(report: Report) -> Iterator[Table]:
             )
 
 
+def _test_row(report: Report, split: Split, comparison: Comparison) -> list[Entry]:
+    title = report.marked_title(split, comparison.other)
+    lead = report.number(comparison.difference)
+    detectable = "n/a" if comparison.detectable is None else report.number(comparison.detectable)
+    return entries([title, lead, _interval(report, comparison), detectable, p_value(comparison.deciding_p)])
+
+
+def _interval(report: Report, comparison: Comparison) -> str:
+    return " to ".join(map(report.number, comparison.interval)) if comparison.interval else "n/a"
+
+
 def control_tables(report: Report) -> Iterator[Table]:
     for split in report.splits:
         rows = []
@@ -199,8 +199,8 @@ def control_tables(report: Report) -> Iterator[Table]:
             cells = [
                 *(report.marked_title(split, result) for result in pair),
                 report.number(comparison.difference),
-                " to ".join(map(report.number, comparison.interval)) if comparison.interval else "n/a",
-                p_value(comparison.p[comparison.test]),
+                _interval(report, comparison),
+                p_value(comparison.deciding_p),
                 " / ".join(str(result.effort.trials) for result in pair),
                 " / ".join(f"{cost.training_seconds:,.1f}" for cost in costs),
                 " / ".join(f"{cost.inference_seconds:,.2f}" for cost in costs),

@@ -83,7 +83,7 @@ def _evidence(report: Report, comparison: Comparison, sign: int) -> str:
         return f"{facts[0]}."
     low, high = sorted(100 * sign * end + 0 for end in comparison.interval)
     facts.append(f"95% interval over {TEST_NAMES[comparison.test]} {low:{signed}} to {high:{signed}}")
-    facts.append(f"corrected p {p_value(comparison.p[comparison.test])}")
+    facts.append(f"corrected p {p_value(comparison.deciding_p)}")
     gap = report.number(comparison.detectable)
     power = f" That is not equality: these runs could only have shown a gap of {gap} or more."
     return f"{'; '.join(facts)}.{'' if comparison.significant else power}"

@@ -68,7 +68,7 @@ def _terms(sweep: SweepFolder) -> dict[str, object]:
     options, final = sweep.record.options, sweep.final()
     terms = sweep.record.setup.rules.model_dump(exclude={"hide_seen", "compile"})
     terms |= options.model_dump(include={"trials", "compute_budget"})
-    return terms | ({"seeds": len(final.seeds + final.failed_seeds)} if final and len(final.seeds) > 1 else {})
+    return terms | ({"seeds": final.seeds_tried} if final and len(final.seeds) > 1 else {})
 
 
 def _place(theirs: RowFolder, here: Sequence[RowFolder]) -> Merged:

@@ -54,8 +54,8 @@ def remedy(sweep: SweepFolder, found: Standing, row: str) -> str:
         return f"python -m harness.sweeps check {sweep.path.name}"
     final, data = sweep.final(), sweep.record.setup.data
     flags = [f"--name={row}", f"--dataset={data.name}"]
-    if final and len(final.seeds + final.failed_seeds) > 1:
-        flags.append(f"--seeds={len(final.seeds + final.failed_seeds)}")
+    if final and final.seeds_tried > 1:
+        flags.append(f"--seeds={final.seeds_tried}")
     return f"python -m harness.tune --sweep {sweep.path.name} --redo && python -m harness.final {shlex.join(flags)}"
 
 

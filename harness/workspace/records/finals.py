@@ -7,13 +7,8 @@ from typing import ClassVar
 from pydantic import Field
 
 from harness.workspace.files import Part, Record
-from harness.workspace.records.runs import (
-    EVALUATION_RULES,
-)
-from harness.workspace.records.setups import (
-    Settings,
-    Setup,
-)
+from harness.workspace.records.runs import EVALUATION_RULES
+from harness.workspace.records.setups import Settings, Setup
 
 
 class SeedStats(Part):
@@ -57,6 +52,10 @@ class Final(Record):
     popularity: float | None = None
     evaluation: int = EVALUATION_RULES
     unlimited_seeds: list[int] = Field(default_factory=list)  # those that were run again without the sweep's limits
+
+    @property
+    def seeds_tried(self) -> int:
+        return len(self.seeds) + len(self.failed_seeds)
 
     @property
     def best_seed(self) -> int:

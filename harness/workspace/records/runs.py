@@ -8,10 +8,7 @@ from uuid import uuid4
 from pydantic import Field
 
 from harness.workspace.files import Part, Record
-from harness.workspace.records.setups import (
-    Settings,
-    Setup,
-)
+from harness.workspace.records.setups import Settings, Setup
 
 Metrics = dict[str, float]
 State = Literal["running", "interrupted", "paused", "complete", "pruned", "failed"]
@@ -39,6 +36,10 @@ class Epoch(Part):
     ended_at: float  # Unix seconds
     stop: Stop | None  # set on a stage's last epoch
     shared: bool = False  # another trial trained it
+
+    @property
+    def total_seconds(self) -> float:
+        return self.seconds + (self.validation_seconds or 0)
 
 
 class Scored(Part):
@@ -150,7 +151,7 @@ class Run(Record):
 
     @property
     def seconds(self) -> float:
-        return sum(epoch.seconds + (epoch.validation_seconds or 0) for epoch in self.curve if not epoch.shared)
+        return sum(epoch.total_seconds for epoch in self.curve if not epoch.shared)
 
     @property
     def median_seconds(self) -> Metrics:
