@@ -1,7 +1,6 @@
 """A workspace, and where each thing lies in it. docs/reference.md draws the tree."""
 
 import hashlib
-import logging
 import shlex
 import time
 from collections.abc import Iterator
@@ -27,11 +26,9 @@ from harness.workspace.identity import differences
 from harness.workspace.records.runs import LedgerEntry, Run
 from harness.workspace.records.setups import Setup
 from harness.workspace.records.sweeps import OutsideLists, SourceRecord, Standing, Sweep, SweepSpec
-from harness.workspace.rows import NOT_FIXED, RowNames, Rows
+from harness.workspace.rows import RowNames, Rows
 from recommenders.errors import InputError
 from recommenders.registry import model_class
-
-log = logging.getLogger(__name__)
 
 ANALYSIS_RECORD = "study.json"
 
@@ -83,16 +80,6 @@ class Workspace:
             now = RowNames.of(before.rows(self.row_folders()))
             if now != before:
                 now.write(self.row_names)
-        for folder, entry in now.folders.items():
-            if folder not in before.folders and not entry.given and NOT_FIXED in entry.row.name:
-                renaming = self.command("tune", "--sweep", "SWEEP", "--name", "NAME")
-                log.warning(
-                    "%s is the row %s, since an earlier sweep with other fixed settings has the shorter name. "
-                    "To rename either: %s",
-                    folder,
-                    entry.row.title,
-                    renaming,
-                )
 
     def sweeps(self) -> list[SweepFolder]:
         """Those that were not dropped."""

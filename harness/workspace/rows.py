@@ -3,7 +3,8 @@
 Sweeps share a row if they have the same model and the user gave them the same name. Without names, they must have the
 same fixed settings. So a wider search joins its model's row, and an ablation gets a row of its own.
 
-A row is named when its first sweep is made. The name is then stored, and no later sweep changes it.
+A row is named when its first sweep is made. The name is then stored, and no later sweep changes it, with one
+exception: an ablation that came before its model gives up the model's name, so that it can never pass for it.
 """
 
 from collections import Counter
@@ -20,7 +21,6 @@ from recommenders.names import fold, match_name
 from recommenders.registry import MODELS, model_titles
 
 LONGEST_NAME = 80
-NOT_FIXED = "not fixed"
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,24 @@ def named_rows(typed: str, rows: Collection[Row]) -> set[Row]:
     return meant_rows(typed, rows) or meant_rows(match_name(typed, sorted({row.title for row in rows}), "row"), rows)
 
 
+@dataclass
+class _HeldByAblationError(Exception):
+    """The name of a new row of this model is held by a sweep that fixes more."""
+
+    model: str
+
+
 def _given(folder: RowFolder) -> str | None:
     return folder.record.name or None
 
 
 def _rows_of_one_table(folders: Sequence[RowFolder], stored: Rows) -> Rows:
     sweeps = [folder for folder in folders if isinstance(folder, SweepFolder)]
-    new = {folder: _new_row(folder, sweeps, stored) for folder in folders if folder not in stored}
+    try:
+        new = {folder: _new_row(folder, sweeps, stored) for folder in folders if folder not in stored}
+    except _HeldByAblationError as held:
+        kept = {folder: row for folder, row in stored.items() if row.model != held.model or _given(folder)}
+        return _rows_of_one_table(folders, kept)
     return stored | _told_apart(new, set(stored.values()))
 
 
@@ -114,14 +125,10 @@ def _suffix(sweep: SweepFolder, sweeps: Sequence[SweepFolder], own_rows: Rows) -
     equals = [suffix for one, suffix in unnamed.items() if one.record.fixed == fixed]
     rivals = [one for one in unnamed if one.record.fixed != fixed and not one.dropped]
     taken = {unnamed[one] for one in rivals}
-    telling = _telling_settings(fixed, searches)
-    for suffix in [*equals, _spelt_out(telling, fixed)]:
+    for suffix in [*equals, _spelt_out(_telling_settings(fixed, searches), fixed)]:
         if suffix not in taken:
             return suffix
-    # An earlier sweep has that name, and fixes something that this one does not.
-    left_free = {name for one in rivals for name in one.record.fixed if name not in fixed}
-    differing = _telling_settings(fixed, [one.record.fixed for one in rivals])
-    return _spelt_out(telling | differing | left_free, fixed)
+    raise _HeldByAblationError(model)
 
 
 def _telling_settings(own: Settings, everyone: Sequence[Settings]) -> set[str]:
@@ -137,8 +144,8 @@ def _telling_settings(own: Settings, everyone: Sequence[Settings]) -> set[str]:
 
 
 def _spelt_out(names: Collection[str], fixed: Settings) -> str:
-    """Such as " (gate=False, lr not fixed)"."""
-    parts = [f"{name}={fixed[name]}" if name in fixed else f"{name} {NOT_FIXED}" for name in sorted(names)]
+    """Such as " (gate=False, lr=0.01)"."""
+    parts = [f"{name}={fixed[name]}" for name in sorted(names)]
     return f" ({', '.join(parts)})" if parts else ""
 
 

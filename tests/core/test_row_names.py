@@ -54,10 +54,9 @@ def test_the_rows_of_an_earlier_release_keep_their_names_and_looking_writes_noth
     assert titles(workspace, *old, new) == [*names, "DiffRec"]
 
 
-def test_a_model_that_comes_after_its_ablation_does_not_join_it(workspace, caplog):
+def test_a_model_that_comes_after_its_ablation_takes_its_own_name(workspace):
     sweeps = [add(workspace, dropout=0.0), add(workspace), add(workspace)]
-    assert titles(workspace, *sweeps) == ["DiffRec", "DiffRec (dropout not fixed)", "DiffRec (dropout not fixed)"]
-    assert "is the row DiffRec (dropout not fixed), since an earlier sweep" in caplog.text
+    assert titles(workspace, *sweeps) == ["DiffRec (dropout=0.0)", "DiffRec", "DiffRec"]
 
 
 @pytest.mark.parametrize("order", list(permutations([{}, {"hidden": 16}, {"hidden": 16, "dropout": 0.0}])))

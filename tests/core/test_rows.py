@@ -74,7 +74,7 @@ def test_nor_if_such_a_record_has_been_stored_again_before_the_next_sweep_comes(
     ablation.update(ablation.record)
     with workspace.adding_rows():
         store(workspace, "diffrec", LOW)
-    assert means(workspace) == {"diffrec": 0.4, "diffrec (dropout not fixed)": 0.2}
+    assert means(workspace) == {"diffrec (dropout=0.0)": 0.4, "diffrec": 0.2}
 
 
 @pytest.mark.parametrize(("first", "second", "name"), [("Ours", "Ours", "Ours"), (None, "DiffRec", "diffrec")])
