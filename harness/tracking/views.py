@@ -32,16 +32,17 @@ def describe_experiment(client: MlflowClient, experiment_id: str) -> None:
     )
     address = _save_view(client, experiment_id, "sweeps", sweeps, columns)
     if client.get_experiment(experiment_id).tags.get(DESCRIPTION, OPENING).startswith(OPENING):
-        best = client.search_runs(
-            [experiment_id], f"{sweeps} and metrics.score >= 0", order_by=["metrics.score DESC"], max_results=LISTED
-        )
-        first, *others = (
+        # A sweep that has no score yet comes last in this order.
+        best = client.search_runs([experiment_id], sweeps, order_by=["metrics.score DESC"], max_results=LISTED)
+        scores = [
             f"{_plain(run.data.tags.get('row', run.info.run_name))} {run.data.metrics['score']:.2%} "
-            f"({run.data.tags['data.scenario']}, validation {_plain(run.data.params['metric'])})"
+            f"({run.data.tags['data.scenario']}, validation {_plain(run.data.params['metric'])})."
             for run in best
-        )
-        text = " ".join([f"{OPENING}{first}. [All scores]({address}).", *(f"{one}." for one in others)])
-        client.set_experiment_tag(experiment_id, DESCRIPTION, text)
+            if "score" in run.data.metrics
+        ]
+        if scores:
+            text = " ".join([f"{OPENING}{scores[0]} [All scores]({address}).", *scores[1:]])
+            client.set_experiment_tag(experiment_id, DESCRIPTION, text)
 
 
 def link(server: str | None, address: str) -> str:
