@@ -14,13 +14,19 @@ from recommenders.errors import InputError
 
 MAX_BYTES = 100_000
 MAX_VALUES = 100_000  # with each alias written out, since a few lines of them can stand for billions
+NO_BREAK_SPACE = "\u00a0".encode()
 
 
 class Declaration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+    example: ClassVar[str | None] = None  # a line of YAML, for the message about an unknown key
 
 
 DeclarationT = TypeVar("DeclarationT", bound=Declaration)
+
+
+class _NoKeysError(InputError):
+    """The YAML is no mapping."""
 
 
 def shipped(folder: Literal["data", "search_spaces"]) -> Path:
@@ -31,14 +37,17 @@ def shipped(folder: Literal["data", "search_spaces"]) -> Path:
 
 
 @contextmanager
-def about(place: object) -> Iterator[None]:
-    """Puts the file or the key in front of a complaint."""
+def about(place: object, kind: type[BaseModel] | None = None) -> Iterator[None]:
+    """Puts the file or the key in front of a complaint. ``kind`` is what the block validates."""
     try:
         yield
+    except _NoKeysError:
+        example = getattr(kind, "example", None) or "key: value"
+        raise InputError(f"{place}: it must hold keys and their values, as in `{example}`.") from None
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except ValidationError as error:
-        raise InputError(f"{place}: {describe(error)}.") from None
+        raise InputError(f"{place}: {describe(error, kind)}.") from None
 
 
 class _Loader(yaml.SafeLoader):
@@ -84,14 +93,15 @@ def parse_yaml(content: bytes, as_text: bool = False) -> dict[str, Any]:
         raise InputError(f"this is not UTF-8 text ({error.reason}, at position {error.position}).") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}this is not valid YAML ({error.problem}).") from None
+        hint = " It has a no-break space, which YAML does not take for a space." if NO_BREAK_SPACE in content else ""
+        raise InputError(f"{line}this is not valid YAML ({error.problem}).{hint}") from None
     except RecursionError:
         raise InputError("it is nested too deeply.") from None
     if not isinstance(parsed, dict):
-        raise InputError("it must hold keys and their values, as in `key: value`.")
+        raise _NoKeysError("it must hold keys and their values.")
     return parsed
 
 
 def read_declaration(path: Path, kind: type[DeclarationT]) -> DeclarationT:
-    with about(path):
+    with about(path, kind):
         return kind.model_validate(read_yaml(path))

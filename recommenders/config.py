@@ -1,6 +1,7 @@
 """Typed model settings. An unknown or impossible setting is an error, never ignored."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
@@ -93,12 +94,45 @@ class GradientConfig(ModelConfig):
     check_every: PositiveInt = 1
 
 
-def describe(error: ValidationError) -> str:
-    """Pydantic's findings on one line."""
+def describe(error: ValidationError, kind: type[BaseModel] | None = None) -> str:
+    """Pydantic's findings on one line. Given the ``kind`` that was validated, it names the keys that are allowed."""
     findings = []
+    unknown: dict[tuple[int | str, ...], list[str]] = {}
     for finding in error.errors():
-        place = ".".join(map(str, finding["loc"]))
+        if kind and finding["type"] == "extra_forbidden":
+            unknown.setdefault(finding["loc"][:-1], []).append(str(finding["loc"][-1]))
+            continue
         problem = finding["msg"].removeprefix("Value error, ")
         given = f" (got {finding['input']!r})" if isinstance(finding["input"], str | int | float) else ""
-        findings.append(f"{place}: {problem}{given}" if place else problem)
+        findings.append(f"{_dotted(finding['loc'])}: {problem}{given}" if finding["loc"] else problem)
+    if kind:
+        findings += [_unknown_keys(kind, place, keys) for place, keys in unknown.items()]
     return "; ".join(findings)
+
+
+def _dotted(place: Sequence[int | str]) -> str:
+    return ".".join(map(str, place))
+
+
+def _keys(kind: type[BaseModel]) -> dict[str, object]:
+    """The type of each key, under the name that a file gives it."""
+    return {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
+
+
+def _model_within(annotation: object) -> type[BaseModel] | None:
+    """The model in a type such as ``list[Layout] | None``."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_within, get_args(annotation))), None)
+
+
+def _unknown_keys(kind: type[BaseModel], place: Sequence[int | str], keys: Sequence[str]) -> str:
+    """A model can show how it is written, in a class variable ``example``."""
+    for step in place:  # a position in a list, or a name of the user's own, stays in the same model
+        kind = _model_within(_keys(kind).get(str(step))) or kind
+    named = ", ".join(_dotted([*place, key]) for key in keys)
+    nearest = difflib.get_close_matches(keys[0], _keys(kind), n=1, cutoff=0.7)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    example = getattr(kind, "example", None)
+    allowed = ", ".join(_keys(kind)) + (f", as in `{example}`" if example else "")
+    return f"{named}: there is no such key.{hint} The keys here are {allowed}"

@@ -40,7 +40,7 @@ def read_protocol(typed: str, scenario: Scenario, folder: Path = Path()) -> Prot
     for file in layers:
         for layer in (file.model_extra or {}, file.scenarios.get(scenario, {})):
             keys = _laid_over(keys, layer)
-    with about(f"The protocol {name}"):
+    with about(f"The protocol {name}", Protocol):
         protocol = Protocol.model_validate(keys | {"name": name})
         _require_fit(protocol, scenario)
     return protocol

@@ -2,7 +2,8 @@
 
 import ast
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise, permutations
 from typing import Any
 
 from recommenders.errors import InputError
@@ -42,6 +43,17 @@ class Expression:
                 node.id = spell(node.id)
                 self.settings.add(node.id)
         self.text = ast.unparse(self._tree)
+
+    @property
+    def choices(self) -> Iterator[tuple[str, str]]:
+        """Each setting that is compared with quoted text, and that text."""
+        for node in ast.walk(self._tree):
+            sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+            for neighbours in pairwise(sides):
+                for pair in permutations(neighbours):
+                    match pair:
+                        case ast.Name(id=name), ast.Constant(value=str(choice)) if name in self.settings:
+                            yield name, choice
 
     def holds(self, config: Mapping[str, object]) -> bool:
         try:

@@ -27,6 +27,8 @@ def _listed(value: object) -> object:
 
 
 class _File(Declaration):
+    example = "axes: {lr: {low: 1e-4, high: 1e-2, log: true}, hidden: [64, 128]}"
+
     format: Literal["1"] = "1"
     extends: str | None = None
     reference: bool = False
@@ -38,6 +40,8 @@ class _File(Declaration):
 
 
 class _Entry(Declaration):
+    example = "{low: 1e-4, high: 1e-2, log: true}"
+
     values: Any = None
     low: str | None = None
     high: str | None = None
@@ -61,14 +65,15 @@ class SpaceFile:
 
 
 def read_space(path: Path, config: type[ModelConfig]) -> SpaceFile:
-    with about(path):
+    with about(path, _File):
         file = _File.model_validate(read_yaml(path, as_text=True))
+    with about(path):
         space = SpaceFile(path, file.extends, file.reference)
         grids = {config.setting_name(name): values for name, values in file.grids.items()}
         if isinstance(file.axes, list) and not all(isinstance(name, str) for name in file.axes):
             raise InputError("axes: write each axis as `lr: [1e-4, 1e-3]`, without a dash in front.")
         for typed, given in (file.axes if isinstance(file.axes, dict) else dict.fromkeys(file.axes)).items():
-            with about(f"axes.{typed}"):
+            with about(f"axes.{typed}", _Entry):
                 name = config.setting_name(typed)
                 if name in space.axes:
                     raise InputError(f"{name} is given twice.")
@@ -78,17 +83,28 @@ def read_space(path: Path, config: type[ModelConfig]) -> SpaceFile:
                 )
                 space.axes[name] = _axis(config, name, entry)
                 if entry.when is not None:
-                    space.conditions[name] = Expression(entry.when, config.setting_name).text
+                    space.conditions[name] = _condition(config, entry.when)
         if grids:
             raise InputError(f"grids.{next(iter(grids))}: `axes` does not list it.")
         with about("constraints"):
-            space.constraints = [Expression(text, config.setting_name).text for text in file.constraints]
+            space.constraints = [_condition(config, text) for text in file.constraints]
         with about("watch"):
             space.watch = _typed_settings(config, file.watch)
         for dataset, preset in file.presets.items():
             with about(f"presets.{dataset}"):
                 space.presets[dataset] = _typed_settings(config, preset)
     return space
+
+
+def _condition(config: type[ModelConfig], text: str) -> str:
+    """A misspelt choice, as in ``schedule != 'cosin'``, would rule nothing out."""
+    expression = Expression(text, config.setting_name)
+    for name, choice in expression.choices:
+        with about(f"'{expression.text}' names no choice of {name}"):
+            meant = typed_value(config, name, choice)
+            if meant != choice:
+                raise InputError(f"write {meant!r} in place of {choice!r}.")
+    return expression.text
 
 
 def _typed_settings(config: type[ModelConfig], given: dict[str, Any]) -> Settings:

@@ -148,7 +148,7 @@ def test_a_file_is_laid_over_the_one_it_extends_and_can_be_spelt_out_without_it(
     [
         ("standrad", "cf", "Did you mean 'standard'?"),
         ("none.yaml", "cf", "No such file"),
-        ("{min_ratings: 3}", "cf", "min_ratings: Extra inputs"),
+        ("{min_ratings: 3}", "cf", "min_ratings: there is no such key. Did you mean 'min_rating'?"),
         ("{split: {validation: 0.5, test: 0.5}}", "cf", "nothing to train on"),
         ("{split: {test: 20}}", "cf", "split.test: Input should be less than 1"),
         ("{split: user-random}", "sequential", "its own future"),
