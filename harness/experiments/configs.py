@@ -14,6 +14,8 @@ from harness.workspace.records.setups import Rules, Settings
 
 
 class ConfigFile(Declaration):
+    example = "{model: NAME, config: {lr: 0.001, hidden: 64}}"
+
     format: Literal[1] = 1
     model: str
     fingerprint: str | None = None

@@ -39,6 +39,7 @@ Protocols = Annotated[list[str | dict[str, Any]], OneOrMore]
 
 class ModelEntry(Declaration):
     model_config = ConfigDict(coerce_numbers_to_str=True)
+    example = "{model: FILE.py:CLASS, name: Ours, space: space.yaml, set: {hidden: 64}}"
 
     model: str | None = None
     name: str | None = None
@@ -86,10 +87,14 @@ SharedKeys = _keys_of(Search, RuleRequest, FinalRequest, without={"time_budget",
 
 
 class DataEntry(DataKeys):  # type: ignore[misc, valid-type]
+    example = "{dataset: ratings.csv, date_format: s}"
+
     dataset: str
 
 
 class Group(Declaration):
+    example = "{scenario: cf, datasets: [ml-100k], models: [FILE.py:CLASS]}"
+
     scenario: str | None = None
     protocols: Protocols = Field(default_factory=list, validation_alias=AliasChoices("protocol", "protocols"))
     datasets: Annotated[list[DataEntry], _entries("dataset")] = Field(default_factory=list)
