@@ -36,7 +36,7 @@ def tune(
     as_json: opt.Json = False,
 ) -> None:
     """Search a model's settings on validation data. Running it again continues the sweep."""
-    tries = tuple(find_name(text, [TUNED]) or opt.settings(text.split(","), "--try") for text in tried or [])
+    tries = tuple(find_name(text, [TUNED]) or opt.tried_settings(text) for text in tried or [])
     request = origin.request(
         model=model and model_name(model),
         data=data,

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self, get_args
 
+import yaml
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -46,9 +47,11 @@ class ModelConfig(BaseModel):
     def _built_in_or_own(cls, value: object, built_in: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         try:
             return built_in(cls.listed_choice(info.field_name, value))
-        except ValidationError:
+        except ValidationError as error:
             if name := cls.own_value(info.field_name, value):
                 return name
+            if isinstance(value, str) and any(one["type"] in ("list_type", "tuple_type") for one in error.errors()):
+                return built_in(_typed_list(value))
             raise
 
     @classmethod
@@ -92,6 +95,15 @@ class GradientConfig(ModelConfig):
     weight_decay: NonNegativeFloat = 0.0
     batch_size: PositiveInt = 1024
     check_every: PositiveInt = 1
+
+
+def _typed_list(text: str) -> object:
+    """A list as it is typed in a flag: ``[32, 16]`` or ``32,16``. Its entries stay text."""
+    try:
+        entries = yaml.load(f"[{text}]", yaml.BaseLoader)
+    except yaml.YAMLError:
+        raise ValueError("write a list as [32,16]") from None
+    return entries[0] if len(entries) == 1 and isinstance(entries[0], list) else entries
 
 
 def describe(error: ValidationError, kind: type[BaseModel] | None = None) -> str:

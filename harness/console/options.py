@@ -1,5 +1,6 @@
 """The flags that several commands share, besides the requests of harness/requests.py. It imports nothing slow."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
@@ -60,6 +61,11 @@ def listed(given: list[str] | None) -> list[str]:
 def star_test(typed: str) -> "Test | None":
     name = match_name(typed, ["both", "users", "seeds", "none"], "test")
     return None if name == "none" else cast("Test", name)
+
+
+def tried_settings(text: str) -> dict[str, object]:
+    """The config of one --try. A comma starts another setting only before a key, so that a value can be a list."""
+    return settings(re.split(r",(?=[^,=]*=)", text), "--try")
 
 
 def settings(assignments: list[str] | None, flag: str = "--set") -> dict[str, object]:
