@@ -12,7 +12,7 @@ from recommenders.errors import InputError
 from recommenders.names import find_name, match_name
 from recommenders.sources import Snapshot
 
-Kind = Literal["model", "schedule", "noise", "sampler", "metric"]
+Kind = Literal["model", "schedule", "noise", "sampler", "metric", "encoder"]
 
 
 @dataclass(frozen=True)
