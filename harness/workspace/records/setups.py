@@ -24,6 +24,7 @@ class DataInfo(Part):
     fingerprint: str
     modalities: list[str] = Field(default_factory=list)
     missing_modalities: list[str] = Field(default_factory=list)
+    recipes: dict[str, str] = Field(default_factory=dict)  # how a modality's features were made, where that is known
     synthetic: bool = False
     leaks: list[Leak] | None = None  # the ways in which training sees held-out rows; None if nobody has looked
     definition: Protocol | None = None  # None in an older record, whose protocol is the preset of that name
