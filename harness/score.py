@@ -16,6 +16,9 @@ def score(
     name: Annotated[str, Option(help="The row's name in the report.")],
     lists: Annotated[list[Path], Option(help="A table with the columns user, item, and rank or score.")],
     more: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help="Further lists, one file a seed.")] = None,
+    list_columns: Annotated[
+        str | None, Option(help="The lists' columns, by name (score=predicted) or by position (user,item,rank).")
+    ] = None,
     deterministic: Annotated[bool, Option("--deterministic", help="The tool has no seed, so one file is all.")] = False,
     diffusion: Annotated[bool, Option("--diffusion", help="Count it as a diffusion model in the verdict.")] = False,
     drop_seen: Annotated[bool, Option("--drop-seen", help="Take a user's earlier items out of their list.")] = False,
@@ -35,7 +38,8 @@ def score(
     from harness.workspace.records.finals import SeedStats
 
     home = Workspace(workspace, data.data_dir)
-    request = ScoreRequest(name, data, [*lists, *(more or [])], keep_seen, drop_seen, deterministic, diffusion)
+    files = [*lists, *(more or [])]
+    request = ScoreRequest(name, data, files, keep_seen, drop_seen, deterministic, diffusion, list_columns)
     folder = score_lists(home, request)
     record = folder.record
     tests = [tested.test or {} for seed in record.seeds if (tested := folder.seed(seed).load())]

@@ -6,11 +6,13 @@ roles:
     - [user, userid, uid, reviewerid, customerid]
     - [useridx, userindex, customer, visitorid, memberid, clientid, steamid, username]
     - [session, sessionid]
+    - [qid]
   item:
     - [item, itemid, iid, movie, movieid, asin, productid, businessid, venue, venueid, poi, poiid, locationid]
     - [itemidx, itemindex, product, sku, isbn, parentasin, articleid, trackid, songid, videoid, bookid, newsid, animeid,
        gameid, appid, recipeid, gmapid]
     - [artistid]
+    - [docid]
   items:  # a list of items in one cell, oldest first
     - [items, itemids, sequence, sequenceitemids, itemseq, itemsequence]
   history:  # the items before the row's own
@@ -29,6 +31,14 @@ roles:
     - [latitude, lat]
   longitude:
     - [longitude, lon, lng]
+  # Only another tool's lists have these.
+  query:
+    - [query]
+  rank:
+    - [rank]
+    - [position]
+  score:
+    - [score, scores, prediction]
   # Only --columns gives these.
   coordinates: []  # "latitude,longitude" in one cell
   day: []  # a day's number; with a clock column it gives a time
@@ -43,7 +53,46 @@ missing: [na, n/a, "#n/a", nan, "null", none, nil, <na>, '\n', "?", "-", inf, in
           "#div/0!", "#name?"]
 padding: ["0", "-1", <pad>, "[pad]", pad]
 
-# In a table without a header, ids of these shapes show which column is which.
+# In a log without a header, cells of these shapes show that its first two columns are not the user and the item.
 shapes:
-  user: {Amazon's reviewer ids: '^A[0-9A-Z]{9,27}$'}
-  item: {ASINs: '^B0[0-9A-Z]{8}$'}
+  first:
+    '^B0[0-9A-Z]{8}$': looks like ASINs. Give --columns {exchanged} if the items come first.
+  second:
+    '^A[0-9A-Z]{9,27}$': looks like Amazon's reviewer ids. Give --columns {exchanged} if the items come first.
+    '^-?\d{1,3}[.,]\d*[1-9]\d*$': >-
+      looks like coordinates. A card names a table of them, as in
+      `places: {{file: NAME, header: [item, latitude, longitude]}}`.
+
+# The columns that number a table's rows, as pandas writes them. They are no features and no scores.
+row_numbers: '|unnamed:\d+|index|level\d'
+
+# The roles that each kind of table can have, and what settles a doubt about them.
+tables:
+  log:
+    roles: [user, item, items, history, rating, label, split, timestamp, position, latitude, longitude, coordinates, day,
+            clock, count]
+    required: [user, item]
+    flag: --columns
+    advice: >-
+      Name the columns with --columns user=NAME,item=NAME or, if there is no header, by position:
+      --columns user,item,-,timestamp.
+  lists:
+    roles: [user, item, items, query, rank, score, rating]
+    required: [user, item]
+    flag: --list-columns
+    advice: >-
+      Name the columns with --list-columns user=NAME,item=NAME,score=NAME or, if there is no header, by position:
+      --list-columns user,item,-,rank.
+  items:
+    roles: [item]
+    required: [item]
+    advice: &in-a-card >-
+      Give the column of ids the name item, or say in a card which it is: `{file: NAME, item: COLUMN}` or, if there is no
+      header, `{file: NAME, header: [item, ...]}`.
+  places:
+    roles: [item, latitude, longitude]
+    required: [item]
+    advice: *in-a-card
+  users:
+    roles: [user]
+    required: [user]

@@ -11,4 +11,6 @@ numbered_parts: '.*\.part([123])\.inter'
 pieces: 'part[-_]\d+.*|part\.\d+\..*'  # of one table, as Spark and Dask write it
 main_table: '.*\.inter|(ratings?|interactions?|check-?ins|events)\..*'
 features: '(.+?)[-_.]feat(?:ure)?s?'
+embeddings: '(.+?)[-_.]emb(?:edding)?s?'  # features if it is a folder of arrays; a file may be a model's own
+of_users: '(.*[-_.])?(user|customer)s?([-_.].*)?'  # in place of a modality
 not_data: 'readme.*|licen[cs]e.*|[._].*|~\$.*'

@@ -66,6 +66,7 @@ class SearchData:
     context: Rows | None = None  # users' first rows that are in their queries, but are not trained on
     queries: QueryKind | None = None  # None is the scenario's own: each check-in in POI, and otherwise all together
     cutoffs: tuple[int, ...] = ()  # besides those that are always computed
+    recipes: dict[str, str] = field(default_factory=dict)  # how a modality's features were made, where that is known
 
     @property
     def known(self) -> list[Rows]:
@@ -96,9 +97,9 @@ class SearchData:
 
 
 class Counts(Part):
-    users: int
-    items: int
-    interactions: int
+    users: int = Field(description="The number of users.")
+    items: int = Field(description="The number of items.")
+    interactions: int = Field(description="The number of rows.")
 
     @property
     def sparsity(self) -> float:
@@ -159,6 +160,8 @@ def fingerprint(visible: SearchData, test: Rows) -> str:
     """A hash of everything that a model or the evaluator can see."""
     sizes = (visible.scenario, visible.user_count, visible.item_count, visible.source_item_count)
     digest = hashlib.sha256(repr(sizes + ((visible.queries,) if visible.queries else ())).encode())
+    for recipe in visible.recipes.items():
+        digest.update(repr(recipe).encode())
     for name, array in (visible.arrays() | test.arrays("test")).items():
         digest.update(f"{name}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)

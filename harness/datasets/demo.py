@@ -8,9 +8,9 @@ users' groups.
 import numpy as np
 
 from harness.datasets.dataset import Integers
+from harness.datasets.joins import ItemRows
 from harness.datasets.raw import Raw
 from harness.datasets.readers.events import Events, as_ids
-from harness.datasets.readers.features import Features
 from harness.datasets.readers.values import Floats
 from recommenders.scenarios import Scenario
 
@@ -29,7 +29,7 @@ def generate(scenario: Scenario) -> Raw:
     features = {}
     for name, width in MODALITIES.items():
         matrix = rng.normal(size=(GROUPS, width))[item_groups] + rng.normal(size=(ITEMS, width))
-        features[name] = Features(name, as_ids(np.arange(ITEMS)), matrix)
+        features[name] = ItemRows(name, as_ids(np.arange(ITEMS)), matrix)
 
     def domain(revisits: bool) -> Events:
         walks = [_walk(rings[group], revisits, rng) for group in user_groups]

@@ -13,10 +13,12 @@ from harness.datasets.cards import Card, Check
 from harness.datasets.dataset import Dataset, Provenance
 from harness.datasets.protocols import read_protocol, spelt_out
 from harness.datasets.raw import read_raw
+from harness.datasets.readers.containers import array_files
 from harness.datasets.readers.tables import is_table
 from harness.datasets.scenarios import choose_scenario, possible_scenarios
 from harness.datasets.sources import Files, Source, find_source, obtain_files
 from harness.datasets.store import is_stored, note_inputs, reopen, store
+from harness.datasets.texts import Encoder, encoder_for
 from harness.requests import DataRequest
 from harness.workspace.protocol import Protocol
 from harness.workspace.records.setups import DataInfo
@@ -27,6 +29,9 @@ from recommenders.scenarios import SCENARIOS, Scenario
 log = logging.getLogger(__name__)
 
 TABLE_FLAGS = ("columns", "date_format", "encoding", "ignore_users", "ignore_items", "as_is")
+ENCODED = "encoded"  # the folder of encoded texts, beside those of the prepared datasets
+
+Encoders = dict[str, Encoder]  # by modality
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,13 @@ def open_dataset(
         return read_protocol(request.protocol or card.protocol, scenario, beside_card)
 
     if card.scenarios:  # a misfit can then be refused before any download
-        protocol_for(choose_scenario(request.scenario, card.name, card.scenarios, model, scenarios))
+        scenario = choose_scenario(request.scenario, card.name, card.scenarios, model, scenarios)
+        protocol_for(scenario)
+        if scenario != "multimodal":  # nor is a file of text fetched or waited for
+            layouts = [layout.without_text() for layout in card.layouts]
+            source = replace(source, card=card.model_copy(update={"layouts": layouts}))
     files = _with_flags(obtain_files(source, request.data_dir) if card.layouts else None, request, source)
-    offered = card.scenarios or (possible_scenarios(files) if files else [])
+    offered = card.scenarios or (possible_scenarios(files, source.card_path is not None) if files else [])
     scenario = choose_scenario(request.scenario, card.name, offered, model, scenarios)
     protocol = protocol_for(scenario)
     flags = replace(request, scenario=scenario, protocol=spelt_out(protocol, scenario)).flags()
@@ -60,6 +69,11 @@ def open_dataset(
 
     features = files.layout.features if files and scenario == "multimodal" else {}
     missing = [modality for modality, feature in features.items() if files and feature.file not in files.paths]
+    encoders = {
+        modality: encoder_for(feature, source.home or Path(), cache / ENCODED, source.may_run_code)
+        for modality, feature in features.items()
+        if feature.encoder
+    }
     info = DataInfo(
         name=card.name,
         scenario=scenario,
@@ -69,11 +83,11 @@ def open_dataset(
         missing_modalities=missing,
         synthetic=card.synthetic,
     )
-    folder = cache / _cache_key(info, protocol, card, files, request.split_seed)
+    folder = cache / _cache_key(info, protocol, card, files, encoders, request.split_seed)
     if is_stored(folder):
         dataset = reopen(folder)
     else:
-        dataset = _prepared(source, files, info, request.split_seed)
+        dataset = _prepared(source, files, info, encoders, request.split_seed)
         store(dataset, folder)
     note_inputs(folder, filter(None, [source.card_path, *(files.paths.values() if files else ())]))
 
@@ -85,11 +99,11 @@ def open_dataset(
     return Opened(dataset, card, folder, flags)
 
 
-def _prepared(source: Source, files: Files | None, info: DataInfo, seed: int) -> Dataset:
+def _prepared(source: Source, files: Files | None, info: DataInfo, encoders: Encoders, seed: int) -> Dataset:
     """An error repeats what had been assumed, since a wrong guess is often its real cause."""
     provenance = Provenance(files=[path.name for path in files.paths.values()] if files else [])
     try:
-        raw = read_raw(files.layout, files.paths, info, provenance) if files else demo.generate(info.scenario)
+        raw = read_raw(files.layout, files.paths, info, encoders, provenance) if files else demo.generate(info.scenario)
         provenance.rows_read = provenance.rows_read or len(raw.events) + len(raw.source or ())
         return pipeline.build(raw, info, seed, provenance, source.card.accept_leaks)
     except InputError as error:
@@ -115,13 +129,18 @@ def _with_flags(files: Files | None, request: DataRequest, source: Source) -> Fi
     return Files(files.layout.model_copy(update=changes), files.paths)
 
 
-def _cache_key(info: DataInfo, protocol: Protocol, card: Card, files: Files | None, seed: int) -> str:
+def _cache_key(
+    info: DataInfo, protocol: Protocol, card: Card, files: Files | None, encoders: Encoders, seed: int
+) -> str:
     """A hash of all that decides the prepared data. A new field, left at its default, changes no key."""
     options: list[object] = [pipeline.VERSION, info.name, info.scenario, info.missing_modalities, info.synthetic]
     options += [protocol.model_dump(exclude_defaults=True), sorted(set(card.accept_leaks)), seed]
     options += [files and files.layout.model_dump(exclude_defaults=True)]
+    options += [encoder.recipe for encoder in encoders.values()]
     digest = hashlib.sha256(json.dumps(options).encode())
     for name, path in files.paths.items() if files else ():
-        with path.open("rb") as file:
-            digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+        members = {f"{name}/{file.name}": file for file in array_files(path)} if path.is_dir() else {name: path}
+        for label, member in members.items():
+            with member.open("rb") as file:
+                digest.update(label.encode() + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:20]

@@ -18,7 +18,7 @@ from harness.datasets.splits import CONTEXT
 from harness.workspace.records.setups import DataInfo, Leak
 from recommenders.errors import InputError
 
-VERSION = 3  # raise it when the same files and options would give another dataset; it is part of the cache's key
+VERSION = 4  # raise it when the same files and options would give another dataset; it is part of the cache's key
 QUERY_NOTICES = {
     "each-event": "Each is a query, after all of the user's earlier rows. A protocol's `queries` can change that.",
     "last": "The last is the query, after all of the user's earlier rows.",
@@ -77,7 +77,8 @@ def build(raw: Raw, info: DataInfo, seed: int, log: Provenance, accepted: Collec
         train=train,
         validation=validation,
         features={modality: features.of(item_ids) for modality, features in raw.features.items()},
-        coordinates=_places(events, chosen, parts, item_ids, log) if scenario == "poi" else None,
+        recipes={modality: features.recipe for modality, features in raw.features.items() if features.recipe},
+        coordinates=_places(raw, chosen, parts, item_ids, log) if scenario == "poi" else None,
         source=source_rows,
         source_item_count=len(source_item_ids),
         context=chosen[parts == CONTEXT].as_rows(events) if CONTEXT in parts else None,
@@ -87,6 +88,7 @@ def build(raw: Raw, info: DataInfo, seed: int, log: Provenance, accepted: Collec
     found: dict[str, object] = {
         "fingerprint": fingerprint(visible, test),
         "modalities": list(visible.features),
+        "recipes": visible.recipes,
         "leaks": leaks,
     }
     found["given_split"] = None if events.parts is None else proportions(parts)
@@ -94,8 +96,10 @@ def build(raw: Raw, info: DataInfo, seed: int, log: Provenance, accepted: Collec
 
 
 def _require_inputs(raw: Raw, info: DataInfo) -> None:
-    if info.scenario == "poi" and raw.events.coordinates is None:
-        raise InputError(f"The poi scenario needs latitude and longitude columns, and {info.name} has none.")
+    if info.scenario == "poi" and raw.events.coordinates is None and raw.places is None:
+        raise InputError(
+            f"The poi scenario needs latitude and longitude columns or a card's `places`. {info.name} has none."
+        )
     if info.scenario == "cross-domain" and raw.source is None:
         raise InputError(f"The cross-domain scenario needs a source domain, and {info.name} has none.")
 
@@ -141,11 +145,13 @@ def _sees_future(
     return problem is not None
 
 
-def _places(events: Events, chosen: Selection, parts: Integers, item_ids: pa.Array, log: Provenance) -> Floats:
+def _places(raw: Raw, chosen: Selection, parts: Integers, item_ids: pa.Array, log: Provenance) -> Floats:
     """Each venue's first coordinates, taken from a training row wherever it has one."""
-    assert events.coordinates is not None
+    if raw.places:
+        return raw.places.of(item_ids, np.float64)
+    assert raw.events.coordinates is not None
     chosen = chosen[np.argsort(parts, kind="stable")]
-    given = events.coordinates[chosen.rows]
+    given = raw.events.coordinates[chosen.rows]
     places = given[np.unique(chosen.items, return_index=True)[1]]
     if moved := len(np.unique(chosen.items[(given != places[chosen.items]).any(axis=1)])):
         log.notices.append(f"{moved:,} of {len(item_ids):,} venues have several coordinates. Each keeps its first.")

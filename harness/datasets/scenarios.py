@@ -11,16 +11,16 @@ from recommenders.names import match_name
 from recommenders.scenarios import SCENARIOS, Scenario
 
 NEEDS = {
-    "multimodal": "item features",
-    "poi": "latitude and longitude columns",
+    "multimodal": "item features (a file such as image_feat.csv, or a card's `features`, which can come from text)",
+    "poi": "latitude and longitude columns, or a card's `places`",
     "cross-domain": "a source and a target domain",
     "cf": "a single table of interactions",
     "sequential": "a single table of interactions in order",
 }
 
 
-def possible_scenarios(files: Files) -> list[Scenario]:
-    """The scenarios that these files allow. The first is the default."""
+def possible_scenarios(files: Files, has_card: bool) -> list[Scenario]:
+    """The scenarios that these files allow. The first is the default, which a stray table of places does not change."""
     layout, first = files.layout, files.paths[files.layout.required[0]]
     if layout.source:
         return ["cross-domain"]
@@ -28,12 +28,13 @@ def possible_scenarios(files: Files) -> list[Scenario]:
     roles = set(sheet.roles) if sheet else set()
     possible: dict[Scenario, bool] = {
         "multimodal": bool(layout.features),
-        "poi": "coordinates" in roles or {"latitude", "longitude"} <= roles,
+        "poi": "coordinates" in roles or {"latitude", "longitude"} <= roles or bool(layout.places and has_card),
         "sequential": "history" in roles or bool(layout.files and sheet and holds_lists(sheet)),
         "cf": True,
     }
     chosen = [scenario for scenario, allowed in possible.items() if allowed]
-    return chosen if "sequential" in chosen or not roles else [*chosen, "sequential"]
+    further: dict[Scenario, object] = {"sequential": roles, "poi": layout.places}
+    return chosen + [scenario for scenario, allowed in further.items() if allowed and scenario not in chosen]
 
 
 def choose_scenario(

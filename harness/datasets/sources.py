@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.datasets.cards import Card, Layout, card_paths
 from harness.datasets.download import cache_folder, download_all
-from harness.datasets.folders import own_card, own_layout
+from harness.datasets.folders import left_aside, own_card, own_layout
 from harness.datasets.limits import require_within
 from harness.datasets.readers.opening import plain_name
 from harness.declarations import read_declaration
@@ -20,6 +20,7 @@ class Source:
     home: Path | None = None  # the folder of a user's own files or card
     notices: list[str] = field(default_factory=list)
     card_path: Path | None = None  # None if the card was worked out from the files' names
+    may_run_code: bool = True  # False for a card that came along in a folder
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,14 @@ def find_source(typed: str, data_dir: Path | None, target: str | None) -> Source
         card = read_declaration(card_path, Card)
         if not card.layouts:
             raise InputError(f"{card_path}: layouts must list the dataset's files.")
-        notices = [] if card_path == path else [f"The folder is read as its card {card_path.name} says."]
-        return Source(card, card_path.parent, notices, card_path)
+        if card_path == path:
+            return Source(card, card_path.parent, card_path=card_path)
+        named = [name for layout in card.layouts for name in (*layout.names, layout.folder) if name]
+        notices = [
+            f"The folder is read as its card {card_path.name} says.",
+            *left_aside(path, [card_path.name, *named]),
+        ]
+        return Source(card, path, notices, card_path, may_run_code=False)
     layout, notices = own_layout(path, target)
     if path.is_file():
         return Source(Card(name=path.name, layouts=[layout]), path.parent, notices)
@@ -118,6 +125,7 @@ def _found_in(layout: Layout, folder: Path) -> Files | None:
     for name in layout.names:
         exact = folder / name
         siblings = sorted(exact.parent.iterdir()) if exact.parent.is_dir() and not exact.is_file() else [exact]
-        if matches := [path for path in siblings if path.is_file() and plain_name(path) == plain_name(exact)]:
+        found = [path for path in siblings if path.is_file() or (path.is_dir() and name not in layout.required)]
+        if matches := [path for path in found if plain_name(path) == plain_name(exact)]:
             paths[name] = matches[0]
     return Files(layout, paths) if set(layout.required) <= set(paths) else None

@@ -72,6 +72,7 @@ def reopen(folder: Path) -> Dataset:
         train=rows("train"),
         validation=rows("validation"),
         features={name: arrays[f"features.{name}"] for name in record.info.modalities},
+        recipes=record.info.recipes,
         coordinates=arrays.get("coordinates"),
         source=rows("source") if "source.users" in arrays else None,
         source_item_count=len(ids.source_items),

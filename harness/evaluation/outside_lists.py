@@ -9,6 +9,7 @@ from torch import Tensor
 from harness.datasets.dataset import Dataset, Integers
 from harness.datasets.readers.lists import ListedItems
 from harness.evaluation.holdouts import Holdout
+from harness.evaluation.ranking import best_items, queries_per_batch
 from harness.metric_names import DEPTH, LARGEST_CUTOFF
 from recommenders.errors import InputError
 
@@ -18,6 +19,7 @@ class CheckedLists:
     top: Tensor  # (test queries, depth), best first; -1 where the catalogue has no more to show
     ignored: int  # the lists of users who have no test row
     seen: int  # the items that were taken out
+    tied: int  # the lists in which equal scores were put in order by lot
 
 
 def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_seen: bool) -> CheckedLists:
@@ -28,7 +30,8 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     path, width = listed.item_cells.sheet.path, holdout.item_count
     queries = _queries(listed, holdout)
     ignored = len(np.unique(listed.users[queries < 0]))
-    cells, items, queries = listed.item_cells[queries >= 0], listed.items[queries >= 0], queries[queries >= 0]
+    asked = queries >= 0
+    cells, items, levels, queries = listed.item_cells[asked], listed.items[asked], listed.levels[asked], queries[asked]
     if len(missing := np.setdiff1d(np.arange(len(holdout.queries)), queries)):
         count = f"{len(missing):,} of the {len(holdout.queries):,} test queries"
         raise InputError(f"{path} is missing {count}: it has no list for {_who(missing[0], dataset, holdout)}.")
@@ -37,6 +40,11 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     first_times = np.zeros(len(pairs), dtype=bool)
     first_times[np.unique(pairs, return_index=True)[1]] = True
     cells.require(first_times, "is repeated in its list")
+    if len(np.unique(levels)) == len(holdout.queries) < len(levels):
+        raise InputError(
+            f"The scores in {path} have collapsed: all items of a list have the same one. If the ranks or the order of "
+            "the file are the tool's own, give --list-columns score=-."
+        )
 
     hidden = np.empty(0, dtype=np.int64)
     if holdout.hidden is not None:
@@ -50,7 +58,7 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
         cells.require(
             ~seen, f"was seen by this user in training or validation ({seen.sum():,} such rows in all). {advice}"
         )
-    queries, items = queries[~seen], items[~seen]
+    queries, items, levels = queries[~seen], items[~seen], levels[~seen]
 
     lengths = np.bincount(queries, minlength=len(holdout.queries))
     whole = lengths == width - np.bincount(hidden // width, minlength=len(lengths))  # all that there is to show
@@ -63,7 +71,24 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     places = np.arange(len(queries)) - np.searchsorted(queries, queries)
     top, kept = np.full((len(lengths), depth), -1), places < depth
     top[queries[kept], places[kept]] = items[kept]
-    return CheckedLists(torch.from_numpy(top), ignored, int(seen.sum()))
+    tied = np.unique(queries[1:][np.diff(levels) == 0])
+    size = queries_per_batch(width, torch.device("cpu"))
+    for start in range(0, len(tied), size):
+        batch = tied[start : start + size]
+        span = slice(*np.searchsorted(queries, [batch[0], batch[-1] + 1]))
+        top[batch] = _by_lot(batch, queries[span], items[span], levels[span], holdout, depth)
+    return CheckedLists(torch.from_numpy(top), ignored, int(seen.sum()), len(tied))
+
+
+def _by_lot(
+    batch: Integers, queries: Integers, items: Integers, levels: Integers, holdout: Holdout, depth: int
+) -> Integers:
+    """The lists of the queries in ``batch``, as a model of the harness would have them with the same scores."""
+    wanted = np.isin(queries, batch)
+    below_best = levels - levels[np.searchsorted(queries, queries)]
+    scores = np.full((len(batch), holdout.item_count), -np.inf, dtype=np.float32)
+    scores[np.searchsorted(batch, queries[wanted]), items[wanted]] = -below_best[wanted]
+    return best_items(torch.from_numpy(scores), depth, holdout.queries[torch.from_numpy(batch)]).numpy()
 
 
 def _queries(listed: ListedItems, holdout: Holdout) -> Integers:

@@ -62,6 +62,11 @@ def queries_per_batch(item_count: int, device: torch.device) -> int:
     return max(1, (CPU_BATCH_SCORES if device.type == "cpu" else GPU_BATCH_SCORES) // item_count)
 
 
+def best_items(scores: Tensor, count: int, queries: Queries) -> Tensor:
+    """Each query breaks ties in an order of its own, which is the same for every model, seed and outside tool."""
+    return top_items(scores, count, queries.users + (queries.histories.lengths << 32))
+
+
 def rank(score: Scorer, queries: Queries, hidden: Histories | None, item_count: int, count: int) -> Ranked:
     """Score one batch of queries, and list the ``count`` best of each one's items that are not ``hidden``."""
     scores = score(queries)
@@ -73,8 +78,7 @@ def rank(score: Scorer, queries: Queries, hidden: Histories | None, item_count: 
     if hidden is not None:
         scores = scores.clone(memory_format=torch.contiguous_format)  # the model may still own the original
         scores[hidden.pairs()] = -math.inf
-    # Each query breaks ties in an order of its own, which is the same for every model and seed.
-    top = top_items(scores, count, queries.users + (queries.histories.lengths << 32))
+    top = best_items(scores, count, queries)
     return Ranked(top, scores.gather(1, top.clamp(min=0)), all_equal)
 
 

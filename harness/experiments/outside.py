@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.datasets.dataset import Dataset
 from harness.datasets.loading import open_dataset
 from harness.datasets.protocols import is_definition
 from harness.datasets.published import has_published_counts
+from harness.datasets.readers.columns import ColumnChoice
 from harness.datasets.readers.lists import read_lists
 from harness.datasets.store import note_inputs
-from harness.evaluation.holdouts import final_holdout
-from harness.evaluation.outside_lists import checked_lists
+from harness.evaluation.holdouts import Holdout, final_holdout
+from harness.evaluation.outside_lists import CheckedLists, checked_lists
 from harness.experiments.test_set import CPU, evaluate_outside_lists
 from harness.inspection.lookup import known_protocol
 from harness.requests import DataRequest, given
@@ -38,12 +40,14 @@ class ScoreRequest:
     drop_seen: bool = False
     deterministic: bool = False
     diffusion: bool = False
+    columns: str | None = None  # of the lists, as --list-columns gives them
 
 
 def score_lists(workspace: Workspace, request: ScoreRequest) -> OutsideFolder:
     """Every file is checked before any is scored. Lists that this row already has add no look."""
     name, files = checked_name(request.name), request.files
     _check(request)
+    columns = ColumnChoice.parse(request.columns, "lists")
     data = _like_the_sweeps(workspace, request.data)
     opened = open_dataset(data, workspace.prepared)
     dataset, info = opened.dataset, opened.dataset.info
@@ -51,12 +55,7 @@ def score_lists(workspace: Workspace, request: ScoreRequest) -> OutsideFolder:
         raise InputError(f"{info.label} has no test rows to score the lists on.")
     rules = Rules(hide_seen=not request.keep_seen and info.hides)
     holdout = final_holdout(dataset, rules.hide_seen, CPU)
-    checked = [checked_lists(read_lists(path, dataset), dataset, holdout, request.drop_seen) for path in files]
-    for path, lists in zip(files, checked, strict=True):
-        if lists.ignored:
-            log.info("Note: %s has lists for %d users without a test row, which are not scored.", path, lists.ignored)
-        if lists.seen:
-            log.info("Note: %d seen items were taken out of the lists in %s.", lists.seen, path)
+    checked = [_read(path, dataset, holdout, columns, request.drop_seen) for path in files]
     note_inputs(opened.folder, files)
 
     record = OutsideLists(
@@ -82,6 +81,23 @@ def score_lists(workspace: Workspace, request: ScoreRequest) -> OutsideFolder:
     with workspace.adding_rows():
         record.write(folder.path / OUTSIDE_RECORD)
     return OutsideFolder(folder.path)
+
+
+def _read(path: Path, dataset: Dataset, holdout: Holdout, columns: ColumnChoice, drop_seen: bool) -> CheckedLists:
+    """What was assumed is said before an error too, since a wrong guess is often its cause."""
+    notices: list[str] = []
+    try:
+        lists = checked_lists(read_lists(path, dataset, columns, notices), dataset, holdout, drop_seen)
+    finally:
+        for notice in notices:
+            log.info("Note: %s", notice)
+    if lists.ignored:
+        log.info("Note: %s has lists for %d users without a test row, which are not scored.", path, lists.ignored)
+    if lists.seen:
+        log.info("Note: %d hidden items were taken out of the lists in %s.", lists.seen, path)
+    if lists.tied:
+        log.info("Note: %d lists in %s have equal scores, which are put in order by lot.", lists.tied, path)
+    return lists
 
 
 def _check(request: ScoreRequest) -> None:

@@ -73,8 +73,8 @@ def test_each_way_to_write_the_lists_gives_the_known_figures(lists, change, tmp_
         (lambda lists, split: with_item(lists, 4, split.validation["item"][0]), "was seen by this user"),
         (lambda lists, _: lists.drop(range(19, 30)), "has 19 item(s), and the metrics need 20"),
         (lambda lists, _: lists.drop(1), "'3' is out of sequence"),
-        (lambda lists, _: lists.rename(columns={"rank": "worth"}), "no rank or score, but a column 'worth'"),
-        (lambda lists, _: lists.set_axis(lists.iloc[0], axis=1)[1:], "Lists need a header"),
+        (lambda lists, _: lists.rename(columns={"rank": "worth"}), "could be ordered by 'worth', or by the file"),
+        (lambda lists, _: lists.set_axis(lists.iloc[0], axis=1)[1:], "is out of order for a score"),
         (lambda lists, _: lists.assign(query=2), "a query that its user does not have"),
     ],
 )

@@ -76,7 +76,7 @@ def test_the_publisher_s_format(name, tmp_path):
     assert sum(map(len, parts(dataset))) == 100
     assert set(dict(named_rows(dataset, dataset.test)).values()) == {"0"}
     assert dataset.test.times.max() - dataset.visible.train.times.min() == 9 * 90_000
-    assert dataset.provenance.notices == []
+    assert all(": not used: " in notice for notice in dataset.provenance.notices)
     if dataset.info.scenario == "poi":
         assert dataset.visible.coordinates[3, 1] in (-74.3, -122.3)
 

@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 
 from harness.datasets.loading import DataRequest, open_dataset
-from harness.datasets.readers.arrays import read_matrix_file
+from harness.datasets.readers.arrays import checked_matrix, read_array
 from harness.datasets.summary import summarise
 from recommenders.errors import InputError
 from tests.datasets.samples import HEADER, ITEMS, ROWS, clean, identity, text
@@ -55,12 +55,12 @@ def npy(array):
 def test_a_numpy_file_is_read_whole_or_refused(ending, compress, tmp_path):
     path, matrix = tmp_path / f"m.npy{ending}", np.asfortranarray(np.arange(6).reshape(3, 2))
     path.write_bytes(compress(npy(matrix)))
-    assert read_matrix_file(path).tolist() == matrix.tolist()
+    assert read_array(path).tolist() == matrix.tolist()
     vast = npy(matrix).replace(b"(3, 2), }" + b" " * 16, b"(3, 20000000000000000), }")
     for content in (npy(matrix)[:-1], npy(matrix[0]), npy(matrix.astype(str)), vast, b"", b"user,item"):
         path.write_bytes(compress(content))
         with pytest.raises(InputError, match="must hold a matrix of numbers"):
-            read_matrix_file(path)
+            checked_matrix(read_array(path), path)
 
 
 def write_matrices(folder, kind=scipy.sparse.coo_matrix, protocol=4):
@@ -158,7 +158,7 @@ def test_features_join_by_id(form, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([(item, 1) for item in ITEMS[1:]], "no row for 1 items, such as '01'"),
+        ([(item, 1) for item in ITEMS[1:]], "nothing for 1 items, such as '01'"),
         ([(item, 1) for item in [*ITEMS, "1"]], "line 9.*earlier line"),
         ([(item, "inf" if item == "1" else 1) for item in ITEMS], "line 3, column 'x': 'inf' is not a number"),
     ],
@@ -260,4 +260,4 @@ def test_the_cache_follows_content_and_protocol_and_notices_damage(tmp_path):
 def test_the_cache_key_stays_when_a_record_or_a_card_gains_a_field(tmp_path):
     """Only raising pipeline.VERSION may change this key."""
     path = write_csv(tmp_path / "r.csv", [("user", "item"), *np.ndindex(5, 5)])
-    assert open_dataset(DataRequest(str(path)), tmp_path / "cache").folder.name == "1a336a7c72dc04388a54"
+    assert open_dataset(DataRequest(str(path)), tmp_path / "cache").folder.name == "d3d1be140c30db0e06ad"

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from harness.datasets import filters, splits
 from harness.datasets.dataset import Provenance
+from harness.datasets.joins import ItemRows
 from harness.datasets.perturbation import add_rows, remove_rows
 from harness.datasets.pipeline import build
 from harness.datasets.protocols import read_protocol
 from harness.datasets.raw import Raw
 from harness.datasets.readers.events import Events, as_ids
-from harness.datasets.readers.features import Features
 from harness.datasets.summary import summarise
 from harness.workspace.protocol import Core
 from harness.workspace.records.setups import DataInfo
@@ -37,7 +37,7 @@ def random_events(rng, size=900):
 
 
 def built(events, scenario, protocol="standard", seed=0, source=None):
-    features = {"x": Features("x", as_ids(np.arange(80)), np.arange(80.0)[:, None])} if scenario == "multimodal" else {}
+    features = {"x": ItemRows("x", as_ids(np.arange(80)), np.arange(80.0)[:, None])} if scenario == "multimodal" else {}
     raw = Raw(events, source=source if scenario == "cross-domain" else None, features=features)
     definition = read_protocol(protocol, scenario)
     info = DataInfo(name="r", scenario=scenario, protocol=definition.name, definition=definition, fingerprint="")

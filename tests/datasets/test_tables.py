@@ -268,8 +268,8 @@ def test_every_assumption_is_announced(content, notice, tmp_path):
 def test_bad_values_in_json_lines_and_parquet_name_their_place(tmp_path):
     with pytest.raises(InputError, match="line 3, column 'item': an empty value"):
         prepare(saved(tmp_path, '{"user": 1, "item": 2}\n\n{"user": 1, "item": null}\n', "r.jsonl"))
-    with pytest.raises(InputError, match="line 1: JSON Lines needs"):
-        prepare(saved(tmp_path, '{"user": 1,\n"item": 2}', "r.json"))
+    with pytest.raises(InputError, match="line 2: JSON Lines needs"):
+        prepare(saved(tmp_path, '{"user": 1, "item": 2}\n{"user": 1,\n"item": 3}', "r.json"))
     pd.DataFrame({"user": [1, None], "item": [1, 2]}).to_parquet(tmp_path / "r.parquet")
     with pytest.raises(InputError, match="row 2, column 'user'"):
         prepare(tmp_path / "r.parquet")

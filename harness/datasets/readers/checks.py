@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.datasets.cards import Check, Layout
-from harness.datasets.readers.columns import SKIP, ColumnChoice
+from harness.datasets.readers.columns import SKIP, ColumnChoice, numbers_rows
 from harness.datasets.readers.forms import Table
 from harness.datasets.readers.names import column_names, file_names
 from harness.datasets.readers.sheets import TEXT, Column, Sheet
 from harness.datasets.readers.values import NUMBER, numbers
+from recommenders.errors import InputError
 
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[T ]\d)"
 UNIX_TIME = r"^([6-9]\d{8}|1\d{9})(\d{3})?(\.\d+)?$"  # from 1989 to 2033, in seconds or milliseconds
@@ -40,6 +41,21 @@ def check_unused_columns(sheet: Sheet, layout: Layout, has_split: bool) -> None:
         ):
             problem = "looks like a part of a split, in a column that would not be used"
             column.refuse(0, f"{problem}. Give --columns split={name}, or else --columns split=-")
+
+
+def check_order_of_lists(sheet: Sheet, choice: ColumnChoice) -> None:
+    """Without ranks, a column of numbers that has no role may be the one that orders the lists."""
+    if "rank" in sheet.roles or choice.positional or choice.named.keys() & {"score", "rating"}:
+        return
+    taken = [sheet.header[sheet.roles[role]] for role in ("score", "rating") if role in sheet.roles]
+    for column in sheet.sample(range(len(sheet.header))):
+        known = ColumnChoice().candidates([column.name]) or choice.candidates([column.name])
+        if (
+            not (known or column.name in choice.named.values() or numbers_rows(column.name))
+            and column.matching(NUMBER).all()
+        ):
+            problem = f"the lists could be ordered by '{column.name}', or by {repr(taken[0]) if taken else 'the file'}"
+            raise InputError(f"In {sheet.path}, {problem}. Give --list-columns score=NAME, rank=NAME or score=-.")
 
 
 def check_tables(tables: Sequence[Table], layout: Layout, min_rating: float | None) -> None:
@@ -108,18 +124,23 @@ def _counts(tables: Sequence[Table], advice: str) -> None:
 
 
 def _padding(tables: Sequence[Table], advice: str) -> None:
-    """It only fills the start of lines, or only their end, and either repeats or makes them all equally long."""
+    """It only fills the start of lines, or only their end. It repeats there, unless it is spelt like padding."""
     for table in (table for table in tables if table.from_lists):
-        items = table.columns["item"]
-        marked, same_line = _among(items, column_names().padding), np.diff(items.lines) == 0
-        steps = np.diff(marked.astype(int))[same_line]
-        lengths = np.unique(items.lines, return_counts=True)[1]
-        repeats = (marked[1:] & marked[:-1] & same_line).any()
-        evens_out = lengths.min() == lengths.max() > 4 and marked.sum() > 1
-        if (repeats or evens_out) and ((steps <= 0).all() or (steps >= 0).all()):
-            where = "start" if (steps <= 0).all() else "end"
-            problem = f"looks like padding, since it only fills the {where} of lines"
-            items.require(~marked, f"{problem}. --ignore-items {items[marked].cells[0]} leaves it out. {advice}")
+        distinct, items = table.columns["item"].distinct()
+        same_line, spelt = np.diff(table.columns["item"].lines) == 0, _among(distinct, column_names().padding)
+        lengths = np.unique(table.columns["item"].lines, return_counts=True)[1]
+        for where, outermost in {
+            "start": items[lengths.cumsum() - lengths],
+            "end": items[lengths.cumsum() - 1],
+        }.items():
+            for item in {int(np.bincount(outermost).argmax()), *np.flatnonzero(spelt).tolist()}:
+                marked = items == item
+                steps = np.diff(marked.astype(np.int8))[same_line]
+                repeats = (marked[1:] & marked[:-1] & same_line).any()
+                evens_out = spelt[item] and lengths.min() == lengths.max() > 4 and marked.sum() > 1
+                if (repeats or evens_out) and (steps <= 0 if where == "start" else steps >= 0).all():
+                    problem = f"looks like padding, since it only fills the {where} of lines"
+                    distinct.refuse(item, f"{problem}. --ignore-items {distinct.cells[item]} leaves it out. {advice}")
 
 
 def _zero_ratings(tables: Sequence[Table], min_rating: float | None, advice: str) -> None:

@@ -1,6 +1,6 @@
 """Reads a dataset's files of interactions, whatever their format."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from harness.datasets.cards import Layout
 from harness.datasets.dataset import Integers, Provenance
 from harness.datasets.limits import require_within
 from harness.datasets.readers import values
-from harness.datasets.readers.arrays import read_matrix_file
+from harness.datasets.readers.arrays import checked_matrix, read_array
 from harness.datasets.readers.checks import check_tables, check_unused_columns
-from harness.datasets.readers.columns import SKIP, ColumnChoice
+from harness.datasets.readers.columns import ColumnChoice
 from harness.datasets.readers.forms import Table, reshaped
 from harness.datasets.readers.opening import plain_name
 from harness.datasets.readers.pickles import read_matrix
@@ -86,7 +86,9 @@ def read_events(
     """
     sheets = _opened_alike([path for path in files if is_table(path)], layout)
     for sheet in sheets:
-        log.notices += [*sheet.notices, *_remarks(sheet, layout)]
+        log.notices += sheet.notices + sheet.left_aside(sheet.roles.values(), "--columns can give one a role")
+        if ("latitude" in sheet.roles) != ("longitude" in sheet.roles):
+            log.notices.append(f"{sheet.path.name} has only one of latitude and longitude, so it gives no places.")
         check_unused_columns(sheet, layout, has_split=files[sheet.path] is not None)
     unused = () if places else ("latitude", "longitude", "coordinates")
     tables = reshaped(sheets, [files[sheet.path] for sheet in sheets], unused)
@@ -118,14 +120,6 @@ def _opened_alike(paths: Sequence[Path], layout: Layout) -> list[Sheet]:
     return list(sheets.values())
 
 
-def _remarks(sheet: Sheet, layout: Layout) -> Iterator[str]:
-    ignored = [name for position, name in enumerate(sheet.header) if position not in sheet.roles.values()]
-    if not layout.columns and (ignored := [name for name in ignored if name not in ("", SKIP)]):
-        yield f"{sheet.path.name}: not used: {', '.join(ignored[:20])}. --columns can give one a role."
-    if ("latitude" in sheet.roles) != ("longitude" in sheet.roles):
-        yield f"{sheet.path.name} has only one of latitude and longitude, so it gives no places."
-
-
 def _from_matrix(path: Path, part: int | None, log: Provenance) -> Events:
     if plain_name(path).suffix in MATRICES:
         shape, users, items, entries = read_matrix(path)
@@ -133,7 +127,7 @@ def _from_matrix(path: Path, part: int | None, log: Provenance) -> Events:
         log.drop("stored as zero", int((entries == 0).sum()))
         users, items = users[entries != 0], items[entries != 0]
     else:
-        pairs = read_matrix_file(path)
+        pairs = checked_matrix(read_array(path), path)
         if pairs.shape[1] != 2 or (pairs < 0).any() or (pairs % 1).any():
             raise InputError(
                 f"{path} must hold (user, item) pairs of whole numbers from 0, and has the shape {pairs.shape}."
@@ -168,8 +162,10 @@ def _wanted_rows(table: Table, layout: Layout, log: Provenance) -> Table:
 def _from_table(table: Table, layout: Layout, log: Provenance) -> Events:
     columns = table.columns
     users, items = values.ids(columns["user"]), values.ids(columns["item"])
+    if layout.guarded_ids:
+        users, items = values.unguarded(users), values.unguarded(items)
     ratings = values.ratings(columns["rating"]) if "rating" in columns else None
-    return Events(users, items, ratings, *_order(columns, layout, log), _coordinates(columns), parts=table.parts)
+    return Events(users, items, ratings, *_order(columns, layout, log), coordinates_in(columns), parts=table.parts)
 
 
 def _with_parallel_times(table: Table, path: Path, layout: Layout) -> Table:
@@ -200,7 +196,7 @@ def _order(columns: dict[str, Column], layout: Layout, log: Provenance) -> tuple
     return order, timed
 
 
-def _coordinates(columns: dict[str, Column]) -> Floats | None:
+def coordinates_in(columns: dict[str, Column]) -> Floats | None:
     if "coordinates" in columns:
         latitude, longitude = values.pieces(columns["coordinates"], ",", "latitude,longitude")
     elif "latitude" in columns and "longitude" in columns:

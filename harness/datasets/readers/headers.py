@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from recommenders.errors import InputError
 SAMPLE_ROWS = 200
 SMALLEST_TIME = 1_000_000  # in a file without a header, a larger number is not a rating
 COMMENT_MARK = r"^\s*# *"  # numpy.savetxt puts it before the header
+TREC_RUN = ["user", SKIP, "item", SKIP, "score", SKIP]  # as in trec_eval, its scores give the order
 
 Samples = Mapping[str, Sequence[Line]]  # the first rows, as each separator that the file might have would split them
 
@@ -33,7 +34,7 @@ def proposed_sheet(path: Path, samples: Samples, choice: ColumnChoice, rows: Cal
     """``rows`` reads the whole table anew, with the separator that it is given."""
     proposal = _by_header(samples, choice, path) or _without_header(samples, choice, path)
     if not proposal.header_line and not choice.positional:
-        choice = ColumnChoice(positional=proposal.names)
+        choice = replace(choice, positional=proposal.names)
     in_lines = choice.positional in LINES_OF_ITEMS
     header = choice.positional if in_lines else proposal.names
 
@@ -58,6 +59,8 @@ def _likely_separator(samples: Samples) -> str | None:
 
 
 def _by_header(samples: Samples, choice: ColumnChoice, path: Path) -> Proposal | None:
+    if choice.positional and not choice.kind.flag:
+        return None  # a card has said that there is none
     for separator, rows in samples.items():
         if separator == " " and _likely_separator(samples) != " ":
             continue  # "user" and "item" can be words of a review
@@ -91,38 +94,40 @@ def _without_header(samples: Samples, choice: ColumnChoice, path: Path) -> Propo
     """Work out the columns of a file that has no header, or whose header has unusual names."""
     if not any(samples.values()):
         raise InputError(f"{path} has no rows of data.")
-    separator = _likely_separator(samples)
-    if separator is None:
+    separator, flag = _likely_separator(samples), choice.kind.flag
+    if separator is None and flag:
         raise InputError(f"{path} has only one column. If its separator is an unusual one, name that in a card.")
+    separator = next(iter(samples)) if separator is None else separator
     rows = [trimmed(cells) for _, cells in samples[separator]]
     width, count = Counter(map(len, rows)).most_common(1)[0]
     numeric = [any(re.search(r"\d", cell) for cell in cells) for cells in rows]
 
-    if choice.positional:
+    if choice.positional or (width == 1 and not flag):
+        names = choice.positional or ["item"]
         if not numeric[0] and len(rows) > 1 and all(numeric[1:]):
             notice = f"{path.name}: the first row was taken for a header."
-            return Proposal(separator, rows[0], samples[separator][0][0], [notice])
-        fits = choice.positional in LINES_OF_ITEMS or len(choice.positional) >= width
-        return Proposal(separator, choice.positional if fits else [SKIP] * width)
+            return Proposal(separator, rows[0] if choice.positional else names, samples[separator][0][0], [notice])
+        return Proposal(separator, names if names in LINES_OF_ITEMS or len(names) >= width else [SKIP] * width)
     widest = next(cells for cells in rows if len(cells) == width)
     words = [cells for cells, digits in zip(rows, numeric, strict=True) if not digits and len(cells) >= width]
-    guessable = not (choice.named or choice.needs_header) and "user" in choice.required
-    if not guessable or not numeric[0] or words or choice.candidates(widest):
+    if choice.named or not flag or not numeric[0] or words or choice.candidates(widest):
         choice.roles(words[0] if words else widest, path)  # raises, naming the column that is missing
 
     counted = all(cells[0] == str(len(cells) - 1) for cells in rows)  # checks.py then asks which is meant
     one_line_each = len({cells[0] for cells in rows}) == len(rows)
     if separator == ":" or (count < 0.9 * len(rows) and (one_line_each or counted)):
         names = ["user", "items"]
-    elif width <= 4 and (guess := _usual_order(widest[2:])) is not None:
+    elif choice.table == "lists" and (width <= 3 or (width == 6 and widest[1] == "Q0")):
+        names = TREC_RUN if width == 6 else ["user", "item", "score"][:width]
+    elif choice.table == "log" and width <= 4 and (guess := _usual_order(widest[2:])) is not None:
         names = ["user", "item", *guess]
-        _refuse_exchanged_ids(rows, names, path)
+        _refuse_other_shapes(rows, names, path)
     else:
         raise InputError(
-            f"{path} has no header, and its {width} columns are not in a usual order. List their roles, as in "
-            "--columns user,item,-,timestamp, or give --columns user,items if each line is a user's sequence."
+            f"{path} has no header, and its {width} columns are not in a usual order. {choice.kind.advice} "
+            f"If each line is a user and their items, give {flag} user,items."
         )
-    notice = f"{path.name} has no header, and was read as --columns {','.join(names)}. Give that flag if it is wrong."
+    notice = f"{path.name} has no header, and was read as {flag} {','.join(names)}. Give that flag if it is wrong."
     return Proposal(separator, names, notices=[notice], guessed=True)
 
 
@@ -134,14 +139,13 @@ def _usual_order(after_item: Sequence[str]) -> list[str] | None:
     return roles if len(set(roles)) == len(roles) else None
 
 
-def _refuse_exchanged_ids(rows: Sequence[Sequence[str]], names: list[str], path: Path) -> None:
-    for position, (place, other_role) in enumerate([("first", "item"), ("second", "user")]):
-        for kind, shape in column_names().shapes[other_role].items():
+def _refuse_other_shapes(rows: Sequence[Sequence[str]], names: list[str], path: Path) -> None:
+    for position, place in enumerate(["first", "second"]):
+        for shape, problem in column_names().shapes[place].items():
             if 2 * sum(bool(re.search(shape, "".join(cells[position : position + 1]))) for cells in rows) > len(rows):
-                exchanged = ",".join(["item", "user", *names[2:]])
+                advice = problem.format(exchanged=",".join(["item", "user", *names[2:]]))
                 raise InputError(
-                    f"{path} has no header, and its {place} column looks like {kind}. Give --columns {exchanged} if "
-                    f"the items come first, or else --columns {','.join(names)}."
+                    f"{path} has no header, and its {place} column {advice} Else give --columns {','.join(names)}."
                 )
 
 

@@ -7,8 +7,17 @@ from typing import Literal
 from harness.declarations import Declaration, read_declaration, shipped
 
 
+class TableKind(Declaration):
+    roles: list[str]
+    required: list[str]
+    flag: str | None = None
+    advice: str = ""
+
+
 class ColumnNames(Declaration):
     format: Literal[1]
+    tables: dict[str, TableKind]
+    row_numbers: str
     roles: dict[str, list[list[str]]]
     numbered_splits: list[str]
     missing: list[str]
@@ -23,6 +32,8 @@ class FileNames(Declaration):
     pieces: str
     main_table: str
     features: str
+    embeddings: str
+    of_users: str
     not_data: str
 
     def part_named(self, word: str) -> int | None:

@@ -1,6 +1,8 @@
 """Opens plain and compressed files, and turns their failures into clear messages."""
 
+import bz2
 import codecs
+import gzip
 import io
 import lzma
 import zipfile
@@ -11,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-import fsspec  # type: ignore[import-untyped]
 import pyarrow as pa
 
 from harness.datasets.limits import LIMITS, require_unpacked_within, require_within
@@ -26,9 +27,10 @@ def _only_member(path: Path) -> IO[bytes]:
         return archive.open(names[0])
 
 
-COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
-# fsspec would need another package for .zst, and would read the first of a .zip's files without a word.
-OWN_OPENERS: dict[str, Callable[[Path], Any]] = {
+OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
     ".zst": partial(pa.input_stream, compression="zstd"),
     ".zip": _only_member,
 }
@@ -37,15 +39,13 @@ OWN_OPENERS: dict[str, Callable[[Path], Any]] = {
 def plain_name(path: Path) -> Path:
     """The file's name in lower case, without the ending of its compression."""
     name = Path(path.name.casefold())
-    return Path(name.stem) if name.suffix in COMPRESSIONS else name
+    return Path(name.stem) if name.suffix in OPENERS else name
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
-        # fsspec.open would take a name such as a::b.csv for an address.
-        inferred = fsspec.core.OpenFile(fsspec.filesystem("file"), str(path.absolute()), compression="infer")
-        with opener(path) if (opener := OWN_OPENERS.get(path.suffix.casefold())) else inferred as file:
+        with OPENERS.get(path.suffix.casefold(), partial(open, mode="rb"))(path) as file:
             yield file
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None

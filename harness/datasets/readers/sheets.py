@@ -44,6 +44,12 @@ class Sheet:
             unpacked_size(self.path)
         return self._columns(positions, self.batches(positions))
 
+    def left_aside(self, used: Iterable[int], advice: str) -> list[str]:
+        """A notice that names the other columns, if there are any."""
+        others = [self.header[position] or "(unnamed)" for position in sorted({*range(len(self.header))} - {*used})]
+        named = ", ".join([name for name in others if name != "-"][:20])
+        return [f"{self.path.name}: not used: {named}. {advice}."] if named else []
+
     def _columns(self, positions: Sequence[int], source: Iterable[Batch]) -> list["Column"]:
         batches, rows = [], 0
         for batch in source:

@@ -2,11 +2,11 @@
 
 import io
 import json
-import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,50 +16,65 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from harness.datasets.cards import Dialect
-from harness.datasets.limits import require_within
+from harness.datasets.limits import LIMITS, require_within
 from harness.datasets.readers.columns import ColumnChoice
-from harness.datasets.readers.opening import COMPRESSIONS, open_bytes, open_text, read_lines, unpacked_size
+from harness.datasets.readers.opening import OPENERS, open_bytes, open_text, read_lines, unpacked_size
 from harness.datasets.readers.sheets import TEXT, Batch, Sheet, batched, list_cell
 from recommenders.errors import InputError
 
 SAMPLE_RECORDS = 1000
-NUMBERS_AS_WRITTEN = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-PEEK = 2**16  # characters, which tell one document from JSON Lines
+NUMBERS_AS_WRITTEN: dict[str, Any] = dict.fromkeys(["parse_int", "parse_float", "parse_constant"], str)
 EXAMPLE = '{"user": 1, "item": 101}'
 
 Record = tuple[int, dict[str, Any]]  # with the number of its line or entry
 
 
 def json_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet:
-    """JSON Lines, or one document: an array of objects, a list for each column, or a list of items for each user."""
+    """JSON Lines if an object fills the first line and another follows, and otherwise one document."""
     with open_text(path, dialect.encoding) as text:
-        start = text.read(PEEK).lstrip()
-    keys = re.findall(r'"((?:[^"\\]|\\.)*)"\s*:\s*(\S)', start)
-    of_lists = start.startswith("{") and len(dict(keys)) == len(keys) > 0 and {first for _, first in keys} == {"["}
-    if not (start.startswith("[") or of_lists):
+        lines = iter(partial(text.readline, LIMITS["characters on one line"]), "")
+        first, second = islice(chain(filter(None, map(str.strip, lines)), ["", ""]), 2)
+    if first.startswith("{") and first.endswith("}") and second.startswith("{"):
         return _records_sheet(path, choice, partial(_json_lines, path, dialect), "line")
     require_within(path, unpacked_size(path), "bytes of one JSON document")
     with open_text(path, dialect.encoding) as text:
         try:
-            document = NUMBERS_AS_WRITTEN.decode(text.read())
-        except (json.JSONDecodeError, RecursionError) as error:
+            hook = _without_repeats if first.startswith("{") else None
+            records = _records(json.load(text, object_pairs_hook=hook, **NUMBERS_AS_WRITTEN), choice)
+        except (json.JSONDecodeError, RecursionError, KeyError) as error:
             raise InputError(f"{path} is not valid JSON: {error}.") from None
-    if isinstance(document, list):
-        records = document
-    elif choice.is_header(list(document)) and len({len(values) for values in document.values()}) == 1:
-        records = [dict(zip(document, values, strict=True)) for values in zip(*document.values(), strict=True)]
-    else:
-        records = [{"user": user, "items": items} for user, items in document.items()]
     if stray := [number for number, record in enumerate(records, 1) if not isinstance(record, dict)]:
         raise InputError(f"{path}, entry {stray[0]}: an array must hold objects, such as {EXAMPLE}.")
     return _records_sheet(path, choice, lambda: enumerate(records, 1), "entry")
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        raise KeyError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]} is given twice")
+    return content
+
+
+def _records(document: Any, choice: ColumnChoice) -> list[Any]:
+    """Of an array of objects, a list for each column, a list for each id, or ranx's scores for each user."""
+    if not isinstance(document, dict) or not all(isinstance(value, list | dict) for value in document.values()):
+        return document if isinstance(document, list) else [document]
+    if choice.is_header(list(document)) and len({len(values) for values in document.values()}) == 1:
+        columns = [values.values() if isinstance(values, dict) else values for values in document.values()]
+        return [dict(zip(document, values, strict=True)) for values in zip(*columns, strict=True)]
+    key_name, list_name = ("item", "vector") if choice.table == "items" else ("user", "items")
+    return [
+        {key_name: key, list_name: items} | ({"score": [*items.values()]} if isinstance(items, dict) else {})
+        for key, items in document.items()
+    ]
+
+
 def _json_lines(path: Path, dialect: Dialect) -> Iterator[Record]:
+    decoder = json.JSONDecoder(**NUMBERS_AS_WRITTEN)
     for number, line in enumerate(read_lines(path, dialect.encoding), 1):
         if line.strip():
             try:
-                record = NUMBERS_AS_WRITTEN.decode(line)
+                record = decoder.decode(line)
             except (json.JSONDecodeError, RecursionError):
                 record = None
             if not isinstance(record, dict):
@@ -105,7 +120,7 @@ def parquet_sheet(path: Path, dialect: Dialect, choice: ColumnChoice) -> Sheet:
 def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with open_bytes(path) as file:
-            yield pq.ParquetFile(io.BytesIO(file.read()) if path.suffix.casefold() in COMPRESSIONS else file)
+            yield pq.ParquetFile(io.BytesIO(file.read()) if path.suffix.casefold() in OPENERS else file)
     except pa.ArrowException as error:
         raise InputError(f"Cannot read {path} as a Parquet table of ids, numbers and times: {error}") from None
 

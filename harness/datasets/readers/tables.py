@@ -4,6 +4,7 @@ from pathlib import Path
 
 from harness.datasets.cards import Dialect
 from harness.datasets.readers.columns import ColumnChoice
+from harness.datasets.readers.containers import LOADERS
 from harness.datasets.readers.delimited import delimited_sheet
 from harness.datasets.readers.opening import plain_name
 from harness.datasets.readers.sheets import Sheet
@@ -18,15 +19,16 @@ READERS = {
     **dict.fromkeys([".parquet", ".pq"], parquet_sheet),
 }
 MATRICES = (".pkl", ".pickle")
-ARRAYS = (".npy",)
+ARRAYS = (".npy", *LOADERS)
+UNREAD = (".xls", ".ods", ".h5", ".hdf5", ".mat", ".feather")
 
 
 def is_table(path: Path) -> bool:
-    return plain_name(path).suffix not in (*MATRICES, *ARRAYS)
+    return not path.is_dir() and plain_name(path).suffix not in (*MATRICES, *ARRAYS)
 
 
 def open_sheet(path: Path, dialect: Dialect, choice: ColumnChoice | None = None) -> Sheet:
     suffix = plain_name(path).suffix
-    if suffix in (".xls", ".ods"):
-        raise InputError(f"{path} is a spreadsheet. Save it as .xlsx, or its sheet as CSV in UTF-8.")
+    if suffix in UNREAD or not is_table(path):
+        raise InputError(f"{path} is not a table that can be read. Save it as CSV in UTF-8, .xlsx or Parquet.")
     return READERS.get(suffix, delimited_sheet)(path, dialect, choice or ColumnChoice.parse(dialect.columns))

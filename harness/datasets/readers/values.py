@@ -10,6 +10,7 @@ from harness.datasets.readers.sheets import Column
 
 NUMBER = r"^[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?$"
 THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+GROUPED = r"^[+-]?[1-9]\d{0,2}(([. \x{a0}\x{202f}]\d{3})+,\d+|(,\d{3})+\.\d+)$"  # 1.012,50 or 1,012.50
 
 Floats = NDArray[np.float64]
 
@@ -17,6 +18,11 @@ Floats = NDArray[np.float64]
 def ids(column: Column) -> pa.Array:
     column.require(column.matching(r"^[^\x00\r\n]+$"), "is not an id")
     return column.cells
+
+
+def unguarded(cells: pa.Array) -> pa.Array:
+    """The harness's own CSV puts an apostrophe before an id that a spreadsheet would run as a formula."""
+    return pc.replace_substring_regex(cells, r"^'(\s*[-=+@])", r"\1")
 
 
 def numbers(column: Column, may_be_large: bool = True) -> Floats:
@@ -64,9 +70,12 @@ def pieces(column: Column, separator: str, what: str) -> tuple[Column, Column]:
 
 def vectors(column: Column) -> Floats:
     """(rows, width), from cells that each hold one number, or a list such as ``0.1 0.2`` or ``[0.1, 0.2]``."""
-    if column.matching(NUMBER).all():
-        return numbers(column, may_be_large=False)[:, None]
-    column.require(~column.matching(r"^[^\[]*\d,\d[^\]]*\s"), "is neither a number nor a list of numbers")
+    if column.matching(NUMBER).all():  # one cell such as 0,5 shows that the commas are decimal
+        return numbers(column, may_be_large=(column.matching(THOUSANDS) == column.matching(",")).all())[:, None]
+    column.require(~column.matching(GROUPED), "has a thousands separator. Leave it out, or write a list in brackets")
+    column.require(~column.matching(r"\s\.\.\.,?\s"), "was shortened when it was saved, so numbers are lost")
+    advice = "A card's `columns` chooses the features, and its `encoder` makes them from text"
+    column.require(~column.matching(r"^[^\[]*\d,\d[^\]]*\s|\pL{4}"), f"is neither a number nor a list. {advice}")
     lists = pc.split_pattern_regex(pc.utf8_trim(column.cells, "[] \n"), r"[,\s]+")
     lengths = np.asarray(pc.list_value_length(lists))
     entries = Column(column.sheet, column.name, column.lines.repeat(lengths), lists.flatten())
