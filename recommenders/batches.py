@@ -91,10 +91,11 @@ def unseen_items(data: TrainingData, users: Tensor) -> Tensor:
     owners, items = data.edges
     degrees, first_edge = _edge_ranges(data)
     # No rejection loop: a user's r-th unseen item is r plus the number of seen items with at most r unseen below them.
-    rank = _below(data.item_count - degrees[users])
+    choices = data.item_count - data.new_items - degrees[users]
+    rank = _below(choices)
     unseen_below = items - (torch.arange(len(items), device=data.device) - first_edge[owners])
     passed = torch.searchsorted(owners * data.item_count + unseen_below, users * data.item_count + rank, right=True)
-    return rank + passed - first_edge[users]
+    return (rank + passed - first_edge[users]).masked_fill_(choices == 0, data.item_count)
 
 
 def _edge_ranges(data: TrainingData) -> tuple[Tensor, Tensor]:

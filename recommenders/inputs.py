@@ -79,6 +79,7 @@ class TrainingData:
     features: Mapping[str, Tensor] = field(default_factory=dict)  # modality -> (items, width)
     coordinates: Tensor | None = None  # (items, 2): latitude and longitude in degrees
     source: Domain | None = None
+    new_items: int = 0  # the last so many items are held out: they have features, but no rows, and are no negatives
 
     @property
     def user_count(self) -> int:
