@@ -3,16 +3,25 @@ name: ml-1m
 description: MovieLens 1M film ratings
 credit: GroupLens; Harper and Konstan (2015)
 terms: Research use with acknowledgement. Redistribution and commercial use need permission.
-scenarios: [cf, sequential]
+scenarios: [cf, sequential, multimodal]
 protocol: eval4direc
 layouts:
   - files: ratings.dat
     separator: "::"
     columns: user,item,rating,timestamp
+    features:
+      text:
+        file: movies.dat
+        separator: "::"
+        encoding: latin-1
+        header: [item, title, genres]
+        columns: [title, genres]
+        encoder: tfidf
 downloads:
   - url: https://files.grouplens.org/datasets/movielens/ml-1m.zip
     members:
       ml-1m/ratings.dat: 506d64ca44484487c11dc2d9a28de5c54948213e6b96285e298afe28d6ea4e0f
+      ml-1m/movies.dat: null
 published:
   eval4direc:
     where: Table 2 of Eval4DiRec

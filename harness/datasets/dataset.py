@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from harness.workspace.files import Part
-from harness.workspace.protocol import Protocol, QueryKind
+from harness.workspace.protocol import ColdStart, Protocol, QueryKind
 from harness.workspace.records.setups import DataInfo
 from recommenders.scenarios import Scenario
 
@@ -67,6 +67,16 @@ class SearchData:
     queries: QueryKind | None = None  # None is the scenario's own: each check-in in POI, and otherwise all together
     cutoffs: tuple[int, ...] = ()  # besides those that are always computed
     recipes: dict[str, str] = field(default_factory=dict)  # how a modality's features were made, where that is known
+    cold_start: ColdStart | None = None  # what is held out whole, and numbered last
+
+    @property
+    def trained_users(self) -> int:
+        """The users below this number are those that a model may learn about."""
+        return int(self.context.users[0]) if self.cold_start == "users" and self.context else self.user_count
+
+    @property
+    def trained_items(self) -> int:
+        return int(self.train.items.max()) + 1 if self.cold_start == "items" else self.item_count
 
     @property
     def known(self) -> list[Rows]:
@@ -77,7 +87,8 @@ class SearchData:
         """With the protocol's queries and cut-offs. ``queries`` stays None wherever the choice makes no difference."""
         usual = {"sequential": "together", "poi": "each-event"}.get(self.scenario, protocol.queries)
         matters = protocol.queries != usual and (self.validation.several_of_a_user or test.several_of_a_user)
-        return replace(self, queries=protocol.queries if matters else None, cutoffs=tuple(protocol.cutoffs))
+        queries = protocol.queries if matters else None
+        return replace(self, queries=queries, cutoffs=tuple(protocol.cutoffs), cold_start=protocol.cold_start)
 
     def refitted(self) -> "SearchData":
         """With the validation rows among the training rows. A user's context rows join them, if the user has any."""
@@ -159,7 +170,7 @@ class Dataset:
 def fingerprint(visible: SearchData, test: Rows) -> str:
     """A hash of everything that a model or the evaluator can see."""
     sizes = (visible.scenario, visible.user_count, visible.item_count, visible.source_item_count)
-    digest = hashlib.sha256(repr(sizes + ((visible.queries,) if visible.queries else ())).encode())
+    digest = hashlib.sha256(repr(sizes + tuple(filter(None, [visible.queries, visible.cold_start]))).encode())
     for recipe in visible.recipes.items():
         digest.update(repr(recipe).encode())
     for name, array in (visible.arrays() | test.arrays("test")).items():

@@ -3,18 +3,21 @@
 import numpy as np
 
 from harness.datasets import splits
+from harness.datasets.cold_start import holds_out_whole, split_cold
 from harness.datasets.dataset import Integers, Provenance
 from harness.datasets.leaks import ORDERED_SCENARIOS
 from harness.datasets.protocols import read_protocol
 from harness.datasets.readers.events import Events
 from harness.datasets.selection import Selection
-from harness.datasets.splits import TEST, TRAIN, VALIDATION
+from harness.datasets.splits import CONTEXT, TEST, TRAIN, VALIDATION
 from harness.workspace.protocol import Protocol
 from harness.workspace.records.setups import DataInfo
 from recommenders.errors import InputError
+from recommenders.scenarios import COLLABORATIVE
 
 Divided = tuple[Selection, Integers]  # the rows, and the part of each
 FOR_GIVEN_SPLITS = ("standard", "eval4direc")  # their filters and splits give way to the data's own
+AFRESH = "To have it filtered and split afresh, list its files under `files` in a card, or give --columns split=-."
 
 
 def split_afresh(
@@ -32,9 +35,14 @@ def split_afresh(
         if len(overlapping) < splits.FEWEST_TO_SPLIT:
             raise InputError(f"The two domains of {info.name} share {len(overlapping)} user ids, too few to split.")
         log.split_seed = seed
-        return chosen, splits.by_user(chosen.users, overlapping, rule, np.random.default_rng(seed))
+        return chosen, splits.whole(chosen.users, overlapping, rule, np.random.default_rng(seed))
     if rule.by == "global-time":
         return _by_global_time(chosen, events, info, protocol, log)
+    if protocol.cold_start == "users" and _lacks_order(events, info):
+        log.notices.append(f"There are no timestamps, so the folded-in rows are drawn at random (--split-seed {seed}).")
+        chosen = chosen[_shuffled(chosen, seed)]
+    if protocol.cold_start:
+        return split_cold(chosen, protocol.cold_start, rule, info, seed, log)
     if rule.by == "user-random" or _lacks_order(events, info):
         reason = "Each" if rule.by == "user-random" else "There are no timestamps, so each"
         log.notices.append(f"{reason} user's rows are split at random (--split-seed {seed}).")
@@ -59,6 +67,7 @@ def given_split(
     if events.ratings is not None:
         log.notices.append("The data came with its split, so every row counts, whatever its rating.")
     parts = events.parts[chosen.rows]
+    _require_same_cold_start(chosen, parts, info, protocol)
     if VALIDATION not in events.parts and TRAIN in parts:
         _take_validation(chosen, parts, events, info, protocol, seed, log)
     return chosen, parts
@@ -98,16 +107,29 @@ def _by_global_time(chosen: Selection, events: Events, info: DataInfo, protocol:
 
 def _require_no_filter(events: Events, info: DataInfo, protocol: Protocol) -> None:
     usual = [read_protocol(name, info.scenario) for name in FOR_GIVEN_SPLITS]
-    remedy = "To have it filtered and split afresh, list its files under `files` in a card, or give --columns split=-."
-    if all((protocol.core, protocol.split) != (one.core, one.split) for one in usual):
-        raise InputError(f"{info.name} comes with a split, and the protocol {protocol.name} asks for another. {remedy}")
+    if all(protocol.core != one.core or not (protocol.cold_start or protocol.split == one.split) for one in usual):
+        raise InputError(f"{info.name} comes with a split, and the protocol {protocol.name} asks for another. {AFRESH}")
     gives_way = any((protocol.min_rating, protocol.max_rating) == (one.min_rating, one.max_rating) for one in usual)
     least = None if gives_way else protocol.min_rating
     if least is not None and events.ratings is not None and (count := int((events.ratings < least).sum())):
         raise InputError(
             f"There is a min_rating, but {info.name} comes with a split, which is never filtered, and {count:,} of its "
-            f"rows are rated below {least:g}. Remove those rows or min_rating. {remedy}"
+            f"rows are rated below {least:g}. Remove those rows or min_rating. {AFRESH}"
         )
+
+
+def _require_same_cold_start(chosen: Selection, parts: Integers, info: DataInfo, protocol: Protocol) -> None:
+    """A protocol can say that a given split holds out whole users or items, and must say so for users."""
+    kind = protocol.cold_start
+    if kind and not holds_out_whole(chosen, parts, kind):
+        context = ", and context rows for each held-out user" if kind == "users" else ""
+        raise InputError(
+            f"{info.name} comes with a split that does not hold out whole {kind}, as the protocol {protocol.name} "
+            f"asks. That needs three parts with no {kind} in common{context}. {AFRESH}"
+        )
+    # RecBole's columns of histories give context rows too, in the ordered scenarios, where they need no protocol.
+    if not kind and info.scenario in COLLABORATIVE and CONTEXT in parts and holds_out_whole(chosen, parts, "users"):
+        raise InputError(f"The split of {info.name} holds out whole users. Give --protocol '{{split: users}}'.")
 
 
 def _take_validation(

@@ -22,15 +22,14 @@ def add_rows(dataset: Dataset, share: float, seed: int) -> Dataset:
     """Add that share of random pairs that occur in no part of the data.
 
     Each new row follows a random training row, and takes its user and its time. So users gain rows in proportion to
-    their activity, histories stay in order, and a held-out user of a cross-domain task gains none.
+    their activity, histories stay in order, and a user or an item that is held out whole gains none.
     """
     if not 0 <= share <= 1:
         raise InputError(f"The share of rows to add must be between 0 and 1, not {share}.")
     data, rng = dataset.visible, np.random.default_rng(seed)
-    train, width = data.train, data.item_count
-    taken = np.unique(
-        np.concatenate([part.users * width + part.items for part in (train, data.validation, dataset.test)])
-    )
+    train, width = data.train, data.trained_items
+    parts = [part[part.items < width] for part in (train, data.validation, dataset.test)]
+    taken = np.unique(np.concatenate([part.users * width + part.items for part in parts]))
     count = round(share * len(train))
     room = width - np.bincount(taken // width)[np.unique(train.users)]
     if count > room.sum():

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from harness.datasets.cold_start import held_out_last
 from harness.datasets.dataset import Dataset, Ids, Integers, Provenance, Rows, SearchData, fingerprint
 from harness.datasets.leaks import ORDERED_SCENARIOS, future_problem, how_to_accept
 from harness.datasets.numbering import number, renumber
@@ -64,8 +65,15 @@ def build(raw: Raw, info: DataInfo, seed: int, log: Provenance, accepted: Collec
         item_ids, (items,) = renumber(item_ids, chosen.items)
         source_rows = source_rows and replace(source_rows, users=source_users)
         chosen = Selection(chosen.rows, users, items)
-    if protocol.split.by != "user-random" and _sees_future(events, chosen, parts, info, accepted, log):
+    if protocol.split.by not in ("user-random", "items") and _sees_future(events, chosen, parts, info, accepted, log):
         leaks.append("future")
+    if protocol.cold_start == "users":
+        user_ids, users = held_out_last(user_ids, chosen.users, parts)
+        order = np.argsort(users, kind="stable")
+        chosen, parts = replace(chosen, users=users)[order], parts[order]
+    if protocol.cold_start == "items":
+        item_ids, items = held_out_last(item_ids, chosen.items, parts)
+        chosen = replace(chosen, items=items)
 
     train, validation, test = (chosen[parts == part].as_rows(events) for part in range(3))
     if scenario == "cross-domain" and np.isin(train.users, np.concatenate([validation.users, test.users])).any():

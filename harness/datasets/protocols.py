@@ -17,16 +17,16 @@ LONGEST_CHAIN = 10
 Keys = dict[str, Any]
 
 
-class _File(Declaration):
+class ProtocolFile(Declaration):
     """Its other keys are those of a Protocol."""
 
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
-    format: Literal[1] = 1
-    name: str | None = None
-    description: str | None = None
-    extends: str = BASE
-    scenarios: dict[Scenario, Keys] = Field(default_factory=dict)
+    format: Literal[1] = Field(1, description="The version of the file's format.")
+    name: str | None = Field(None, description="Its name in tables, which by default is its file's.")
+    description: str | None = Field(None, description="What it is for, in free text.")
+    extends: str = Field(BASE, description="The preset or the file whose keys these replace.")
+    scenarios: dict[Scenario, Keys] = Field(default_factory=dict, description="Keys that hold in one scenario alone.")
 
 
 def presets() -> dict[str, Path]:
@@ -63,7 +63,7 @@ def spelt_out(protocol: Protocol, scenario: Scenario) -> str:
     return json.dumps({key: value for key, value in own.items() if value != usual[key]}, ensure_ascii=False)
 
 
-def _layers(typed: str, folder: Path, depth: int = 0) -> tuple[str, list[_File]]:
+def _layers(typed: str, folder: Path, depth: int = 0) -> tuple[str, list[ProtocolFile]]:
     """The protocol's name, and its files from the base down."""
     preset = find_name(typed, presets())
     if not (preset or is_definition(typed)):
@@ -74,7 +74,7 @@ def _layers(typed: str, folder: Path, depth: int = 0) -> tuple[str, list[_File]]
     with about(path or "--protocol"):
         if depth > LONGEST_CHAIN:
             raise InputError("it extends itself.")
-        file = _File.model_validate(read_yaml(path) if path else parse_yaml(typed.encode()))
+        file = ProtocolFile.model_validate(read_yaml(path) if path else parse_yaml(typed.encode()))
         name = preset or file.name or (path.stem if path else "custom")
         if not preset and find_name(name, presets()):
             raise InputError(f"'{name}' is a built-in protocol. Give yours another, with the key `name`.")
@@ -100,7 +100,9 @@ def _require_fit(protocol: Protocol, scenario: Scenario) -> None:
     if scenario in ("sequential", "poi") and by == "user-random":
         raise InputError(f"a random split would train a {scenario} model on its own future.")
     if scenario == "cross-domain" and by not in ("user-time", "user-random"):
-        raise InputError(f"the cross-domain scenario holds out whole users, so it cannot be split by {by}.")
+        raise InputError(f"the cross-domain scenario holds out whole users its own way, and cannot be split by {by}.")
+    if scenario in ("sequential", "poi") and by == "items":
+        raise InputError(f"holding out items would cut holes in every {scenario} history. Use --scenario multimodal.")
     if scenario == "poi" and protocol.queries == "together":
         raise InputError("each check-in has a time of its own, so they cannot be one query together.")
     if protocol.keep_repeats and scenario not in ("sequential", "poi"):

@@ -38,11 +38,19 @@ def leave_one_out(users: Integers) -> Integers:
     return _last_rows(users, one_each, one_each)
 
 
-def by_user(users: Integers, overlapping: Integers, rule: SplitRule, rng: np.random.Generator) -> Integers:
-    """A random split of the overlapping users, each with all their rows. Everyone else trains."""
-    part_of_user = np.full(users.max() + 1, TRAIN)
-    part_of_user[rng.permutation(overlapping)] = by_ratio(np.zeros(len(overlapping), dtype=np.int64), rule)
-    return part_of_user[users]
+def whole(owners: Integers, eligible: Integers, rule: SplitRule, rng: np.random.Generator) -> Integers:
+    """A random split of the ``eligible`` users or items, each with all of its rows. All others train."""
+    part_of_owner = np.full(owners.max() + 1, TRAIN)
+    part_of_owner[rng.permutation(eligible)] = by_ratio(np.zeros(len(eligible), dtype=np.int64), rule)
+    return part_of_owner[owners]
+
+
+def folded_in(users: Integers, rule: SplitRule) -> Mask:
+    """Which rows are their user's first: so many, or that share rounded down, but at least one."""
+    counts = np.bincount(users)[users]
+    sizes = rule.fold_in if rule.fold_in >= 1 else np.maximum(1, _share(counts, _exact(rule.fold_in)))
+    first: Mask = counts - _from_end(users) < sizes
+    return first
 
 
 def by_global_time(users: Integers, times: Seconds, rule: SplitRule) -> Integers:

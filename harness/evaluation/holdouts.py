@@ -27,6 +27,7 @@ class Holdout:
     revisits: Tensor | None = None  # for check-ins: whether the answer is in the query's history
     turns: Tensor | None = None  # where a query is one event: 0 for a user's first, 1 for the next, and so on
     cutoffs: tuple[int, ...] = ()  # the protocol's
+    candidates: Tensor | None = None  # (items,): those that are ranked, if not all are
 
     def batches(self, size: int) -> Iterator[tuple[Tensor | slice, Queries]]:
         """Which queries are in each batch, and those queries. Neither it nor an earlier batch holds their answers."""
@@ -44,8 +45,9 @@ def training_data(data: SearchData, device: torch.device) -> TrainingData:
     source = data.source
     return TrainingData(
         item_count=data.item_count,
-        histories=_histories([data.train], data.user_count, device),
+        histories=_histories([data.train], data.trained_users, device),
         features={name: torch.tensor(matrix, device=device) for name, matrix in data.features.items()},
+        new_items=data.item_count - data.trained_items,
         coordinates=None if data.coordinates is None else torch.tensor(data.coordinates, device=device),
         source=None
         if source is None
@@ -68,7 +70,8 @@ def _holdout(data: SearchData, earlier: list[Rows], held: Rows, hide_seen: bool,
     if query_kind(data) == "together":
         users = answers.lengths.nonzero()[:, 0]
         queries, hidden = Queries(users, _known(data, seen)[users]), seen[users] if hide_seen else None
-        return Holdout(data.item_count, queries, answers[users], hidden, cutoffs=data.cutoffs)
+        candidates = candidate_items(data, held, device)
+        return Holdout(data.item_count, queries, answers[users], hidden, cutoffs=data.cutoffs, candidates=candidates)
 
     # A query is one event, and its history runs up to that event.
     rows = torch.tensor(np.flatnonzero(asked(data, earlier, held)), device=device)
@@ -84,6 +87,13 @@ def _holdout(data: SearchData, earlier: list[Rows], held: Rows, hide_seen: bool,
         turns=torch.arange(len(users), device=device) - torch.searchsorted(users, users),
         cutoffs=data.cutoffs,
     )
+
+
+def candidate_items(data: SearchData, held: Rows, device: torch.device) -> Tensor | None:
+    """Under a split by items, a part's queries rank that part's items."""
+    if data.cold_start != "items":
+        return None
+    return torch.tensor(np.bincount(held.items, minlength=data.item_count) > 0, device=device)
 
 
 def next_queries(

@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial.distance import jensenshannon
 
-from harness.datasets.dataset import Dataset, Integers
+from harness.datasets.dataset import Dataset, Integers, Rows
 from harness.evaluation.holdouts import final_holdout
+from recommenders.errors import InputError
 
 GROUPS = 5
 HEAD_SHARE, TAIL_SHARE = 0.2, 0.2  # of the training rows, for calibration
@@ -27,6 +28,13 @@ def history_lengths(dataset: Dataset) -> Integers:
     if data.source is not None:
         return np.bincount(data.source.users, minlength=data.user_count).take(queries.users.tolist())
     return queries.histories.lengths.numpy()
+
+
+def require_trained_items(dataset: Dataset) -> None:
+    if dataset.visible.cold_start == "items":
+        raise InputError(
+            "This study goes by the items' training rows, and under a split by items no test item has any."
+        )
 
 
 def equal_groups(counts: Integers) -> Integers:
@@ -50,7 +58,9 @@ class Lists:
     def by_activity(self, values: NDArray[np.float64]) -> list[float | None]:
         """The mean of the queries' values in equally large groups of test users, the most active first."""
         data = self.dataset.visible
-        activity = np.bincount((data.train if data.source is None else data.source).users, minlength=data.user_count)
+        activity = np.bincount(
+            (self._histories if data.source is None else data.source).users, minlength=data.user_count
+        )
         users, rows = np.unique(self._users, return_inverse=True)
         groups = equal_groups(activity[users])[rows]
         return [float(values[groups == group].mean()) if group in groups else None for group in range(GROUPS)]
@@ -75,13 +85,19 @@ class Lists:
         bands = np.empty_like(order)
         before = (self._counts[order].cumsum() - self._counts[order]) / self._counts.sum()
         bands[order] = np.digitize(before, [HEAD_SHARE, 1 - TAIL_SHARE])
-        history = _tally(data.train.users, bands[data.train.items], data.user_count)[self._users]
+        history = _tally(self._histories.users, bands[self._histories.items], data.user_count)[self._users]
         queries, ranks = np.nonzero(self.top >= 0)
         listed = _tally(queries, bands[self.top[queries, ranks]], len(self.top))
         known = history.any(1) & listed.any(1)
         if not known.any():
             return None
         return float(np.mean(np.nan_to_num(jensenshannon(history[known], listed[known], 2, axis=1)) ** 2))
+
+    @property
+    def _histories(self) -> Rows:
+        """The test users' training rows or, if they have none by design, the rows that are folded in."""
+        data = self.dataset.visible
+        return data.context if data.cold_start == "users" and data.context else data.train
 
     @cached_property
     def _counts(self) -> Integers:

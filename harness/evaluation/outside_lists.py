@@ -50,8 +50,12 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     if holdout.hidden is not None:
         rows, hidden_items = holdout.hidden.distinct_pairs(width)
         hidden = (rows * width + hidden_items).numpy()
-    seen = np.isin(pairs, hidden)
+    candidates = np.ones(width, dtype=bool) if holdout.candidates is None else holdout.candidates.numpy()
+    hidden = hidden[candidates[hidden % width]]
+    seen = np.isin(pairs, hidden) | ~candidates[items]
     if not drop_seen:
+        problem = "is not among the test items, which alone are ranked. --drop-seen takes others out of longer lists"
+        cells.require(candidates[items], problem)
         advice = (
             "--drop-seen takes such items out of longer lists, and --keep-seen scores in a column that hides nothing"
         )
@@ -61,7 +65,9 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     queries, items, levels = queries[~seen], items[~seen], levels[~seen]
 
     lengths = np.bincount(queries, minlength=len(holdout.queries))
-    whole = lengths == width - np.bincount(hidden // width, minlength=len(lengths))  # all that there is to show
+    whole = lengths == candidates.sum() - np.bincount(
+        hidden // width, minlength=len(lengths)
+    )  # all that there is to show
     if len(short := np.flatnonzero(~whole & (lengths < DEPTH))):
         raise InputError(
             f"{path} has {len(short):,} list(s) that are too short. That for {_who(short[0], dataset, holdout)} has "

@@ -67,8 +67,15 @@ def best_items(scores: Tensor, count: int, queries: Queries) -> Tensor:
     return top_items(scores, count, queries.users + (queries.histories.lengths << 32))
 
 
-def rank(score: Scorer, queries: Queries, hidden: Histories | None, item_count: int, count: int) -> Ranked:
-    """Score one batch of queries, and list the ``count`` best of each one's items that are not ``hidden``."""
+def rank(
+    score: Scorer,
+    queries: Queries,
+    hidden: Histories | None,
+    item_count: int,
+    count: int,
+    candidates: Tensor | None = None,
+) -> Ranked:
+    """Score one batch of queries, and list the ``count`` best of each one's ``candidates`` that are not ``hidden``."""
     scores = score(queries)
     if scores.shape != (len(queries), item_count):
         raise ValueError(f"scores have the shape {tuple(scores.shape)}, not {(len(queries), item_count)}")
@@ -78,6 +85,8 @@ def rank(score: Scorer, queries: Queries, hidden: Histories | None, item_count: 
     if hidden is not None:
         scores = scores.clone(memory_format=torch.contiguous_format)  # the model may still own the original
         scores[hidden.pairs()] = -math.inf
+    if candidates is not None:
+        scores = scores.masked_fill(~candidates, -math.inf)
     top = best_items(scores, count, queries)
     return Ranked(top, scores.gather(1, top.clamp(min=0)), all_equal)
 
@@ -89,7 +98,7 @@ def top_lists(score: Scorer, holdout: Holdout, depth: int, batch_size: int | Non
     # Made first, since small results kept between the batches' scores would fragment the heap by gigabytes.
     tops, all_equal = holdout.queries.users.new_empty(len(holdout.queries), depth), True
     for rows, queries in holdout.batches(batch_size or queries_per_batch(width, tops.device)):
-        top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, depth)
+        top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, depth, holdout.candidates)
         tops[rows], all_equal = top, all_equal and equal
         beat()
     return tops, all_equal

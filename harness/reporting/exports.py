@@ -2,16 +2,25 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, get_args
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 
+from harness.datasets.cards import Check
 from harness.datasets.dataset import Dataset
 from harness.datasets.protection import protect_inputs
-from harness.reporting.formats import csv_rows
+from harness.datasets.protocols import BASE, read_protocol
+from harness.datasets.readers.events import as_ids
+from harness.reporting.formats import csv_rows, inert
 from harness.workspace.files import replacing
 from harness.workspace.layout import Workspace
+from harness.workspace.records.setups import DataInfo
+
+CARD, FEATURES = "exported.yaml", "exported-features.npz"
+ASKING = ("keep_repeats", "queries", "hide_seen", "refit", "cutoffs")  # of a protocol's keys
 
 
 def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO) -> int:
@@ -26,12 +35,60 @@ def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO
 
 
 def write_split(dataset: Dataset, workspace: Workspace, folder: Path) -> list[Path]:
-    """A CSV file for each part, in which each user's rows are oldest first."""
-    files = {folder / f"{part}.csv": _with_whole_numbers(dataset.table(part)) for part in dataset.parts}
+    """A CSV file for each part, in which each user's rows are oldest first, any features, and a card for all of it."""
+    tables = {folder / f"{part}.csv": _with_whole_numbers(dataset.table(part)) for part in dataset.parts}
+    features = dataset.visible.features
+    files = [*tables, *([folder / FEATURES] if features else []), folder / CARD]
     protect_inputs(workspace, files, flag="--export")
-    for path, table in files.items():
+    for path, table in tables.items():
         write_lists(table.to_batches(), table.schema, path)
-    return list(files)
+    if features:
+        with replacing(folder / FEATURES) as partial, partial.open("wb") as file:
+            np.savez(file, ids=np.array(dataset.ids.items.to_pylist()), allow_pickle=False, **features)
+    with replacing(folder / CARD) as partial:
+        card = _card(dataset, folder.resolve().name)
+        partial.write_text(yaml.safe_dump(card, sort_keys=False, allow_unicode=True), encoding="utf-8")
+    return files
+
+
+def _card(dataset: Dataset, name: str) -> dict[str, object]:
+    """With it, the folder reads back as the same data."""
+    info = dataset.info
+    others = [] if info.scenario == "cross-domain" else ["cf", "sequential"]
+    keys = {
+        "name": name or info.name,
+        "synthetic": info.synthetic,
+        "scenarios": list(dict.fromkeys([info.scenario, *others])),
+        "protocol": _protocol(info),
+        "accept_leaks": info.leaks,
+        "layouts": [_layout(dataset)],
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _protocol(info: DataInfo) -> dict[str, object]:
+    """The keys that apply to a given split, where they are not the standard ones."""
+    assert info.definition is not None
+    own, usual = info.definition.model_dump(), read_protocol(BASE, info.scenario).model_dump()
+    asking = {key: own[key] for key in ASKING if own[key] != usual[key]}
+    keys = {"split": info.definition.cold_start, "scenarios": asking and {info.scenario: asking}}
+    return {key: value for key, value in keys.items() if value}
+
+
+def _layout(dataset: Dataset) -> dict[str, object]:
+    data, ids = dataset.visible, dataset.ids
+    layout: dict[str, object] = {part: f"{part}.csv" for part in dataset.parts}
+    layout |= {"date_format": "s", "as_is": list(get_args(Check))}  # the rows have been through the checks
+    if any(inert(text) != text for column in (ids.users, ids.items, ids.source_items) for text in column.to_pylist()):
+        layout["guarded_ids"] = True
+    if all(column.equals(as_ids(np.arange(len(column)))) for column in (ids.users, ids.items)):
+        layout["shape"] = [data.user_count, data.item_count]
+    if data.features:
+        recipes = {modality: {"recipe": recipe} for modality, recipe in data.recipes.items()}
+        layout["features"] = {
+            name: {"file": FEATURES, "column": name} | recipes.get(name, {}) for name in data.features
+        }
+    return layout
 
 
 def _with_whole_numbers(table: pa.Table) -> pa.Table:
