@@ -16,7 +16,7 @@ from harness.datasets.protocols import spelt_out
 from harness.datasets.queries import query_kind
 from harness.datasets.reopening import sweep_dataset
 from harness.datasets.store import find_stored, is_stored, reopen
-from harness.evaluation.holdouts import final_holdout, next_queries
+from harness.evaluation.holdouts import candidate_items, final_holdout, next_queries
 from harness.evaluation.ranking import queries_per_batch, rank
 from harness.experiments.usable import changed_code, winning_final
 from harness.training.runs import trained_model
@@ -99,8 +99,9 @@ class Winner:
         data, device = self.dataset.visible, self.model.data.device
         parts = [*data.known, data.validation, *([] if as_tested else [self.dataset.test])]
         queries, hidden = next_queries(data, parts, self.run.setup.rules.hide_seen, device)
+        candidates = candidate_items(data, self.dataset.test, device) if as_tested else None
         for rows in torch.split(users.to(device), queries_per_batch(data.item_count, device)) if len(users) else ():
-            yield self._ranked(queries[rows], None if hidden is None else hidden[rows], k)
+            yield self._ranked(queries[rows], None if hidden is None else hidden[rows], k, candidates=candidates)
 
     def _tested_lists(self, users: torch.Tensor, k: int) -> Iterator[pa.RecordBatch]:
         """In the final's own batches, since a batch of another shape could round two close scores the other way."""
@@ -108,7 +109,7 @@ class Winner:
         for rows, queries in holdout.batches(queries_per_batch(holdout.item_count, holdout.queries.users.device)):
             hidden = None if holdout.hidden is None else holdout.hidden[rows]
             if holdout.turns is None:
-                yield self._ranked(queries, hidden, k)
+                yield self._ranked(queries, hidden, k, candidates=holdout.candidates)
             elif (wanted := torch.isin(queries.users, users.to(queries.users.device))).any():
                 listed, turn = self._ranked(queries[wanted], hidden and hidden[wanted], k), int(holdout.turns[rows][0])
                 yield listed.append_column("query", pa.array([turn + 1] * len(listed), pa.int64()))
@@ -116,13 +117,18 @@ class Winner:
             yield from self._next_lists(users[~torch.isin(users, holdout.queries.users.cpu())], k, as_tested=True)
 
     def _ranked(
-        self, queries: Queries, hidden: Histories | None, k: int, users: pa.Array | None = None
+        self,
+        queries: Queries,
+        hidden: Histories | None,
+        k: int,
+        users: pa.Array | None = None,
+        candidates: torch.Tensor | None = None,
     ) -> pa.RecordBatch:
         """``users`` has the id for each query, if that is not the data's."""
         ids = self.dataset.ids
         users = ids.users.take(queries.users.cpu().numpy()) if users is None else users
         with stream(self.model.data.device, self.run.seed, "score"), torch.no_grad():
-            ranked = rank(self.scorer, queries, hidden, len(ids.items), k)
+            ranked = rank(self.scorer, queries, hidden, len(ids.items), k, candidates)
         scores, items = ranked.scores.float().cpu().numpy(), ranked.top.cpu().numpy()
         row, place = np.nonzero(items >= 0)
         columns = [users.take(row), place + 1, ids.items.take(items[row, place]), scores[row, place]]
