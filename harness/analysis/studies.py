@@ -12,7 +12,7 @@ import numpy as np
 
 from harness.analysis.tuned_model import Change, TunedModel
 from harness.datasets.readers.values import NUMBER
-from harness.evaluation.lists import Lists, history_lengths, stored_lists
+from harness.evaluation.lists import Lists, history_lengths, require_trained_items, stored_lists
 from harness.metric_names import DEPTH
 from harness.reporting.tables import metric_title
 from harness.search.space_files import UNSET
@@ -197,12 +197,14 @@ def damage(kind: Literal["missing", "noisy"], request: StudyRequest) -> Iterator
 
 
 def long_tail(request: StudyRequest) -> Iterator[PanelPlan]:
+    require_trained_items(request.models[0].dataset)
     panel = request.panel("Long tail", "lines", "fifths of the items by training count", ["head", 2, 3, 4, "tail"])
     panel.y_label = "Test Recall@20 (%)"
     yield _from_lists(request, panel, lambda lists, _: lists.recall_by_popularity())
 
 
 def beyond_accuracy(request: StudyRequest) -> Iterator[PanelPlan]:
+    require_trained_items(request.models[0].dataset)
     names = ["Coverage", "Gini", "Novelty (bits)", "Miscalibration of popularity"]
     panel = Panel(title="Top-20 lists", kind="measures", percent=False, points=names, series=[])
     yield _from_lists(
