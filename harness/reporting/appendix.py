@@ -47,6 +47,8 @@ def _compute_table(report: Report, split: Split) -> Table:
     ]
     caption = f"Times are training and validation, summed over the runs: {duration(total)} in all."
     caption += f" Hardware: {hardware}." * bool(hardware) + f" Software: {', '.join(versions)}." * bool(versions)
+    for modality, recipe in split.setup.data.recipes.items():
+        caption += f" The {modality} features: {recipe}."
     header = ["Model", "Trials", "Their epochs", "Search", "Finals", "Studies", "Total"]
     return Table(
         f"Compute spent on {split.label}", header, rows, caption + legend([split]), label=f"compute {split.label}"

@@ -237,6 +237,7 @@ def _name(splits: Sequence[Split]) -> None:
         data, unhidden = split.setup.data, not split.setup.rules.hide_seen and split.task[0] != "poi"
         details = ["synthetic"] * data.synthetic + [f"no {name}" for name in data.missing_modalities]
         details += [f"given split {data.given_split}"] * bool(data.given_split) + ["refitted"] * data.refit
+        details += [f"new {data.cold_start}"] if data.cold_start else []
         details += ["nothing hidden"] * unhidden + [LEAK_LABELS[leak] for leak in split.leaks]
         return data.name + (f" ({', '.join(details)})" if details else "")
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
 
 from harness.workspace.files import Part
-from harness.workspace.protocol import Protocol
+from harness.workspace.protocol import ColdStart, Protocol
 from recommenders.scenarios import Scenario
 
 Precision = Literal["float32", "tf32", "bf16"]
@@ -35,6 +35,10 @@ class DataInfo(Part):
         return self.definition is not None and self.definition.refit
 
     @property
+    def cold_start(self) -> ColdStart | None:
+        return self.definition.cold_start if self.definition else None
+
+    @property
     def cutoffs(self) -> list[int]:
         return self.definition.cutoffs if self.definition else []
 
@@ -47,6 +51,8 @@ class DataInfo(Part):
     def label(self) -> str:
         split = f"given split {self.given_split}" if self.given_split else self.protocol
         details = [self.scenario, split, *["refitted"] * self.refit, *["synthetic"] * self.synthetic]
+        if self.cold_start:
+            details.append(f"new {self.cold_start}")
         if self.modalities:
             details.append(" + ".join(self.modalities))
         if self.missing_modalities:
