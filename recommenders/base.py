@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from torch import Tensor, nn
 from torch.optim import AdamW
@@ -34,6 +34,8 @@ class Recommender(nn.Module, Generic[ConfigT]):
     version: ClassVar[int] = 1  # raise it when results change, so that old and new trials are not mixed
     deterministic: ClassVar[bool] = False  # the seed makes no difference, so one run is enough
     personalised: ClassVar[bool] = True
+    # "users" if it can score a user from a history alone, and "items" if it can score an item from its features alone.
+    cold_start: ClassVar[tuple[Literal["users", "items"], ...]] = ()
     # The model that is this one without diffusion, where that is its backbone. Otherwise see ``ControlConfig``.
     control_model: ClassVar[str | None] = None
     small_settings: ClassVar[Mapping[str, object]] = {}  # enough to learn the demo data in seconds

@@ -21,6 +21,13 @@ from recommenders.inputs import TrainingData
 from recommenders.memory import capacity, require_memory
 from recommenders.registry import model_class, model_name
 
+COLD_START_NEEDS = {
+    "users": "A held-out user has no vector of their own, so a model must score them from their history alone. One of "
+    'your own says that it does with `cold_start = ("users",)`.',
+    "items": "A held-out item has no training rows, so a model must score it from its features alone. One of your own "
+    'says that it does with `cold_start = ("items",)`.',
+}
+
 
 @dataclass(frozen=True)
 class ResolvedRun:
@@ -59,6 +66,8 @@ def resolve_run(
     check_metric(rules.metric)
     opened = open_dataset(request, workspace.prepared, name, kind.scenarios)
     dataset = opened.dataset
+    if dataset.info.cold_start not in (None, *kind.cold_start):
+        raise InputError(f"{name} cannot run on {dataset.info.label}. {COLD_START_NEEDS[str(dataset.info.cold_start)]}")
     for part, rows in {"validation": dataset.visible.validation, "test": dataset.test}.items():
         if not len(rows):
             raise InputError(
