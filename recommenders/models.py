@@ -6,6 +6,7 @@ from recommenders.baselines.bpr_mf import BPRMF, BPRConfig
 from recommenders.baselines.bspm import BSPM, BSPMConfig
 from recommenders.baselines.ease import Ease, EaseConfig
 from recommenders.baselines.emcdr import EMCDR, EMCDRConfig
+from recommenders.baselines.feature_knn import FeatureKNN, FeatureKNNConfig
 from recommenders.baselines.freedom import Freedom, FreedomConfig
 from recommenders.baselines.gru4rec import GRU4Rec, GRU4RecConfig
 from recommenders.baselines.ials import IALS, IALSConfig
@@ -88,6 +89,8 @@ __all__ = [
     "EMCDRConfig",
     "Ease",
     "EaseConfig",
+    "FeatureKNN",
+    "FeatureKNNConfig",
     "FlowCF",
     "FlowCFConfig",
     "Freedom",

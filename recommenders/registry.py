@@ -37,6 +37,7 @@ MULTIMODAL_MODELS = {
     "ccdrec": "recommenders.multimodal.ccdrec:CCDRec",
     "bm3": "recommenders.baselines.bm3:BM3",
     "freedom": "recommenders.baselines.freedom:Freedom",
+    "feature-knn": "recommenders.baselines.feature_knn:FeatureKNN",
 }
 
 SEQUENTIAL_MODELS = {
