@@ -63,10 +63,10 @@ def proved_ids(
     numbers = raw_ids.cast(pa.int64()).to_numpy()
     first, last = numbers.min(), numbers.max()
     spare = count - (last - first + 1)
-    if spare:
-        misfit = f"{spare:,} of the rows are spare" if spare > 0 else f"{-spare:,} of those ids have no row"
-        zeros = "" if matrix[0].any() else f" The first row is all zeros: if it is padding, first_id is {first - 1}."
-        raise InputError(f"{unproved}, and the log's items run from {first} to {last}, so {misfit}. {SETTLE}.{zeros}")
+    zeros = "" if matrix[0].any() else f" The first row is all zeros: if it is padding, first_id is {first - 1}."
+    if spare or (zeros and first > 0):
+        misfit = f"leaves {spare:,} spare row(s)" if spare >= 0 else f"needs {-spare:,} more"
+        raise InputError(f"{unproved}. The log's items run from {first} to {last}, which {misfit}.{zeros} {SETTLE}.")
     ids = as_ids(np.arange(first, last + 1))
     for table in tables:
         if _lists_in_another_order(table, ids, dialect):

@@ -32,9 +32,7 @@ def history_lengths(dataset: Dataset) -> Integers:
 
 def require_trained_items(dataset: Dataset) -> None:
     if dataset.visible.cold_start == "items":
-        raise InputError(
-            "This study goes by the items' training rows, and under a split by items no test item has any."
-        )
+        raise InputError("This study goes by items' training rows, and under a split by items no test item has any.")
 
 
 def equal_groups(counts: Integers) -> Integers:
@@ -58,9 +56,8 @@ class Lists:
     def by_activity(self, values: NDArray[np.float64]) -> list[float | None]:
         """The mean of the queries' values in equally large groups of test users, the most active first."""
         data = self.dataset.visible
-        activity = np.bincount(
-            (self._histories if data.source is None else data.source).users, minlength=data.user_count
-        )
+        known = self._histories if data.source is None else data.source
+        activity = np.bincount(known.users, minlength=data.user_count)
         users, rows = np.unique(self._users, return_inverse=True)
         groups = equal_groups(activity[users])[rows]
         return [float(values[groups == group].mean()) if group in groups else None for group in range(GROUPS)]

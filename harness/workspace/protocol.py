@@ -67,7 +67,7 @@ class Protocol(Part):
         "each-event", description="In sequential and POI, which held-out rows are asked: each-event, last or together."
     )
     hide_seen: bool | None = Field(
-        None, description="Whether earlier items are hidden, by default unless repeats stay."
+        None, description="Whether a user's earlier items are hidden, as they are unless repeats are kept."
     )
     refit: bool = Field(False, description="Whether a winner trains on the validation rows too before its test.")
     cutoffs: list[Annotated[int, Field(ge=1, le=LARGEST_CUTOFF)]] = Field(
