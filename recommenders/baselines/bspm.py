@@ -44,6 +44,7 @@ class BSPM(Recommender[BSPMConfig]):
 
     config_class = BSPMConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     deterministic = True
     small_settings: ClassVar = {"rank": 8}
     affects: ClassVar = {setting: SCORING for setting in BSPMConfig.model_fields if setting != "rank"}

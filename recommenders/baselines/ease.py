@@ -31,6 +31,7 @@ class Ease(Recommender[EaseConfig]):
 
     config_class = EaseConfig
     scenarios = (*COLLABORATIVE, "sequential")
+    cold_start = ("users",)
     deterministic = True
 
     def __init__(self, config: EaseConfig, data: TrainingData) -> None:

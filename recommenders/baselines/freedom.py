@@ -44,6 +44,7 @@ class Freedom(Recommender[FreedomConfig]):
 
     config_class = FreedomConfig
     scenarios = ("multimodal",)
+    cold_start = ("items",)
     small_settings: ClassVar = {"hidden": 16, "batch_size": 1024, "lr": 0.02}
 
     def __init__(self, config: FreedomConfig, data: TrainingData) -> None:

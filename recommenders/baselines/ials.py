@@ -22,8 +22,7 @@ from torch import Tensor, nn
 
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig, Share
-from recommenders.inputs import Histories, TrainingData
-from recommenders.layers.embeddings import inner_products
+from recommenders.inputs import Histories, Queries, TrainingData
 from recommenders.layers.graphs import binary_rows
 from recommenders.layers.neighbours import rows_per_block
 from recommenders.layers.sparse import SparseMatrix
@@ -45,6 +44,7 @@ class IALS(Recommender[IALSConfig]):
 
     config_class = IALSConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     small_settings: ClassVar = {"hidden": 16, "alpha": 5, "l2": 10}
 
     def __init__(self, config: IALSConfig, data: TrainingData) -> None:
@@ -81,4 +81,12 @@ class IALS(Recommender[IALSConfig]):
         return solved
 
     def scorer(self) -> Scorer:
-        return inner_products(self.users, self.items)
+        def score(queries: Queries) -> Tensor:
+            """A user who was not trained on is folded in: one more solve, against the items as they stand."""
+            new = queries.users >= len(self.users)
+            vectors = self.users[queries.users.masked_fill(new, 0)]
+            if new.any():
+                vectors[new] = self.solve(binary_rows(queries.histories[new], len(self.items)), self.items)
+            return vectors @ self.items.T
+
+        return score

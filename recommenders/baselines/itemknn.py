@@ -64,6 +64,7 @@ class ItemKNN(Recommender[ItemKNNConfig]):
 
     config_class = ItemKNNConfig
     scenarios = (*COLLABORATIVE, "sequential")
+    cold_start = ("users",)
     deterministic = True
 
     def __init__(self, config: ItemKNNConfig, data: TrainingData) -> None:

@@ -40,6 +40,7 @@ class MultiVAE(Recommender[MultiVAEConfig]):
 
     config_class = MultiVAEConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     batches = sparse_rows
     small_settings: ClassVar = {"hidden": 64, "latent": 16, "batch_size": 100, "lr": 0.01, "anneal_updates": 10}
 

@@ -17,6 +17,7 @@ class Popularity(Recommender[ConfigT]):
 
     config_class = ModelConfig
     scenarios = SCENARIOS
+    cold_start = ("users", "items")  # new items tie, so it shows what chance scores
     deterministic = True
     personalised = False
 

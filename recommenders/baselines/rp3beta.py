@@ -48,6 +48,7 @@ class RP3Beta(Recommender[RP3BetaConfig]):
 
     config_class = RP3BetaConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     deterministic = True
 
     def __init__(self, config: RP3BetaConfig, data: TrainingData) -> None:

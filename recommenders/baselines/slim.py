@@ -64,6 +64,7 @@ class SLIM(Recommender[SLIMConfig]):
 
     config_class = SLIMConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     deterministic = True
 
     def __init__(self, config: SLIMConfig, data: TrainingData) -> None:

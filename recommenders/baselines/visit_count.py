@@ -26,6 +26,7 @@ class VisitCount(Popularity[VisitCountConfig]):
 
     config_class = VisitCountConfig
     scenarios = ("poi",)
+    cold_start = ("users",)
     personalised = True
 
     def score(self, queries: Queries) -> Tensor:

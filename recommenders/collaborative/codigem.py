@@ -68,6 +68,7 @@ class Codigem(Recommender[CodigemConfig]):
 
     config_class = CodigemConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     small_settings: ClassVar = {"hidden": 64, "batch_size": 25, "lr": 0.003}
 
     def __init__(self, config: CodigemConfig, data: TrainingData) -> None:

@@ -84,6 +84,7 @@ class FlowCF(Recommender[FlowCFConfig]):
 
     config_class = FlowCFConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     batches = user_rows
     small_settings: ClassVar = {"hidden": 32, "batch_size": 50, "lr": 0.003}
     affects: ClassVar = {"last_steps": SCORING}

@@ -120,6 +120,7 @@ class GiffCF(Recommender[GiffCFConfig]):
 
     config_class = GiffCFConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     small_settings: ClassVar = {"hidden": 8, "rank": 8, "lr": 0.03, "mixer_lr": 0.03, "check_every": 1}
     affects: ClassVar = dict.fromkeys(["inference_steps", "residual_share"], SCORING)
 

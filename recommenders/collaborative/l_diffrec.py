@@ -104,6 +104,7 @@ class LDiffRec(Recommender[LDiffRecConfig]):
 
     config_class = LDiffRecConfig
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     small_settings: ClassVar = {
         "hidden": 32, "denoiser_width": 32, "steps": 3, "batch_size": 50, "backbone_epochs": 2, "dropout": 0.1,
         "lr": 0.01, "denoiser_lr": 0.005,

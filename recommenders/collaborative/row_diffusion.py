@@ -53,6 +53,7 @@ class RowDiffusion(Recommender[ConfigT]):
     """Denoises a user's whole row. The scores are the end of a reverse process that starts from that row."""
 
     scenarios = COLLABORATIVE
+    cold_start = ("users",)
     affects: ClassVar = dict.fromkeys(["inference_steps", "sampler", "start_step"], SCORING)
 
     def __init__(self, config: ConfigT, data: TrainingData) -> None:

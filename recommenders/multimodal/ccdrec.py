@@ -116,6 +116,7 @@ class CCDRec(Recommender[CCDRecConfig]):
 
     config_class = CCDRecConfig
     scenarios = ("multimodal",)
+    cold_start = ("items",)
     small_settings: ClassVar = {
         "hidden": 16,
         "steps": 5,
@@ -199,7 +200,7 @@ class CCDRec(Recommender[CCDRecConfig]):
 
     def hard_negatives(self, batch: CountedTriples, final_items: Tensor) -> Tensor:
         """Of a random tenth of the items, one of the unseen tenth that are most like the positive in the pool."""
-        count, device = self.data.item_count, self.data.device
+        count, device = self.data.item_count - self.data.new_items, self.data.device
         if self.pool is None or count < 100:
             return batch.negatives
         pool = self.pools[self.pool] if self.pool < len(self.pools) else final_items

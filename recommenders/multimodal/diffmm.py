@@ -127,6 +127,7 @@ class DiffMM(Recommender[DiffMMConfig]):
 
     config_class = DiffMMConfig
     scenarios = ("multimodal",)
+    cold_start = ("items",)
     small_settings: ClassVar = {"hidden": 32, "denoiser_width": 64, "batch_size": 512, "lr": 0.01}
 
     def __init__(self, config: DiffMMConfig, data: TrainingData) -> None:

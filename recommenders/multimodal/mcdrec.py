@@ -57,6 +57,7 @@ class MCDRec(Recommender[MCDRecConfig]):
 
     config_class = MCDRecConfig
     scenarios = ("multimodal",)
+    cold_start = ("items",)
     # It first collapses to popularity, and leaves that after about a hundred updates.
     small_settings: ClassVar = {"steps": 2, "batch_size": 512, "lr": 0.03, "check_every": 5}
 

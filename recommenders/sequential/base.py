@@ -62,6 +62,7 @@ class SequenceRecommender(Recommender[ConfigT]):
     """A model writes ``examples``, ``loss`` and ``states``, and ``candidates`` to match the states against."""
 
     scenarios = ("sequential",)
+    cold_start = ("users",)
 
     @classmethod
     def check(cls, config: ConfigT, data: TrainingData) -> None:

@@ -106,6 +106,7 @@ class DiffuASR(SequenceRecommender[DiffuASRConfig]):
     """Diffusion invents the start of each history, and BERT4Rec trains on the result."""
 
     config_class = DiffuASRConfig
+    cold_start = ()  # it invents an opening for each training user
     small_settings: ClassVar = {
         "hidden": 32,
         "layers": 1,
