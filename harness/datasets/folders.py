@@ -108,7 +108,9 @@ def _interactions(folder: Path, files: Sequence[Path], target: str | None) -> tu
     names = file_names()
     parts, notices = _parts(folder, files)
     if parts:
-        parts |= {plain_name(file).stem: file for file in files if plain_name(file).name in EXPORTED}
+        beside = {plain_name(file).stem: file for file in files if plain_name(file).name in EXPORTED}
+        notices += [f"{file.name} is read as the split's {key}, as --export writes it." for key, file in beside.items()]
+        parts |= beside
         return {part: file.name for part, file in parts.items()}, notices
     if files and all(_matches(names.pieces, file) for file in files):
         return {"files": [file.name for file in files]}, []

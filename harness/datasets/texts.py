@@ -63,8 +63,10 @@ def encoder_for(feature: FeatureFile, home: Path, cache: Path, may_run_code: boo
         own = plugins.own_name("encoder", f"{home / place}:{function}" if place.endswith(".py") else name) or name
         encode = plugins.load("encoder", own, home)
         method = f"the function {function} (source {', '.join(plugins.digests([own]).values())})"
+    elif (home / name).is_dir():
+        encode, method = partial(sentence_vectors, str(home / name)), f"{name} (files {_folder_digest(home / name)})"
     else:
-        encode, method = partial(sentence_vectors, str(home / name) if (home / name).is_dir() else name), name
+        encode, method = partial(sentence_vectors, name), name
     fields = [*feature.chosen, *([f"{len(feature.flags)} flags"] if feature.flags else [])]
     fill = {
         "error": "",
@@ -72,6 +74,16 @@ def encoder_for(feature: FeatureFile, home: Path, cache: Path, may_run_code: boo
         "mean": ", with the mean for an item without text",
     }
     return Encoder(encode, f"{', '.join(fields)}, encoded by {method}{fill[feature.missing]}", cache)
+
+
+def _folder_digest(folder: Path) -> str:
+    """A model that is trained again in its folder must not be answered from the cache."""
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file()):
+        if not name.parts[0].startswith("."):
+            with (folder / name).open("rb") as file:
+                digest.update(name.as_posix().encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:12]
 
 
 def text_features(

@@ -65,9 +65,8 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     queries, items, levels = queries[~seen], items[~seen], levels[~seen]
 
     lengths = np.bincount(queries, minlength=len(holdout.queries))
-    whole = lengths == candidates.sum() - np.bincount(
-        hidden // width, minlength=len(lengths)
-    )  # all that there is to show
+    showable = candidates.sum() - np.bincount(hidden // width, minlength=len(lengths))
+    whole = lengths == showable
     if len(short := np.flatnonzero(~whole & (lengths < DEPTH))):
         raise InputError(
             f"{path} has {len(short):,} list(s) that are too short. That for {_who(short[0], dataset, holdout)} has "

@@ -43,8 +43,9 @@ def write_split(dataset: Dataset, workspace: Workspace, folder: Path) -> list[Pa
     for path, table in tables.items():
         write_lists(table.to_batches(), table.schema, path)
     if features:
+        arrays = {f"{modality}_feat": matrix for modality, matrix in features.items()}
         with replacing(folder / FEATURES) as partial, partial.open("wb") as file:
-            np.savez(file, ids=np.array(dataset.ids.items.to_pylist()), allow_pickle=False, **features)
+            np.savez(file, ids=np.array(dataset.ids.items.to_pylist()), allow_pickle=False, **arrays)
     with replacing(folder / CARD) as partial:
         card = _card(dataset, folder.resolve().name)
         partial.write_text(yaml.safe_dump(card, sort_keys=False, allow_unicode=True), encoding="utf-8")
@@ -86,7 +87,7 @@ def _layout(dataset: Dataset) -> dict[str, object]:
     if data.features:
         recipes = {modality: {"recipe": recipe} for modality, recipe in data.recipes.items()}
         layout["features"] = {
-            name: {"file": FEATURES, "column": name} | recipes.get(name, {}) for name in data.features
+            name: {"file": FEATURES, "column": f"{name}_feat"} | recipes.get(name, {}) for name in data.features
         }
     return layout
 

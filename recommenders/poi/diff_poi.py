@@ -182,6 +182,7 @@ class DiffPOI(CheckInRecommender[DiffPOIConfig]):
     """Graphs of hops and of nearby venues, with a spatial preference drawn from an SDE."""
 
     config_class = DiffPOIConfig
+    cold_start = ("users",)
     small_settings: ClassVar = {
         "hidden": 16, "history": 3, "layers": 1, "radius": 0.3, "dropout": 0.0, "attention_dropout": 0.0,
         "lr": 0.02, "batch_size": 1500,

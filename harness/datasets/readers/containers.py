@@ -85,7 +85,8 @@ def as_id_list(array: NDArray[Any], path: Path) -> pa.Array:
 def read_vectors(path: Path, chosen: list[str], notices: list[str]) -> tuple[pa.Array | None, NDArray[Any]]:
     """A matrix, and its rows' ids if the container has them: as a list beside it, or as the name of each vector."""
     arrays = read_arrays(path)
-    id_names = [name for name in arrays if bare(name) == "ids" or ColumnChoice(table="items").is_header([name])]
+    flat = [name for name, array in arrays.items() if array.ndim == 1]
+    id_names = [name for name in flat if bare(name) == "ids" or ColumnChoice(table="items").is_header([name])]
     one_each = all(array.ndim == 1 or array.shape[:-1] == (1,) for array in arrays.values())
     if path.is_dir() or (one_each and len(arrays) > 1 and not id_names):
         if not one_each or len({array.size for array in arrays.values()}) != 1:
