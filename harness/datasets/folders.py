@@ -7,11 +7,11 @@ from pathlib import Path
 
 from harness.datasets.cards import Dialect, FeatureFile, Layout
 from harness.datasets.readers.columns import ColumnChoice, bare
-from harness.datasets.readers.containers import array_files
+from harness.datasets.readers.containers import LOADERS, array_files
 from harness.datasets.readers.names import file_names
 from harness.datasets.readers.opening import plain_name
 from harness.datasets.readers.sheets import Sheet
-from harness.datasets.readers.tables import ARRAYS, MATRICES, READERS, UNREAD, open_sheet
+from harness.datasets.readers.tables import MATRICES, READERS, UNREAD, open_sheet
 from recommenders.errors import InputError
 from recommenders.names import match_name
 
@@ -77,7 +77,7 @@ def _modality(entry: Path) -> str | None:
         match = re.fullmatch(names.features, name.name) or re.fullmatch(names.embeddings, name.name)
         return match[1] if match and array_files(entry) else None
     match = re.fullmatch(names.features, name.stem)
-    return match[1] if match and name.suffix in (*READERS, *MATRICES, *ARRAYS, *UNREAD) else None
+    return match[1] if match and name.suffix in (*READERS, *MATRICES, *LOADERS, *UNREAD) else None
 
 
 def _features(entries: Sequence[Path]) -> dict[str, FeatureFile]:
@@ -89,7 +89,7 @@ def _features(entries: Sequence[Path]) -> dict[str, FeatureFile]:
             found.setdefault(modality, []).append(entry)
     for entry in entries if found else ():
         match = re.fullmatch(names.embeddings, plain_name(entry).stem)
-        if match and plain_name(entry).suffix in ARRAYS and not re.fullmatch(names.of_users, match[1]):
+        if match and plain_name(entry).suffix in LOADERS and not re.fullmatch(names.of_users, match[1]):
             raise InputError(f"{entry} may be one more modality. Name it {match[1]}_feat, or give a card `features`.")
     return {modality: FeatureFile(file=_only(files, "feature files").name) for modality, files in found.items()}
 

@@ -1,5 +1,6 @@
 """The largest input that is accepted. Every limit is far above Amazon Books, the largest dataset of the papers."""
 
+import zipfile
 from pathlib import Path
 
 from recommenders.errors import InputError
@@ -21,6 +22,13 @@ def require_unpacked_within(path: Path, size: int) -> None:
     require_within(path, size, "bytes")
     if size > max(INFLATION_FROM, MOST_INFLATION * path.stat().st_size):
         raise InputError(f"{path} unpacks to more than 2 GiB and {MOST_INFLATION} times its size, which is the limit.")
+
+
+def require_archive_within(path: Path) -> None:
+    """Workbooks and several containers of arrays are zip archives, whose index says how large they unpack."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            require_unpacked_within(path, sum(member.file_size for member in archive.infolist()))
 
 
 def require_within(path: Path, amount: int, unit: str) -> None:

@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 
 from harness.datasets.loading import DataRequest, open_dataset
-from harness.datasets.readers.arrays import checked_matrix, read_array
+from harness.datasets.readers.containers import read_vectors
 from harness.datasets.summary import summarise
 from recommenders.errors import InputError
 from tests.datasets.samples import HEADER, ITEMS, ROWS, clean, identity, text
@@ -55,12 +55,12 @@ def npy(array):
 def test_a_numpy_file_is_read_whole_or_refused(ending, compress, tmp_path):
     path, matrix = tmp_path / f"m.npy{ending}", np.asfortranarray(np.arange(6).reshape(3, 2))
     path.write_bytes(compress(npy(matrix)))
-    assert read_array(path).tolist() == matrix.tolist()
+    assert read_vectors(path, [], [])[1].tolist() == matrix.tolist()
     vast = npy(matrix).replace(b"(3, 2), }" + b" " * 16, b"(3, 20000000000000000), }")
     for content in (npy(matrix)[:-1], npy(matrix[0]), npy(matrix.astype(str)), vast, b"", b"user,item"):
         path.write_bytes(compress(content))
-        with pytest.raises(InputError, match="must hold a matrix of numbers"):
-            checked_matrix(read_array(path), path)
+        with pytest.raises(InputError, match=r"must hold a matrix of numbers|is damaged"):
+            read_vectors(path, [], [])
 
 
 def write_matrices(folder, kind=scipy.sparse.coo_matrix, protocol=4):

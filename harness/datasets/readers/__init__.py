@@ -5,5 +5,5 @@
 3. Reshape the cells to one row for each event: ``forms``.
 4. Check that nothing looks misread, and never repair it: ``checks``.
 
-``events`` then turns the cells into ids, numbers and times. A matrix needs only ``pickles`` or ``arrays``.
+``events`` then turns the cells into ids, numbers and times. A matrix needs only ``pickles`` or ``containers``.
 """

@@ -33,12 +33,8 @@ def check_unused_columns(sheet: Sheet, layout: Layout, has_split: bool) -> None:
         if not settled & ORDER_ROLES and (column.matching(DATE).all() or column.matching(UNIX_TIME).all()):
             problem = "looks like a time, in a column that would not be used"
             column.refuse(0, f"{problem}. Give --columns timestamp={name}, or else --columns timestamp=-")
-        words = pc.unique(column.cells).to_pylist()
-        if (
-            not has_split
-            and "split" not in settled
-            and all(file_names().part_named(word) is not None for word in words)
-        ):
+        parts = (file_names().part_named(word) for word in pc.unique(column.cells).to_pylist())
+        if not has_split and "split" not in settled and None not in parts:
             problem = "looks like a part of a split, in a column that would not be used"
             column.refuse(0, f"{problem}. Give --columns split={name}, or else --columns split=-")
 
@@ -50,10 +46,8 @@ def check_order_of_lists(sheet: Sheet, choice: ColumnChoice) -> None:
     taken = [sheet.header[sheet.roles[role]] for role in ("score", "rating") if role in sheet.roles]
     for column in sheet.sample(range(len(sheet.header))):
         known = ColumnChoice().candidates([column.name]) or choice.candidates([column.name])
-        if (
-            not (known or column.name in choice.named.values() or numbers_rows(column.name))
-            and column.matching(NUMBER).all()
-        ):
+        accounted_for = known or column.name in choice.named.values() or numbers_rows(column.name)
+        if not accounted_for and column.matching(NUMBER).all():
             problem = f"the lists could be ordered by '{column.name}', or by {repr(taken[0]) if taken else 'the file'}"
             raise InputError(f"In {sheet.path}, {problem}. Give --list-columns score=NAME, rank=NAME or score=-.")
 
@@ -96,16 +90,12 @@ def _missing_ids(ids: Ids, advice: str) -> None:
     """Among ids that are text, NA is an id like any other."""
     for role, columns in ids.items():
         marks = [_among(column, column_names().missing) for column in columns]
-        others = np.concatenate(
-            [column[~marked].matching(NUMBER) for column, marked in zip(columns, marks, strict=True)]
-        )
+        others = np.concatenate([column.matching(NUMBER) for column in columns])[~np.concatenate(marks)]
+        problem = f"looks like a missing value, since every other {role} is a number"
         for column, marked in zip(columns, marks, strict=True):
             if marked.any() and len(others) and others.all():
                 flag = f"--ignore-{role}s {column[marked].cells[0]}"
-                problem = (
-                    f"looks like a missing value, since every other {role} is a number. {flag} leaves its rows out"
-                )
-                column.require(~marked, f"{problem}. {advice}")
+                column.require(~marked, f"{problem}. {flag} leaves its rows out. {advice}")
 
 
 def _lists(ids: Ids, advice: str) -> None:
@@ -125,22 +115,17 @@ def _counts(tables: Sequence[Table], advice: str) -> None:
 
 def _padding(tables: Sequence[Table], advice: str) -> None:
     """It only fills the start of lines, or only their end. It repeats there, unless it is spelt like padding."""
-    for table in (table for table in tables if table.from_lists):
-        distinct, items = table.columns["item"].distinct()
-        same_line, spelt = np.diff(table.columns["item"].lines) == 0, _among(distinct, column_names().padding)
-        lengths = np.unique(table.columns["item"].lines, return_counts=True)[1]
-        for where, outermost in {
-            "start": items[lengths.cumsum() - lengths],
-            "end": items[lengths.cumsum() - 1],
-        }.items():
-            for item in {int(np.bincount(outermost).argmax()), *np.flatnonzero(spelt).tolist()}:
-                marked = items == item
-                steps = np.diff(marked.astype(np.int8))[same_line]
-                repeats = (marked[1:] & marked[:-1] & same_line).any()
-                evens_out = spelt[item] and lengths.min() == lengths.max() > 4 and marked.sum() > 1
-                if (repeats or evens_out) and (steps <= 0 if where == "start" else steps >= 0).all():
-                    problem = f"looks like padding, since it only fills the {where} of lines"
-                    distinct.refuse(item, f"{problem}. --ignore-items {distinct.cells[item]} leaves it out. {advice}")
+    for column in (table.columns["item"] for table in tables if table.from_lists):
+        distinct, items = column.distinct()
+        same_line, lengths = np.diff(column.lines) == 0, np.unique(column.lines, return_counts=True)[1]
+        repeats = np.bincount(items[1:][same_line & (np.diff(items) == 0)], minlength=len(distinct.lines))
+        spelt = _among(distinct, column_names().padding) & (np.bincount(items) > 1)
+        evens_out = spelt & (lengths.min() == lengths.max() > 4)
+        for item in np.flatnonzero(evens_out | ((repeats > 0) & (spelt | (repeats == repeats.max())))):
+            steps = np.diff((items == item).astype(np.int8))[same_line]
+            if steps.max() <= 0 or steps.min() >= 0:
+                problem = f"looks like padding, as it only fills the {'end' if steps.max() > 0 else 'start'} of lines"
+                distinct.refuse(int(item), f"{problem}. --ignore-items {distinct.cells[item]} leaves it out. {advice}")
 
 
 def _zero_ratings(tables: Sequence[Table], min_rating: float | None, advice: str) -> None:

@@ -1,6 +1,5 @@
 """Loads the containers of arrays. None of them runs anything that a file names."""
 
-import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,16 +7,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from harness.datasets.limits import require_unpacked_within
-from harness.datasets.readers.arrays import checked_matrix, read_array
+from harness.datasets.limits import require_archive_within, require_within
 from harness.datasets.readers.columns import ColumnChoice, bare
 from harness.datasets.readers.opening import open_bytes, plain_name
 from harness.datasets.readers.sheets import TEXT
 from recommenders.errors import InputError
 
 Arrays = dict[str, NDArray[Any]]  # by name; a file's only array has none
+
+
+def _npy(path: Path) -> Arrays:
+    with open_bytes(path) as file:  # These are numpy.load's readers. It seeks backwards, which a .zst stream cannot.
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        require_within(path, read_header(file)[0][0], "rows")
+    with open_bytes(path) as file:
+        return {"": npy.read_array(file, allow_pickle=False)}
 
 
 def _npz(path: Path) -> Arrays:
@@ -45,6 +52,7 @@ def _safetensors(path: Path) -> Arrays:
 
 
 LOADERS: dict[str, Callable[[Path], Arrays]] = {
+    ".npy": _npy,
     ".npz": _npz,
     ".pt": _torch,
     ".pth": _torch,
@@ -54,26 +62,33 @@ LOADERS: dict[str, Callable[[Path], Arrays]] = {
 
 def array_files(folder: Path) -> list[Path]:
     files = (file for file in sorted(folder.iterdir()) if not file.name.startswith("."))
-    return [file for file in files if file.suffix.casefold() in (".npy", *LOADERS)]
+    return [file for file in files if file.suffix.casefold() in LOADERS]
 
 
 def read_arrays(path: Path) -> Arrays:
     """A folder's arrays have the names of their files."""
     if path.is_dir():
         return {file.stem + name: array for file in array_files(path) for name, array in read_arrays(file).items()}
-    load = LOADERS.get(plain_name(path).suffix)
-    if load is None:
-        return {"": read_array(path)}
+    if plain_name(path).suffix not in LOADERS:
+        raise InputError(f"{path} is not read as an array. Save it as one of {', '.join(LOADERS)}.")
     try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                require_unpacked_within(path, sum(member.file_size for member in archive.infolist()))
-        return load(path)
+        require_archive_within(path)
+        return LOADERS[plain_name(path).suffix](path)
     except InputError:
         raise
     except Exception as error:  # a malformed container can raise nearly anything
         cause = f"it is damaged, or holds more than plain arrays ({type(error).__name__})"
         raise InputError(f"{path} was refused, and none of it was run: {cause}.") from None
+
+
+def checked_matrix(matrix: NDArray[Any], path: Path) -> NDArray[Any]:
+    """It must have two dimensions, and finite numbers."""
+    if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or not matrix.size:
+        raise InputError(f"{path} must hold a matrix of numbers, and holds {matrix.dtype} in the shape {matrix.shape}.")
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise InputError(f"{path}, row {row}, column {column} (from 0): {matrix[row, column]} is not finite.")
+    return matrix
 
 
 def as_id_list(array: NDArray[Any], path: Path) -> pa.Array:

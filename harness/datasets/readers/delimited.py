@@ -58,10 +58,9 @@ def _split(lines: Iterable[str], separator: str, quoted: bool, path: Path) -> It
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(
-            f"{path}, line {number}: a quotation mark is not closed properly ({error}). If this file does not quote "
-            "its cells, say `quoted: false` in a card."
-        ) from None
+        advice = "If this file does not quote its cells, say `quoted: false` in a card."
+        problem = f"a quotation mark is not closed properly ({error})"
+        raise InputError(f"{path}, line {number}: {problem}. {advice}") from None
 
 
 def _sample(head: list[str], separator: str, dialect: Dialect, path: Path) -> list[Line]:

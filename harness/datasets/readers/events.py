@@ -12,9 +12,9 @@ from harness.datasets.cards import Layout
 from harness.datasets.dataset import Integers, Provenance
 from harness.datasets.limits import require_within
 from harness.datasets.readers import values
-from harness.datasets.readers.arrays import checked_matrix, read_array
 from harness.datasets.readers.checks import check_tables, check_unused_columns
 from harness.datasets.readers.columns import ColumnChoice
+from harness.datasets.readers.containers import checked_matrix, read_arrays
 from harness.datasets.readers.forms import Table, reshaped
 from harness.datasets.readers.opening import plain_name
 from harness.datasets.readers.pickles import read_matrix
@@ -43,12 +43,8 @@ class Events:
 
     @property
     def contents(self) -> list[str]:
-        present = {
-            "ratings": self.ratings,
-            "times" if self.timed else "an order": self.order,
-            "places": self.coordinates,
-            "a split": self.parts,
-        }
+        order = "times" if self.timed else "an order"
+        present = {"ratings": self.ratings, order: self.order, "places": self.coordinates, "a split": self.parts}
         return [name for name, column in present.items() if column is not None]
 
 
@@ -56,17 +52,14 @@ def as_ids(numbers: Integers) -> pa.Array:
     return pa.array(numbers).cast(TEXT)
 
 
-def joined(parts: Sequence[Events], paths: Sequence[Path]) -> Events:
+def _joined(parts: Sequence[Events], paths: Sequence[Path]) -> Events:
     first = parts[0]
     for part, path in zip(parts, paths, strict=True):
         if part.contents != first.contents:
             has, lacks = (" and ".join(events.contents) or "ids only" for events in (first, part))
             raise InputError(f"{paths[0]} has {has}, but {path.name} has {lacks}. They need the same columns.")
-    columns = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("ratings", "order", "coordinates", "parts")
-        if getattr(first, name) is not None
-    }
+    names = [name for name in ("ratings", "order", "coordinates", "parts") if getattr(first, name) is not None]
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     return replace(
         first,
         users=pa.concat_arrays([part.users for part in parts]),
@@ -98,9 +91,8 @@ def read_events(
     if tables:
         check_tables(tables, layout, min_rating)
     read = {table.sheet.path: _from_table(table, layout, log) for table in tables}
-    return joined(
-        [read[path] if path in read else _from_matrix(path, part, log) for path, part in files.items()], list(files)
-    )
+    read |= {path: _from_matrix(path, part, log) for path, part in files.items() if path not in read}
+    return _joined([read[path] for path in files], list(files))
 
 
 def _opened_alike(paths: Sequence[Path], layout: Layout) -> list[Sheet]:
@@ -127,11 +119,9 @@ def _from_matrix(path: Path, part: int | None, log: Provenance) -> Events:
         log.drop("stored as zero", int((entries == 0).sum()))
         users, items = users[entries != 0], items[entries != 0]
     else:
-        pairs = checked_matrix(read_array(path), path)
+        pairs = checked_matrix(read_arrays(path).get("", np.empty(0)), path)
         if pairs.shape[1] != 2 or (pairs < 0).any() or (pairs % 1).any():
-            raise InputError(
-                f"{path} must hold (user, item) pairs of whole numbers from 0, and has the shape {pairs.shape}."
-            )
+            raise InputError(f"{path} must hold (user, item) pairs of whole numbers from 0, in two columns.")
         require_within(path, int(pairs.max()) + 1, "users or items")
         users, items = pairs.astype(np.int64).T
         log.rows_read += len(pairs)
@@ -148,11 +138,9 @@ def _wanted_rows(table: Table, layout: Layout, log: Provenance) -> Table:
             log.drop(f"{role} is {' or '.join(ignored)}", int((~wanted).sum()))
             table = table[wanted]
     if (labels := table.columns.get("label")) and not (positive := values.labels(labels)).all():
-        count = int((~positive).sum())
+        count, name = int((~positive).sum()), table.sheet.path.name
         log.drop(f"{labels.name} says no interaction", count)
-        log.notices.append(
-            f"{table.sheet.path.name}: {count:,} rows were dropped, since '{labels.name}' marks them as no interaction."
-        )
+        log.notices.append(f"{name}: {count:,} rows were dropped, since '{labels.name}' marks them as no interaction.")
         table = table[positive]
     if not len(table):
         raise InputError(f"{table.sheet.path} has no interactions left.")

@@ -80,9 +80,8 @@ def _parts(marks: Column) -> Integers:
     problem = "is not train, valid or test. To have the rows split afresh, give --columns split=-"
     distinct.require(np.array([part is not None for part in found]), problem)
     if not {TRAIN, TEST} <= set(found):
-        raise InputError(
-            f"{marks.sheet.path}: '{marks.name}' must mark both train and test rows. Or give --columns split=-."
-        )
+        problem = "must mark both train and test rows. Or give --columns split=-"
+        raise InputError(f"{marks.sheet.path}: '{marks.name}' {problem}.")
     return np.array(found)[places]
 
 
@@ -117,12 +116,8 @@ def _with_histories(tables: Sequence[Table]) -> list[Table]:
         before, rows = entries(table.columns["history"])
         lengths = np.bincount(rows, minlength=len(table))
         order = np.lexsort([lengths] if table.parts is None else [lengths, table.parts])
-        users, items, ends = (
-            table.columns["user"].cells.to_pylist(),
-            table.columns["item"].cells.to_pylist(),
-            lengths.cumsum(),
-        )
-        lasts = before.cells.take(pa.array(ends - 1, mask=lengths == 0)).to_pylist()
+        users, items = (table.columns[role].cells.to_pylist() for role in ("user", "item"))
+        lasts = before.cells.take(pa.array(lengths.cumsum() - 1, mask=lengths == 0)).to_pylist()
         is_first = np.zeros(len(table), dtype=bool)
         for row in order:
             is_first[row] = users[row] not in latest

@@ -14,7 +14,7 @@ from harness.datasets.readers.values import NUMBER
 from recommenders.errors import InputError
 
 SAMPLE_ROWS = 200
-SMALLEST_TIME = 1_000_000  # in a file without a header, a larger number is not a rating
+RATING = r"(-\d+|0*\d{1,6})([.,]\d+)?"  # in a file without a header, a number from a million up is a time
 COMMENT_MARK = r"^\s*# *"  # numpy.savetxt puts it before the header
 TREC_RUN = ["user", SKIP, "item", SKIP, "score", SKIP]  # as in trec_eval, its scores give the order
 
@@ -123,19 +123,14 @@ def _without_header(samples: Samples, choice: ColumnChoice, path: Path) -> Propo
         names = ["user", "item", *guess]
         _refuse_other_shapes(rows, names, path)
     else:
-        raise InputError(
-            f"{path} has no header, and its {width} columns are not in a usual order. {choice.kind.advice} "
-            f"If each line is a user and their items, give {flag} user,items."
-        )
+        advice = f"{choice.kind.advice} If each line is a user and their items, give {flag} user,items."
+        raise InputError(f"{path} has no header, and its {width} columns are not in a usual order. {advice}")
     notice = f"{path.name} has no header, and was read as {flag} {','.join(names)}. Give that flag if it is wrong."
     return Proposal(separator, names, notices=[notice], guessed=True)
 
 
 def _usual_order(after_item: Sequence[str]) -> list[str] | None:
-    ratings = [
-        bool(re.fullmatch(r"-?\d+([.,]\d+)?", c)) and float(c.replace(",", ".")) < SMALLEST_TIME for c in after_item
-    ]
-    roles = ["rating" if small else "timestamp" for small in ratings]
+    roles = ["rating" if re.fullmatch(RATING, cell) else "timestamp" for cell in after_item]
     return roles if len(set(roles)) == len(roles) else None
 
 
@@ -144,9 +139,8 @@ def _refuse_other_shapes(rows: Sequence[Sequence[str]], names: list[str], path: 
         for shape, problem in column_names().shapes[place].items():
             if 2 * sum(bool(re.search(shape, "".join(cells[position : position + 1]))) for cells in rows) > len(rows):
                 advice = problem.format(exchanged=",".join(["item", "user", *names[2:]]))
-                raise InputError(
-                    f"{path} has no header, and its {place} column {advice} Else give --columns {','.join(names)}."
-                )
+                otherwise = f"Else give --columns {','.join(names)}."
+                raise InputError(f"{path} has no header, and its {place} column {advice} {otherwise}")
 
 
 def _fitting(rows: Iterable[Line], header: list[str], path: Path) -> Iterator[Line]:

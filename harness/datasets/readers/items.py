@@ -54,9 +54,8 @@ def numeric_columns(sheet: Sheet, names: Sequence[str], notices: list[str]) -> t
     """Unless the card has named it, a column that counts the rows is no feature."""
     ids, columns = item_columns(sheet, names, notices)
     for column in columns if not names else ():
-        if column.cells.equals(ids) or (
-            column.cells.equals(as_ids(np.arange(len(ids)))) and not column.name.isdecimal()
-        ):
+        counts_up = column.cells.equals(as_ids(np.arange(len(ids)))) and not column.name.isdecimal()
+        if counts_up or column.cells.equals(ids):
             column.refuse(0, "numbers the rows, and would be a feature. Remove the column, or give a card `columns`")
     return ids, np.hstack([values.vectors(column) for column in columns])
 

@@ -54,15 +54,12 @@ def read_lists(path: Path, dataset: Dataset, choice: ColumnChoice, notices: list
         order = np.lexsort((marks, lists))
     doubtful = (sheet.guessed and len(sheet.header) == 3) or ("rating" in columns and not choice.named)
     if scores and doubtful:  # it may hold ranks, or the true ratings
-        problem = (
-            "is out of order for a score. Say with --list-columns whether it is the score, the rank or neither (-)"
-        )
+        problem = "is out of order for a score. Say with --list-columns if it is the score, the rank or neither (-)"
         scores[order].require(order == np.argsort(lists, kind="stable"), problem)
     falls = (np.diff(lists[order]) != 0) | (np.diff(marks[order]) != 0)
     levels = np.cumsum(np.append(0, falls))
-    return ListedItems(
-        users[order], None if turns is None else turns[order], items[order], levels, columns["item"][order]
-    )
+    turns = None if turns is None else turns[order]
+    return ListedItems(users[order], turns, items[order], levels, columns["item"][order])
 
 
 def _by_rank(column: Column, lists: Integers) -> Integers:

@@ -72,10 +72,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             with io.TextIOWrapper(file, encoding=encoding, newline="") as text:
                 yield text
         except (UnicodeError, LookupError) as error:
-            raise InputError(
-                f"{path} is not text in the expected encoding ({error}). Save it as UTF-8, or name its encoding, as in "
-                "--encoding cp1252."
-            ) from None
+            advice = "Save it as UTF-8, or name its encoding, as in --encoding cp1252."
+            raise InputError(f"{path} is not text in the expected encoding ({error}). {advice}") from None
 
 
 def read_lines(path: Path, encoding: str) -> Generator[str]:

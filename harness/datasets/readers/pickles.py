@@ -72,9 +72,8 @@ def read_matrix(path: Path) -> tuple[tuple[int, int], Integers, Integers, NDArra
     except InputError:
         raise
     except Exception as error:  # a malformed pickle can raise nearly anything
-        raise InputError(
-            f"{path} was refused, and none of it was run: only a sparse matrix is read, and {error}."
-        ) from None
+        cause = f"only a sparse matrix is read, and {error}"
+        raise InputError(f"{path} was refused, and none of it was run: {cause}.") from None
     return (height, width), rows.astype(np.int64), columns.astype(np.int64), values
 
 

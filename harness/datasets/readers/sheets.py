@@ -60,10 +60,9 @@ class Sheet:
             raise InputError(f"{self.path} has no rows of data.")
         lines = np.concatenate([lines for lines, _ in batches])
         joined = (pa.concat_arrays([cells[n] for _, cells in batches]) for n in range(len(positions)))
-        return [
-            Column(self, self.header[position], lines, pc.utf8_trim(cells, INVISIBLE))
-            for position, cells in zip(positions, joined, strict=True)
-        ]
+        trimmed = (pc.utf8_trim(cells, INVISIBLE) for cells in joined)
+        names = [self.header[position] for position in positions]
+        return [Column(self, name, lines, cells) for name, cells in zip(names, trimmed, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.datasets.cards import Dialect
-from harness.datasets.limits import require_unpacked_within
+from harness.datasets.limits import require_archive_within
 from harness.datasets.readers.columns import ColumnChoice
 from harness.datasets.readers.headers import SAMPLE_ROWS, proposed_sheet
 from harness.datasets.readers.sheets import Line, Sheet
@@ -39,8 +39,7 @@ def _workbook(path: Path) -> Iterator[Any]:
     import openpyxl  # only now, since it is slow to import
 
     try:
-        with zipfile.ZipFile(path) as archive:
-            require_unpacked_within(path, sum(member.file_size for member in archive.infolist()))
+        require_archive_within(path)
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             yield book
     except (zipfile.BadZipFile, KeyError, SyntaxError, openpyxl.utils.exceptions.InvalidFileException) as error:

@@ -63,10 +63,8 @@ def _records(document: Any, choice: ColumnChoice) -> list[Any]:
         columns = [values.values() if isinstance(values, dict) else values for values in document.values()]
         return [dict(zip(document, values, strict=True)) for values in zip(*columns, strict=True)]
     key_name, list_name = ("item", "vector") if choice.table == "items" else ("user", "items")
-    return [
-        {key_name: key, list_name: items} | ({"score": [*items.values()]} if isinstance(items, dict) else {})
-        for key, items in document.items()
-    ]
+    scores = {key: {"score": [*items.values()]} for key, items in document.items() if isinstance(items, dict)}
+    return [{key_name: key, list_name: items} | scores.get(key, {}) for key, items in document.items()]
 
 
 def _json_lines(path: Path, dialect: Dialect) -> Iterator[Record]:

@@ -19,12 +19,11 @@ READERS = {
     **dict.fromkeys([".parquet", ".pq"], parquet_sheet),
 }
 MATRICES = (".pkl", ".pickle")
-ARRAYS = (".npy", *LOADERS)
 UNREAD = (".xls", ".ods", ".h5", ".hdf5", ".mat", ".feather")
 
 
 def is_table(path: Path) -> bool:
-    return not path.is_dir() and plain_name(path).suffix not in (*MATRICES, *ARRAYS)
+    return not path.is_dir() and plain_name(path).suffix not in (*MATRICES, *LOADERS)
 
 
 def open_sheet(path: Path, dialect: Dialect, choice: ColumnChoice | None = None) -> Sheet:

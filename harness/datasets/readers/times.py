@@ -75,10 +75,8 @@ def _dates(column: Column, date_format: str | None) -> Floats:
     complete = [(form, values) for form, values in readings.items() if not np.isnan(values).any()]
     if not complete:
         closest = min(readings.values(), key=lambda values: np.isnan(values).sum())
-        problem = (
-            f"does not fit --date-format {date_format}" if date_format else f"is not a time like the rest. {ADVICE}"
-        )
-        column.refuse(int(np.isnan(closest).argmax()), problem)
+        fault = f"does not fit --date-format {date_format}" if date_format else f"is not a time like the rest. {ADVICE}"
+        column.refuse(int(np.isnan(closest).argmax()), fault)
     form, values = complete[0]
     for other_form, others in complete[1:]:
         choose = f"could have the day or the month first. Give --date-format '{form}' or --date-format '{other_form}'"

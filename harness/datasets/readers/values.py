@@ -45,10 +45,8 @@ def ratings(column: Column) -> Floats:
 def labels(column: Column) -> Mask:
     """Which rows are interactions. A column of other words, such as the names of record labels, marks none as not."""
     distinct, places = column.distinct()
-    no, yes = (
-        distinct.matching(r"(?i)^(false|no|-1([.,]0*)?|0([.,]0*)?)$"),
-        distinct.matching(r"(?i)^(true|yes|1([.,]0*)?)$"),
-    )
+    no = distinct.matching(r"(?i)^(false|no|-1([.,]0*)?|0([.,]0*)?)$")
+    yes = distinct.matching(r"(?i)^(true|yes|1([.,]0*)?)$")
     if no.any() or (yes.any() and (yes | distinct.matching("^$")).all()):  # an empty cell might mean either
         distinct.require(no | yes, "is neither 1 nor 0, as a label must be. --columns label=- leaves the column out")
     return ~no[places]
