@@ -1,13 +1,17 @@
 """harness.score, on lists for the synthetic demo data whose figures are known."""
 
+import json
 import math
 
 import pandas as pd
 import pytest
+import torch
 
 from harness import api
+from harness.evaluation.holdouts import final_holdout
+from harness.evaluation.ranking import evaluate
 from harness.workspace.layout import Workspace
-from tests.helpers import call, call_json
+from tests.helpers import CPU, call, call_json, prepare
 
 DATA = ["--dataset", "demo", "--scenario", "sequential"]
 
@@ -120,3 +124,72 @@ def test_an_own_metric_comes_later_and_follows_its_source(lists, tmp_path):
         )
         result = row(tmp_path, "--metric", "own.py:share")
         assert (result["test"]["own.py:share"]["mean"], result["looks"]) == (pytest.approx(1 / cutoff), 1)
+
+
+def ndcg(folder):
+    (outside,) = Workspace(folder).row_folders()
+    return outside.seed(1).load().test["ndcg@20"]
+
+
+def scored(lists):
+    return lists.assign(score=1 / lists["rank"])
+
+
+def nested_scores(lists):
+    return json.dumps(
+        {user: dict(zip(rows["item"], rows["score"], strict=True)) for user, rows in lists.groupby("user")}
+    )
+
+
+OTHER_TOOLS = {
+    "elliot.tsv": lambda lists: lists[["user", "item", "score"]].to_csv(sep="\t", header=False, index=False),
+    "trec.run": lambda lists: "".join(f"{r.user} Q0 {r.item} 0 {r.score} tool\n" for r in lists[::-1].itertuples()),
+    "ranx.json": lambda lists: nested_scores(lists[::-1]),
+    "by-user.json": lambda lists: json.dumps(lists.groupby("user")["item"].agg(list).to_dict()),
+    "by-user.csv": lambda lists: lists.groupby("user")["item"].agg(list).rename("items").to_csv(),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_TOOLS)
+def test_the_files_of_other_tools_give_the_known_figures(lists, name, tmp_path):
+    (tmp_path / name).write_text(OTHER_TOOLS[name](scored(lists)))
+    call("score", *DATA, "--name", "Rival", "--lists", name, cwd=tmp_path)
+    assert ndcg(tmp_path) == pytest.approx(1 / math.log2(4))
+
+
+def test_the_true_ratings_never_order_a_list(lists, tmp_path):
+    table = lists.assign(rating=(lists["rank"] == 3) * 5, estimate=1 / lists["rank"]).drop(columns="rank")
+    assert "'estimate', or by 'rating'" in score(tmp_path, table, status=2).stderr
+    assert "out of order for a score" in score(tmp_path, table.drop(columns="estimate"), status=2).stderr
+    assert "not used: rating" in score(tmp_path, table, "--list-columns", "score=estimate").stderr
+    assert ndcg(tmp_path) == pytest.approx(1 / math.log2(4))
+
+
+def test_collapsed_scores_are_refused(lists, tmp_path):
+    for table in (lists.assign(score=0), lists.assign(score=0).drop(columns="rank")):
+        assert "have collapsed" in score(tmp_path, table, status=2).stderr
+
+
+def test_ties_are_drawn_by_the_lot_of_the_harness_s_own_models(lists, tmp_path):
+    dataset, table = prepare("demo", scenario="sequential"), lists.assign(score=(lists["rank"] <= 10) * 1)
+    users, items = (pd.Index(ids.to_pylist()) for ids in (dataset.ids.users, dataset.ids.items))
+    scores = torch.full((len(users), len(items)), -1.0)
+    scores[users.get_indexer(table["user"]), items.get_indexer(table["item"])] = torch.tensor(table["score"]).float()
+    expected = evaluate(lambda queries: scores[queries.users], final_holdout(dataset, True, CPU)).means["ndcg@20"]
+    for number, rows in enumerate([table, table[::-1].drop(columns="rank")]):
+        (folder := tmp_path / str(number)).mkdir()
+        assert "put in order by lot" in score(folder, rows).stderr
+        assert ndcg(folder) == pytest.approx(expected)
+
+
+def test_under_a_split_by_items_a_list_holds_only_test_items(tmp_path):
+    protocol = "{split: items}"
+    test = prepare("demo", protocol=protocol).table("test").to_pandas()
+    old = prepare("demo", protocol=protocol).table("train")["item"][0].as_py()
+    new = test["item"].unique().tolist()
+    rows = [(user, item) for user, own in test.groupby("user")["item"] for item in dict.fromkeys([old, *own, *new])]
+    pd.DataFrame(rows, columns=["user", "item"]).to_csv(tmp_path / "lists.csv", index=False)
+    flags = ["--dataset", "demo", "--protocol", protocol, "--name", "Rival", "--lists", "lists.csv"]
+    assert "is not among the test items" in call("score", *flags, cwd=tmp_path, status=2).stderr
+    call("score", *flags, "--drop-seen", cwd=tmp_path)
+    assert ndcg(tmp_path) == pytest.approx(1)

@@ -14,7 +14,8 @@ from harness.evaluation.ranking import evaluate
 from recommenders.baselines.popularity import Popularity
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
-from tests.helpers import CPU, parts, prepare
+from tests.datasets import plain_ease
+from tests.helpers import CPU, call, call_json, parts, prepare
 
 real = cache(prepare)
 
@@ -121,3 +122,19 @@ def test_twin_items(name, count, data_dir):
 )
 def test_data_without_twins_has_the_fingerprint_that_stored_results_hold(name, fingerprint, data_dir):
     assert real(name, data_dir=data_dir).info.fingerprint == fingerprint
+
+
+def test_ease_for_held_out_users_equals_a_plain_script_on_the_exported_files(data_dir, tmp_path):
+    protocol = "{split: {by: users, validation: 0.1, test: 0.1, fold_in: 0.8}}"
+    data = ["--dataset", "ml-100k", "--data-dir", data_dir, "--protocol", protocol]
+    call("prepare", *data, "--export", "split", cwd=tmp_path)
+    found = call_json("train", *data, "--model", "ease", "--set", "l2=500", "--test", "--no-tracking", cwd=tmp_path)
+    for metric, expected in plain_ease.figures(tmp_path / "split", 500).items():
+        assert found["test"][metric] == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["ml-100k", "ml-1m"])
+def test_movielens_has_the_same_rows_with_text_features_as_without(name, data_dir):
+    plain, with_text = real(name, data_dir=data_dir), real(name, data_dir=data_dir, scenario="multimodal")
+    assert with_text.visible.features["text"].shape == (plain.visible.item_count, 1024)
+    assert with_text.table("test") == plain.table("test")
