@@ -42,6 +42,7 @@ def dataset(data: DataInfo) -> DatasetInput:
 
 def metrics(prefix: str, values: Mapping[str, float], at: float, step: int) -> list[Metric]:
     names = (re.sub(r"[^\w/.-]", "_", (prefix + name).replace("@", "_at_")) for name in values)
+    names = (re.sub(r"(^|(?<=/))\.{0,2}/", "_", name) for name in names)  # MLflow refuses a path with // or ../ in it
     return [Metric(name, value, int(at * 1000), step) for name, value in zip(names, values.values(), strict=True)]
 
 

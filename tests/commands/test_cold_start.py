@@ -65,7 +65,7 @@ def test_a_study_by_training_counts_runs_for_new_users_and_not_for_new_items(job
 
 def test_mlflow_takes_a_sweep_whose_metric_is_negative(ray_session, tmp_path):
     (tmp_path / "mine.py").write_text(METRIC)
-    flags = ["--model", "ease", "--dataset", "demo", "--metric", "mine.py:below_zero", "--trials", 1]
+    flags = ["--model", "ease", "--dataset", "demo", "--metric", f"{tmp_path}/mine.py:below_zero", "--trials", 1]
     assert "MLflow failed" not in call("tune", *flags, cwd=tmp_path).stderr
     scores = [run.data.metrics["score"] for run in mlflow_runs(tmp_path)[1] if run.data.tags["kind"] == "sweep"]
     assert len(scores) == 1
