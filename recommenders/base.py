@@ -17,6 +17,7 @@ from recommenders.scenarios import Scenario
 from recommenders.stages import Objective, OnValidation, OptimiserKind, Pass, Scorer, Stage
 
 ConfigT = TypeVar("ConfigT", bound=ModelConfig)
+ColdStart = tuple[Literal["users", "items"], ...]
 
 
 class Recommender(nn.Module, Generic[ConfigT]):
@@ -35,7 +36,7 @@ class Recommender(nn.Module, Generic[ConfigT]):
     deterministic: ClassVar[bool] = False  # the seed makes no difference, so one run is enough
     personalised: ClassVar[bool] = True
     # "users" if it can score a user from a history alone, and "items" if it can score an item from its features alone.
-    cold_start: ClassVar[tuple[Literal["users", "items"], ...]] = ()
+    cold_start: ClassVar[ColdStart] = ()
     # The model that is this one without diffusion, where that is its backbone. Otherwise see ``ControlConfig``.
     control_model: ClassVar[str | None] = None
     small_settings: ClassVar[Mapping[str, object]] = {}  # enough to learn the demo data in seconds

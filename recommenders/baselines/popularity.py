@@ -1,11 +1,12 @@
 """Popularity: an item's score is its number of training rows, whoever asks."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from recommenders.base import ConfigT, Recommender
+from recommenders.base import ColdStart, ConfigT, Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.scenarios import SCENARIOS
@@ -17,7 +18,7 @@ class Popularity(Recommender[ConfigT]):
 
     config_class = ModelConfig
     scenarios = SCENARIOS
-    cold_start = ("users", "items")  # new items tie, so it shows what chance scores
+    cold_start: ClassVar[ColdStart] = ("users", "items")  # new items tie, so it shows what chance scores
     deterministic = True
     personalised = False
 

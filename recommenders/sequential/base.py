@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from recommenders.base import Recommender
+from recommenders.base import ColdStart, Recommender
 from recommenders.config import Dropout, GradientConfig
 from recommenders.errors import InputError
 from recommenders.inputs import Queries, TrainingData
@@ -62,7 +62,7 @@ class SequenceRecommender(Recommender[ConfigT]):
     """A model writes ``examples``, ``loss`` and ``states``, and ``candidates`` to match the states against."""
 
     scenarios = ("sequential",)
-    cold_start = ("users",)
+    cold_start: ClassVar[ColdStart] = ("users",)
 
     @classmethod
     def check(cls, config: ConfigT, data: TrainingData) -> None:

@@ -33,7 +33,8 @@ def by_user(dataset, rows):
 def test_no_held_out_user_is_in_training(seed, scenario):
     dataset = split(seed, scenario, "users")
     train, validation, test = (set(by_user(dataset, rows)) for rows in parts(dataset))
-    assert not (train & validation or train & test or validation & test)
+    assert not train & (validation | test)
+    assert not validation & test
     assert validation | test <= set(by_user(dataset, dataset.visible.context)) - train
     for stage, users in [
         (dataset, train),
@@ -49,7 +50,8 @@ def test_no_held_out_user_is_in_training(seed, scenario):
 def test_no_held_out_item_is_in_training(seed, scenario):
     dataset = split(seed, scenario, "items")
     train, validation, test = (set(rows.items.tolist()) for rows in parts(dataset))
-    assert not (train & validation or train & test or validation & test)
+    assert not train & (validation | test)
+    assert not validation & test
     for stage, items in [
         (dataset, train),
         (dataset.refitted(), train | validation),
