@@ -99,7 +99,7 @@ def test_a_pickle_of_anything_else_is_refused_unrun(tmp_path):
             prepare(tmp_path)
     write_matrices(tmp_path)
     np.save(tmp_path / "image_feat.npy", np.array([[trap]]))
-    with pytest.raises(InputError, match="must hold a matrix of numbers"):
+    with pytest.raises(InputError, match="none of it was run"):
         prepare(tmp_path)
     assert not (tmp_path / "ran").exists()
 
