@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from recommenders.errors import InputError
-from tests.datasets.samples import clean, identity, text
+from tests.datasets.samples import ITEMS, clean, identity, text
 from tests.helpers import prepare
 
 CONTENT = text().encode()
@@ -20,6 +20,7 @@ SHA256 = hashlib.sha256(CONTENT).hexdigest()
 def archive():
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as members:
         members.writestr("release/r.csv", CONTENT)
+        members.writestr("release/titles.csv", text([(item, "A title") for item in ITEMS], ["item", "title"]))
     return buffer.getvalue()
 
 
@@ -112,3 +113,15 @@ def test_local_files_are_used_without_the_network(server, tmp_path):
     (tmp_path / "data" / "shop" / "R.CSV").write_bytes(CONTENT)
     assert identity(prepare(card(tmp_path, server, "/r.csv"), data_dir=tmp_path / "data")) == clean(tmp_path)
     assert server.requests == []
+
+
+def test_a_cache_without_the_file_of_text_is_completed_only_for_multimodal(server, tmp_path):
+    prepare(card(tmp_path, server, "/all.zip", members={"release/r.csv": None}))
+    path = card(tmp_path, server, "/all.zip", members={"release/r.csv": None, "release/titles.csv": None})
+    keys = yaml.safe_load(path.read_text()) | {"scenarios": ["cf", "multimodal"]}
+    keys["layouts"][0]["features"] = {"text": {"file": "titles.csv", "columns": "title", "encoder": "tfidf"}}
+    path.write_text(yaml.dump(keys))
+    assert prepare(path).info.scenario == "cf"
+    assert len(server.requests) == 1
+    assert prepare(path, scenario="multimodal").info.modalities == ["text"]
+    assert len(server.requests) == 2
