@@ -53,7 +53,7 @@ def test_training_needs_neither_ray_nor_optuna_nor_mlflow(tmp_path):
         ("--model diffmm --dataset demo --set hiden=8", "Unknown setting 'hiden'. Did you mean 'hidden'?"),
         ("--model diffmm --dataset demo --set lr=fast", "Invalid setting: lr:"),
         ("--model diffmm --dataset tictok", "Did you mean 'tiktok'?"),
-        ("--model diffmm --dataset beauty", "needs item features, so it does not fit beauty"),
+        ("--model diffmm --dataset beauty", "which can come from text), so it does not fit beauty"),
         ("--model diffmm --dataset demo --metric auc", "Unknown metric 'auc'"),
         ("--model diffmm --dataset demo --threads 100000", "--threads 100000 is more than"),
         ("--model diffmm --dataset demo --cpus-per-trial 9000", f"9000 CPUs, and this machine has {cpu_count()}."),
