@@ -35,7 +35,7 @@ def scores_as_the_cpu_does(name: str, device: torch.device, precision: Precision
     with tempfile.TemporaryDirectory() as folder:
         save_weights(training.model, Path(folder, "weights"))
         load_weights(on_cpu.model, Path(folder, "weights"))
-    with products_in("float32"):
+    with products_in("float32", device):
         found, expected = scores(training).cpu(), scores(on_cpu)
     gap = float((found - expected).abs().max() / expected.abs().max())
     said = f"scores differ from the CPU's by {gap:.1e} of the largest"

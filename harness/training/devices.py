@@ -13,6 +13,7 @@ from functools import cache
 
 import torch
 
+from harness.training.products import product_path
 from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ def choose_device(requested: str) -> torch.device:
 
 def describe_device(device: torch.device) -> dict[str, str]:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
-    return {"device": name, "threads": str(torch.get_num_threads())}
+    return {"device": name, "threads": str(torch.get_num_threads()), "products": product_path(device)}
 
 
 def peak_bytes(device: torch.device) -> int:

@@ -77,7 +77,8 @@ class StageRunner:
         for position, part in enumerate(self.stage.epoch):
             self.model.train(isinstance(part, Pass))
             gradients = torch.set_grad_enabled(isinstance(part, Pass))
-            with gradients, stream(position), without_denormals(), products_in(self.rules.precision):
+            products = products_in(self.rules.precision, self.model.data.device)
+            with gradients, stream(position), without_denormals(), products:
                 figures |= (part.run() or {}) if isinstance(part, Step) else self._run_pass(part)
             for name, value in figures.items():
                 if not math.isfinite(value):

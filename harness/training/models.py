@@ -38,7 +38,8 @@ def evaluate_model(
     constant by design, and serves to show what chance scores.
     """
     model.eval()
-    with stream(model.data.device, seed, "score"), torch.no_grad(), products_in("float32"):
+    device = model.data.device
+    with stream(device, seed, "score"), torch.no_grad(), products_in("float32", device):
         evaluation = evaluate((scorer or model.scorer)(), holdout, metric=metric)
     if evaluation.all_scores_equal and (dict(model.config) or model.state_dict()):
         raise CollapsedError

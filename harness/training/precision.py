@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from harness.training.products import fastest_products
 from harness.workspace.records.setups import Precision
 
 Loss = Callable[[Any], Tensor]
@@ -18,7 +19,7 @@ def forward_in(precision: Precision, device: torch.device, loss: Loss) -> Loss:
 
 
 @contextmanager
-def products_in(precision: Precision) -> Iterator[None]:
+def products_in(precision: Precision, device: torch.device) -> Iterator[None]:
     """TF32 on a GPU if it was asked for, and otherwise not: left alone, cuDNN's layers would use it."""
     cudnn: Any = torch.backends.cudnn
     backends = (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn)
@@ -26,7 +27,8 @@ def products_in(precision: Precision) -> Iterator[None]:
     for backend in backends:
         backend.fp32_precision = "ieee" if precision == "float32" else "tf32"
     try:
-        yield
+        with fastest_products(device):
+            yield
     finally:
         for backend, earlier in zip(backends, before, strict=True):
             backend.fp32_precision = earlier

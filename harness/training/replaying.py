@@ -9,6 +9,7 @@ import torch
 from harness.datasets.dataset import SearchData
 from harness.training.agreement import losses_agree, scores_agree
 from harness.training.loop import Training
+from harness.training.products import TORCH, requiring
 from harness.training.runs import start_training
 from harness.training.sharing import shared_name, stage_key
 from harness.workspace.records.runs import EVALUATION_RULES, Epoch, Run
@@ -25,6 +26,11 @@ def departure(run: Run, data: SearchData, device: torch.device, store: Store, de
     there until the ``deadline`` of ``time.monotonic``. The rest of an earlier stage is taken from the sweep's
     ``store``.
     """
+    with requiring(run.environment.get("products", TORCH)):
+        return _departure(run, data, device, store, deadline)
+
+
+def _departure(run: Run, data: SearchData, device: torch.device, store: Store, deadline: float) -> str | None:
     unlimited = run.model_copy(deep=True, update={"curve": []})
     unlimited.setup.rules.time_limit = None
     training = start_training(unlimited, data, device)

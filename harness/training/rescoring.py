@@ -14,6 +14,7 @@ from harness.training.agreement import scores_agree
 from harness.training.devices import describe_device
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, evaluate_model
+from harness.training.products import TORCH, requiring
 from harness.training.runs import trained_model
 from harness.workspace.records.runs import EVALUATION_RULES, Metrics, Run, Scored
 from harness.workspace.records.setups import Settings
@@ -36,7 +37,8 @@ def verified_model(run: Run, weights: Path, data: SearchData, device: torch.devi
     holdout = validation_holdout(data, run.setup.rules.hide_seen, device)
     elsewhere = run.environment.get("device") != describe_device(device)["device"]
     loosely = elsewhere or run.evaluation < EVALUATION_RULES
-    _validate_rebuilt(model, holdout, run.seed, run.setup.rules.metric, run.validation, loosely)
+    with requiring(run.environment.get("products", TORCH)):
+        _validate_rebuilt(model, holdout, run.seed, run.setup.rules.metric, run.validation, loosely)
     return model
 
 

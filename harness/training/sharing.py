@@ -35,6 +35,7 @@ def stage_key(training: Training, setup: Setup, environment: Mapping[str, str] |
     behind = settings_behind(model, position)
     settings = {name: value for name, value in settings_identity(model.config).items() if name in behind}
     # Rounding differs between devices and thread counts.
-    hardware = {name: (environment or {}).get(name, here) for name, here in describe_device(model.data.device).items()}
+    place = describe_device(model.data.device) | dict(environment or {})
+    hardware = {name: place[name] for name in ("device", "threads")}
     facts = [setup_identity(setup), training.seed, position, settings, hardware]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
