@@ -12,7 +12,8 @@ An epoch solves exactly for every user, x_u = (Y'Y + alpha Y_u'Y_u + p_u I)^-1 (
 user's items, and then likewise for every item.
 """
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import torch
@@ -63,22 +64,21 @@ class IALS(Recommender[IALSConfig]):
     def solve(self, links: SparseMatrix, fixed: Tensor) -> Tensor:
         """The best vector for each row of ``links``. Rows of like length are solved together."""
         alpha, width = self.config.alpha, self.config.hidden
-        shared = fixed.T @ fixed
         penalties = self.config.l2 * (alpha * links.row_sums() + len(fixed)) ** self.config.l2_exponent
-        solved = (1 + alpha) * (links @ fixed)
-        lists, padded = Histories.from_sorted(links.rows, links.columns, links.shape[0]), F.pad(fixed, (0, 0, 0, 1))
-        lengths, order = lists.lengths.sort(descending=True, stable=True)
-        longest, start = lengths.tolist(), 0
-        while start < len(order) and longest[start]:
-            rows = order[start : start + rows_per_block(width * max(width, longest[start]))]
-            places = lists.starts[rows, None] + torch.arange(longest[start], device=fixed.device)
+        # In the eigenvectors of Y'Y, all of a row's system is diagonal but the part from its own items.
+        eigenvalues, basis = torch.linalg.eigh((fixed.T @ fixed).double())
+        eigenvalues, basis = eigenvalues.clamp(min=0).to(fixed), basis.to(fixed)
+        padded = F.pad(fixed @ basis, (0, 0, 0, 1))
+        lists = Histories.from_sorted(links.rows, links.columns, links.shape[0])
+        solved = fixed.new_zeros(links.shape[0], width)
+        for rows, longest in _like_lengths(lists.lengths, width):
+            places = lists.starts[rows, None] + torch.arange(longest, device=fixed.device)
             linked = lists.items[places.clamp(max=len(lists.items) - 1)]
-            vectors = padded[linked.masked_fill_(places >= lists.ends[rows, None], -1)]  # (rows, longest, width)
-            systems = torch.baddbmm(shared, vectors.mT, vectors, alpha=alpha)
-            systems.diagonal(dim1=1, dim2=2).add_(penalties[rows, None])
-            solved[rows] = torch.cholesky_solve(solved[rows, :, None], torch.linalg.cholesky(systems))[..., 0]
-            start += len(rows)
-        return solved
+            linked.masked_fill_(places >= lists.ends[rows, None], len(fixed))
+            scales = (eigenvalues + penalties[rows, None]).rsqrt()  # (rows, width)
+            vectors = F.embedding(linked, padded).mul_(scales[:, None])  # (rows, longest, width)
+            solved[rows] = _ridge(vectors, alpha) * scales
+        return (1 + alpha) * solved @ basis.T
 
     def scorer(self) -> Scorer:
         def score(queries: Queries) -> Tensor:
@@ -90,3 +90,27 @@ class IALS(Recommender[IALSConfig]):
             return vectors @ self.items.T
 
         return score
+
+
+def _like_lengths(lengths: Tensor, width: int) -> Iterator[tuple[Tensor, int]]:
+    """Blocks of the rows that are not empty, each with its longest length. None is padded by more than a quarter."""
+    ascending, order = lengths.sort(stable=True)
+    sizes = ascending.tolist()
+    end = len(sizes)
+    while end and sizes[end - 1]:
+        longest = sizes[end - 1]
+        start = max(bisect_left(sizes, 0.8 * longest), end - rows_per_block(width * longest))
+        yield order[start:end], longest
+        end = start
+
+
+def _ridge(vectors: Tensor, alpha: float) -> Tensor:
+    """(I + alpha V'V)^-1 V' 1 for each matrix V. That equals V' (I + alpha V V')^-1 1, so the smaller system serves."""
+    count, length, width = vectors.shape
+    is_short = length < width
+    systems = (vectors @ vectors.mT if is_short else vectors.mT @ vectors).mul_(alpha)
+    systems.diagonal(dim1=1, dim2=2).add_(1)
+    factors = torch.linalg.cholesky(systems)
+    if is_short:
+        return (torch.cholesky_solve(vectors.new_ones(count, length, 1), factors).mT @ vectors)[:, 0]
+    return torch.cholesky_solve(vectors.sum(1)[..., None], factors)[..., 0]

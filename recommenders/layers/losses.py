@@ -1,5 +1,6 @@
 """Losses. Those that autograd would make costly have their gradients written out."""
 
+import math
 from typing import Any, cast
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from recommenders.layers.hardware import waits_are_free
 
+BITS_PER_NAT = math.log2(math.e)  # logits are taken in base 2, since a CPU's exp2 can be far faster than its exp
 CPU_CHUNK_ROWS = 64  # keeps a chunk of logits in cache between its three products
 WIDE_CPU_CHUNK_ROWS = 256  # from width 128, reading the keys for each chunk costs more
 
@@ -110,11 +112,11 @@ class _CrossEntropy(torch.autograd.Function):
         size = cpu_rows if queries.is_cpu else len(queries)
         for start in range(0, len(queries), size):
             chunk = slice(start, start + size)
-            logits = (keys @ queries[chunk].T).to(keys.dtype)
+            logits = (keys @ (queries[chunk] * BITS_PER_NAT).T).to(keys.dtype)
             peak = logits.amax(0)
-            odds = logits.sub_(peak).exp_()
+            odds = logits.sub_(peak).exp2_()
             total = odds.sum(0)[:, None]
-            losses[chunk] += peak[:, None] + total.log()
+            losses[chunk] += peak[:, None] / BITS_PER_NAT + total.log()
             share = weights[chunk] / total
             query_gradient[chunk] += share * (odds.T @ keys)
             key_gradient.addmm_(odds, share * queries[chunk])
