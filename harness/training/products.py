@@ -49,7 +49,7 @@ def fastest_products(device: torch.device) -> Iterator[None]:
     if product_path(device) == TORCH:
         yield
         return
-    kernels = torch.library.Library("aten", "IMPL")
+    kernels = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     try:
         with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
             for name, kernel in {"mm": _mm, "bmm": _bmm, "addmm": _addmm, "addmm_": _addmm_}.items():

@@ -12,8 +12,7 @@ An epoch solves exactly for every user, x_u = (Y'Y + alpha Y_u'Y_u + p_u I)^-1 (
 user's items, and then likewise for every item.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
@@ -25,7 +24,7 @@ from recommenders.base import Recommender
 from recommenders.config import ModelConfig, Share
 from recommenders.inputs import Histories, Queries, TrainingData
 from recommenders.layers.graphs import binary_rows
-from recommenders.layers.neighbours import rows_per_block
+from recommenders.layers.neighbours import like_lengths
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import OnValidation, Scorer, Stage, Step
@@ -71,14 +70,14 @@ class IALS(Recommender[IALSConfig]):
         padded = F.pad(fixed @ basis, (0, 0, 0, 1))
         lists = Histories.from_sorted(links.rows, links.columns, links.shape[0])
         solved = fixed.new_zeros(links.shape[0], width)
-        for rows, longest in _like_lengths(lists.lengths, width):
+        for rows, longest in like_lengths(lists.lengths, width):
             places = lists.starts[rows, None] + torch.arange(longest, device=fixed.device)
             linked = lists.items[places.clamp(max=len(lists.items) - 1)]
             linked.masked_fill_(places >= lists.ends[rows, None], len(fixed))
             scales = (eigenvalues + penalties[rows, None]).rsqrt()  # (rows, width)
             vectors = F.embedding(linked, padded).mul_(scales[:, None])  # (rows, longest, width)
             solved[rows] = _ridge(vectors, alpha) * scales
-        return (1 + alpha) * solved @ basis.T
+        return solved.mul_(1 + alpha) @ basis.T
 
     def scorer(self) -> Scorer:
         def score(queries: Queries) -> Tensor:
@@ -90,18 +89,6 @@ class IALS(Recommender[IALSConfig]):
             return vectors @ self.items.T
 
         return score
-
-
-def _like_lengths(lengths: Tensor, width: int) -> Iterator[tuple[Tensor, int]]:
-    """Blocks of the rows that are not empty, each with its longest length. None is padded by more than a quarter."""
-    ascending, order = lengths.sort(stable=True)
-    sizes = ascending.tolist()
-    end = len(sizes)
-    while end and sizes[end - 1]:
-        longest = sizes[end - 1]
-        start = max(bisect_left(sizes, 0.8 * longest), end - rows_per_block(width * longest))
-        yield order[start:end], longest
-        end = start
 
 
 def _ridge(vectors: Tensor, alpha: float) -> Tensor:

@@ -24,7 +24,7 @@ from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import TrainingData
 from recommenders.layers.graphs import binary_rows
-from recommenders.layers.neighbours import Neighbours, product_blocks
+from recommenders.layers.neighbours import Neighbours, product_entries, times
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import After, Scorer, Stage, Step
@@ -90,7 +90,7 @@ class ItemKNN(Recommender[ItemKNNConfig]):
         return matrix.with_values(weights)
 
     def similarities(self, shared: Tensor, own: Tensor, others: Tensor) -> Tensor:
-        """s(i, j) from n_ij, a column of n_i and a row of n_j."""
+        """s(i, j) from n_ij, a column of n_i, and n_j."""
         config = self.config
         if config.similarity == "cosine":
             scale = own**config.asymmetry * others ** (1 - config.asymmetry)
@@ -103,12 +103,11 @@ class ItemKNN(Recommender[ItemKNNConfig]):
         matrix = self.weighted(binary_rows(self.data.histories, self.data.item_count))
         by_item = matrix.transposed
         sizes = by_item.with_values(by_item.values.square()).row_sums()
-        for items, shared in product_blocks(by_item, matrix):
-            shared.diagonal(items.start).zero_()
-            self.similar.keep(items, self.similarities(shared, sizes[items, None], sizes))
+        for items, others, shared in product_entries(by_item, matrix):
+            self.similar.keep_entries(items, others, self.similarities(shared, sizes[items, None], sizes[others]))
         if self.config.normalise:
             self.similar.values.copy_(F.normalize(self.similar.values, p=1))
 
     def scorer(self) -> Scorer:
-        to_item = self.similar.matrix().transposed
-        return lambda queries: (to_item @ queries.histories.dense(self.data.item_count).T).T
+        summed = times(self.similar.matrix())
+        return lambda queries: summed(binary_rows(queries.histories, self.data.item_count))

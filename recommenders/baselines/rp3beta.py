@@ -16,13 +16,13 @@ from typing import ClassVar, Self
 
 import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
-from torch import Tensor, nn
+from torch import nn
 
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.graphs import binary_rows
-from recommenders.layers.neighbours import Neighbours, product_blocks
+from recommenders.layers.neighbours import Neighbours, product_entries, times
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import After, Scorer, Stage, Step
@@ -71,18 +71,18 @@ class RP3Beta(Recommender[RP3BetaConfig]):
         by_item = self.interactions.transposed
         self.penalty.copy_(by_item.row_sums().clamp(min=1) ** -self.config.beta)
         if self.kept is not None:
-            for items, reached in product_blocks(self._step(by_item), self._step(self.interactions)):
-                reached.diagonal(items.start).zero_()
-                self.kept.keep(items, reached * self.penalty)
+            for items, others, reached in product_entries(self._step(by_item), self._step(self.interactions)):
+                self.kept.keep_entries(items, others, reached * self.penalty[others])
             if self.config.normalise:  # a large alpha makes the sums tiny, so the usual floor would be too high
                 self.kept.values.copy_(F.normalize(self.kept.values, p=1, eps=1e-37))
 
     def scorer(self) -> Scorer:
+        def start(queries: Queries) -> SparseMatrix:
+            return self._step(binary_rows(queries.histories, self.data.item_count))
+
+        if self.kept is not None:
+            to_neighbours = times(self.kept.matrix())
+            return lambda queries: to_neighbours(start(queries))
         to_user = self._step(self.interactions.transposed).transposed
-        to_item = (self._step(self.interactions) if self.kept is None else self.kept.matrix()).transposed
-
-        def score(queries: Queries) -> Tensor:
-            start = self._step(binary_rows(queries.histories, self.data.item_count)).dense().T  # (items, queries)
-            return (to_item @ (to_user @ start)).T * self.penalty if self.kept is None else (to_item @ start).T
-
-        return score
+        to_item = self._step(self.interactions).transposed
+        return lambda queries: (to_item @ (to_user @ start(queries).dense().T)).T * self.penalty

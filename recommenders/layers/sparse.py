@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
 from itertools import pairwise, starmap
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class SparseMatrix:
@@ -53,6 +56,14 @@ class SparseMatrix:
     def dense(self) -> Tensor:
         """Meant for one batch. No entry may be given twice."""
         return self.values.new_zeros(self.shape).index_put_((self.rows, self.columns), self.values)
+
+    def to_scipy(self) -> "csr_array[Any]":
+        """A copy on the CPU, for a product with another sparse matrix."""
+        from scipy.sparse import csr_array  # only now, since most models never need it
+
+        starts = F.pad(self._offsets, (0, 1), value=len(self.rows))
+        values, columns, offsets = (part.numpy(force=True) for part in (self.values, self.columns, starts))
+        return csr_array((values, columns, offsets), shape=self.shape)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return cast(Tensor, _Product.apply(self, dense.to(self.values.dtype)))  # type: ignore[no-untyped-call]

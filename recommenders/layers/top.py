@@ -10,24 +10,29 @@ LOW_32_BITS = 2**32 - 1
 INT32 = torch.iinfo(torch.int32)
 
 
-def top_items(scores: Tensor, count: int, row_keys: Tensor) -> Tensor:
+def top_items(scores: Tensor, count: int, row_keys: Tensor, columns: Tensor | None = None) -> Tensor:
     """Each row's ``count`` best columns, in order. Minus infinity is never chosen, and -1 pads.
 
     Equal scores are put in an order that looks random, and that depends on nothing but the row's whole number in
     ``row_keys``. So ties favour no column, and a row is ranked alike in every run and in every batch.
+
+    If the scores are only some of each row's, ``columns`` says which, and ties fall as they would among all. There must
+    then be more than ``count`` of them, and the result holds places among them.
     """
     if scores.shape[1] <= count:
         scores = F.pad(scores, (0, count + 1 - scores.shape[1]), value=-math.inf)
-    column_keys = _mix(torch.arange(scores.shape[1], device=scores.device)).int()
+    if columns is None:
+        columns = torch.arange(scores.shape[1], device=scores.device)
+    column_keys = _mix(columns).int().expand_as(scores)
     values, items = scores.topk(count + 1)
     items, last = items[:, :count], values[:, count - 1 : count]
     # topk breaks ties arbitrarily. Where a tie crosses the cut, choose again: first all above it, then by lot.
     crossed = (last[:, 0] == values[:, count]).nonzero()[:, 0]
     if len(crossed):
         rows, last = scores[crossed], last[crossed]
-        lots = _lots(row_keys[crossed], column_keys)
+        lots = _lots(row_keys[crossed], column_keys[crossed])
         items[crossed] = lots.masked_fill_(rows < last, INT32.min).masked_fill_(rows > last, INT32.max).topk(count)[1]
-    items = items.gather(1, _lots(row_keys, column_keys[items]).argsort(descending=True))
+    items = items.gather(1, _lots(row_keys, column_keys.gather(1, items)).argsort(descending=True))
     values, order = scores.gather(1, items).sort(descending=True, stable=True)
     return items.gather(1, order).masked_fill(values == -math.inf, -1)
 
