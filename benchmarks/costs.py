@@ -17,6 +17,7 @@ from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import evaluate
 from harness.training.epochs import StageRunner
 from harness.training.models import Model
+from harness.training.products import fastest_products
 from harness.workspace.records.setups import Rules
 from recommenders.stages import Pass, Stage, Step
 
@@ -92,7 +93,8 @@ def validation_cost(model: Model, holdout: Holdout, budget: float) -> Cost:
 
     def seconds_of(stride: int) -> float:
         part, started = every(stride), now()
-        evaluate(scorer, part)
+        with fastest_products(model.data.device):
+            evaluate(scorer, part)
         return (now() - started) * len(holdout.queries) / len(part.queries)
 
     started = now()

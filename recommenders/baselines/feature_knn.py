@@ -18,8 +18,9 @@ from torch import Tensor
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import TrainingData
+from recommenders.layers.graphs import binary_rows
 from recommenders.layers.modalities import require_features
-from recommenders.layers.neighbours import Neighbours, blocks
+from recommenders.layers.neighbours import Neighbours, blocks, times
 from recommenders.stages import After, Scorer, Stage, Step
 
 
@@ -71,5 +72,5 @@ class FeatureKNN(Recommender[FeatureKNNConfig]):
             self.similar.values.copy_(F.normalize(self.similar.values, p=1))
 
     def scorer(self) -> Scorer:
-        similar = self.similar.matrix()
-        return lambda queries: (similar @ queries.histories.dense(self.data.item_count).T).T
+        summed = times(self.similar.matrix().transposed)
+        return lambda queries: summed(binary_rows(queries.histories, self.data.item_count))
