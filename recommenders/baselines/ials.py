@@ -77,7 +77,7 @@ class IALS(Recommender[IALSConfig]):
             scales = (eigenvalues + penalties[rows, None]).rsqrt()  # (rows, width)
             vectors = F.embedding(linked, padded).mul_(scales[:, None])  # (rows, longest, width)
             solved[rows] = _ridge(vectors, alpha) * scales
-        return solved.mul_(1 + alpha) @ basis.T
+        return torch.mm(solved, basis.T).mul_(1 + alpha)
 
     def scorer(self) -> Scorer:
         def score(queries: Queries) -> Tensor:

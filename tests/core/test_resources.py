@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -96,3 +100,13 @@ def test_the_memory_left_is_that_under_the_job_s_limit(tmp_path, membership, top
         (folder / limit_file).write_text(f"{limit}\n")
         (folder / "memory.stat").write_text(f"file 600\n{held} 300\n")
     assert min(limit - held for limit, held in group_limits(tmp_path)) == 700
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU's OpenMP")
+def test_waiting_threads_spin_only_briefly_so_that_two_commands_share_the_cores():
+    plain = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    program = [sys.executable, "-c", "import harness, torch"]
+    shown = subprocess.run(
+        program, env=plain | {"OMP_DISPLAY_ENV": "verbose"}, capture_output=True, text=True, check=True
+    )
+    assert "GOMP_SPINCOUNT = '1000'" in shown.stderr
