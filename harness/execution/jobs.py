@@ -1,8 +1,8 @@
 """What the driver and its workers tell each other."""
 
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from harness.datasets.dataset import SearchData
 from harness.workspace.records.runs import Epoch, Run, Scored
@@ -27,28 +27,16 @@ class Job(BaseModel):
     repeatable: bool = False
 
 
-class JobEvent(BaseModel):
-    """One step of a job: either new epochs, or one of the events at the end."""
+class Trained(BaseModel):
+    """New epochs of the job's run."""
 
+    kind: Literal["trained"] = "trained"
     position: int = 0  # in the run's curve, of the first of these epochs
-    epochs: list[Epoch] = []
+    epochs: list[Epoch]
     scored: list[Scored] = []  # this and the next come with the last epoch
     peak_bytes: int | None = None
     environment: dict[str, str] = {}
     warning: str | None = None
-
-    wants: str | None = None  # the key of a shared stage, which the job will train unless it is stopped now
-    paused_bytes: int | None = None  # it has paused as it was asked to, and its checkpoint has this size
-    failure: str | None = None  # the run has failed, through its own fault
-    out_of_memory: bool = False  # that failure is a lack of memory, which may be a neighbour's fault
-    lost: bool = False  # its worker died
-    unfit: str | None = None  # the cluster is set up wrongly
-    unsaved: str | None = None  # its weights could not be stored
-
-    @property
-    def ends_with_check(self) -> bool:
-        """Whether its latest epoch is of the last stage, and has a validation score."""
-        return bool(self.epochs and self.epochs[-1].final_stage and self.epochs[-1].validation)
 
     def extend(self, run: Run) -> None:
         """Add these epochs to ``run``. One that was resumed repeats the epochs since its checkpoint."""
@@ -59,3 +47,50 @@ class JobEvent(BaseModel):
             run.environment["repeatable"] = "False"
         if run.curve[-1].final_stage and run.curve[-1].stop:
             run.state, run.scored, run.peak_bytes = "complete", self.scored, self.peak_bytes
+
+
+class WantsStage(BaseModel):
+    """The job will train a shared stage, unless it is stopped now."""
+
+    kind: Literal["wants-stage"] = "wants-stage"
+    key: str
+
+
+class Paused(BaseModel):
+    """The job has paused, as it was asked to."""
+
+    kind: Literal["paused"] = "paused"
+    checkpoint_bytes: int
+    warning: str | None = None
+
+
+class Failed(BaseModel):
+    """The run has raised an error."""
+
+    kind: Literal["failed"] = "failed"
+    cause: str
+    out_of_memory: bool = False  # which may be a neighbour's fault
+
+
+class Lost(BaseModel):
+    """The job's worker has died."""
+
+    kind: Literal["lost"] = "lost"
+
+
+class Unfit(BaseModel):
+    """The worker is set up wrongly, so that no job can run on it."""
+
+    kind: Literal["unfit"] = "unfit"
+    reason: str
+
+
+class Unsaved(BaseModel):
+    """The run has ended, but its weights could not be stored."""
+
+    kind: Literal["unsaved"] = "unsaved"
+    reason: str
+
+
+# What one step of a job comes to.
+JobEvent = Annotated[Trained | WantsStage | Paused | Failed | Lost | Unfit | Unsaved, Field(discriminator="kind")]

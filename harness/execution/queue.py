@@ -9,10 +9,10 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from harness.datasets.dataset import SearchData
-from harness.execution.jobs import Job, JobEvent
+from harness.execution.jobs import Failed, Job, JobEvent, Lost, Paused, Trained, Unfit, Unsaved, WantsStage
 from harness.execution.run_logs import CRASHED, FROZEN, HUNG, last_words
 from harness.workspace.files import StorageError, replacing
 from harness.workspace.folders import CHECKPOINT, LOG, RESUME, WEIGHTS, RunFolder, SweepFolder
@@ -177,37 +177,56 @@ class RunQueue:
     def receive(self, entry: Entry, event: JobEvent) -> None:
         """Bring the entry's run up to date, in memory. Its job goes on if the run is still ``running`` afterwards."""
         run = entry.run
-        if event.unfit:
-            raise InputError(event.unfit)
-        if event.unsaved:
-            raise StorageError(event.unsaved)
-        if event.warning and event.warning not in self._warned:
-            self._warned.add(event.warning)
-            log.warning("%s", event.warning)
-        if event.wants:
-            entry.making = None
-            if any(other.making == event.wants for other in self.entries.values()):
-                run.state, entry.needing = "interrupted", event.wants
-            else:
-                entry.making = event.wants
-        elif event.lost:  # it keeps its turn at a shared stage, since its checkpoint has the work so far
-            self._after_loss(entry)
-        elif event.paused_bytes is not None:
-            run.state, entry.paused_bytes = "paused", event.paused_bytes
-        elif event.out_of_memory:
-            self._after_shortage(entry, event.failure)
-        elif event.failure:
-            run.state, run.cause, run.shortages = "failed", event.failure, 0
-        else:
-            event.extend(run)
-            if run.epochs > entry.furthest:
-                entry.furthest, entry.losses = run.epochs, 0
-            if run.curve[-1].stop:
-                entry.making = None
-            if event.position == 0:
-                entry.saved_at = 0
+        match event:
+            case Trained():
+                self._warn_once(event.warning)
+                self._after_epochs(entry, event)
+            case WantsStage():
+                self._take_turn(entry, event.key)
+            case Paused():
+                self._warn_once(event.warning)
+                run.state, entry.paused_bytes = "paused", event.checkpoint_bytes
+            case Failed(out_of_memory=True):
+                self._after_shortage(entry, event.cause)
+            case Failed():
+                run.state, run.cause, run.shortages = "failed", event.cause, 0
+            case Lost():  # it keeps its turn at a shared stage, since its checkpoint has the work so far
+                self._after_loss(entry)
+            case Unfit():
+                raise InputError(event.reason)
+            case Unsaved():
+                raise StorageError(event.reason)
 
-    def _after_shortage(self, entry: Entry, cause: str | None) -> None:
+    def _warn_once(self, warning: str | None) -> None:
+        if warning and warning not in self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
+
+    def _after_epochs(self, entry: Entry, event: Trained) -> None:
+        run = entry.run
+        event.extend(run)
+        latest = run.curve[-1]
+        if run.epochs > entry.furthest:
+            entry.furthest, entry.losses = run.epochs, 0
+        if latest.stop:
+            entry.making = None
+        if event.position == 0:
+            entry.saved_at = 0
+        if run.state == "running" and latest.final_stage and latest.validation:
+            decision = self.decide(entry)
+            entry.pausing = decision == "pause"
+            if decision == "prune":
+                run.state = "pruned"
+
+    def _take_turn(self, entry: Entry, stage: str) -> None:
+        """The first run to want a shared stage trains it, and the others wait."""
+        entry.making = None
+        if any(other.making == stage for other in self.entries.values()):
+            entry.run.state, entry.needing = "interrupted", stage
+        else:
+            entry.making = stage
+
+    def _after_shortage(self, entry: Entry, cause: str) -> None:
         """The run gets a try without this command's other runs. If that fails too, it is left to the next command."""
         run = entry.run
         if entry.crowded or not entry.alone:
@@ -236,8 +255,9 @@ class RunQueue:
             run.cause = f"its worker was killed {MOST_LOSSES} times, perhaps for lack of memory"
             run.shortages = shortages + 1
 
-    def decide(self, entry: Entry) -> None:
-        """Called after each check of a run's last stage that does not end it. A subclass may stop or pause it."""
+    def decide(self, entry: Entry) -> Literal["continue", "pause", "prune"]:
+        """What becomes of a run after a check of its last stage that has not ended it."""
+        return "continue"
 
     def record(self, entry: Entry) -> None:
         """Write the run's record if it is due, and free its place if its job has ended."""

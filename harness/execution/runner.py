@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from harness.datasets.dataset import SearchData
-from harness.execution.jobs import Job, JobEvent
+from harness.execution.jobs import Job, Paused, Trained, Unsaved, WantsStage
 from harness.training.devices import describe_device, peak_bytes, repeatably
 from harness.training.environment import versions
 from harness.training.models import save_weights
@@ -35,12 +35,12 @@ class JobRunner:
         self.reported = 0
         self.asked_for: str | None = None
 
-    def step(self) -> JobEvent:
+    def step(self) -> Trained | WantsStage | Unsaved:
         """Train an epoch, or take a whole stage that another run has trained. Raises whatever the model raises."""
         with repeatably(self.job.repeatable):
             return self._step()
 
-    def _step(self) -> JobEvent:
+    def _step(self) -> Trained | WantsStage | Unsaved:
         job, training = self.job, self.training
         key = stage_key(training, job.run.setup) if job.share_stages else None
         if key is None:
@@ -48,26 +48,26 @@ class JobRunner:
         elif not self._load(shared_name(key), training.take_stage):
             if key != self.asked_for:
                 self.asked_for = key
-                return JobEvent(wants=key)
+                return WantsStage(key=key)
             position = training.progress.stage
             self._train()
             if training.progress.stage > position:
                 self._save(shared_name(key), partial(training.save_stage, position))
 
-        event = JobEvent(position=self.reported, epochs=training.curve[self.reported :])
+        event = Trained(position=self.reported, epochs=training.curve[self.reported :])
         if not self.reported:
             event.environment = versions() | describe_device(self.device) | {"repeatable": str(job.repeatable)}
         if training.done:
             event.scored, event.peak_bytes = score_variants(training, job.run.variants), peak_bytes(self.device)
             if job.keep_weights and not self._save(f"{job.place}/{WEIGHTS}", partial(save_weights, training.model)):
-                return JobEvent(unsaved=self.warning)
+                return Unsaved(reason=str(self.warning))
         self.reported, event.warning, self.warning = len(training.curve), self.warning, None
         return event
 
-    def pause(self) -> JobEvent:
+    def pause(self) -> Paused:
         """Write a checkpoint, for a later job to go on from. If that fails, it trains these epochs again."""
         saved = self._save(self.checkpoint, self.training.save_checkpoint)
-        return JobEvent(paused_bytes=self.store.size(self.checkpoint) if saved else 0, warning=self.warning)
+        return Paused(checkpoint_bytes=self.store.size(self.checkpoint) if saved else 0, warning=self.warning)
 
     def _train(self) -> None:
         # Saved before an epoch rather than after one, a checkpoint is never of a run that has ended.

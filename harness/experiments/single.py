@@ -11,7 +11,7 @@ import torch
 
 from harness.datasets.dataset import Dataset
 from harness.declarations import read_declaration
-from harness.execution.jobs import Job
+from harness.execution.jobs import Job, Trained, Unsaved
 from harness.execution.runner import JobRunner
 from harness.experiments.configs import ConfigFile
 from harness.experiments.setups import ResolvedRun, resolve_run
@@ -116,9 +116,10 @@ def _train(runner: JobRunner, run: Run, publish: Callable[[], None], observe: Ca
     due = 0.0
     while not run.finished:
         event = runner.step()
-        if event.unsaved:
-            raise StorageError(event.unsaved)
-        event.extend(run)
+        if isinstance(event, Unsaved):
+            raise StorageError(event.reason)
+        if isinstance(event, Trained):
+            event.extend(run)
         if time.monotonic() >= due:
             publish()
             due = time.monotonic() + SAVE_SECONDS

@@ -10,6 +10,7 @@ from harness.experiments.resolving import ResolvedSweep
 from harness.search.budget import Budget, StopReason
 from harness.search.own_sampler import OwnSamplerProposer
 from harness.search.proposals import Proposer
+from harness.search.pruning import Decision
 from harness.search.scheduler import Resume, Scheduler, Start
 from harness.search.trials import Trial
 from harness.workspace.records.runs import Run
@@ -83,14 +84,11 @@ class SweepQueue(RunQueue):
                 return self.start(self._add(self._new_run(config, self._next_number())))
         return None
 
-    def decide(self, entry: Entry) -> None:
+    def decide(self, entry: Entry) -> Decision:
         if self.spec.pruner == "pause" and entry.run.epochs < entry.furthest:  # it is redoing lost epochs
-            return
+            return "continue"
         trials = {other: trial for trial, other in self._by_trial().items()}
-        decision = self.scheduler.decide(trials[entry], list(trials.values()))
-        entry.pausing = decision == "pause"
-        if decision == "prune":
-            entry.run.state = "pruned"
+        return self.scheduler.decide(trials[entry], list(trials.values()))
 
     def record(self, entry: Entry) -> None:
         super().record(entry)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from harness.execution.admission import WORKER_BYTES
-from harness.execution.jobs import Job, JobEvent
+from harness.execution.jobs import Failed, Job, Lost
 from harness.execution.queue import RunQueue
 from harness.execution.ray.tuning import TuneLoop
 from harness.execution.runner import JobRunner
@@ -18,7 +18,7 @@ from tests.core.test_sweep_queue import destination, sweep_for
 from tests.helpers import CPU, demo
 
 NAMES = map(str, itertools.count())
-NO_MEMORY = JobEvent(failure="OutOfMemoryError", out_of_memory=True)
+NO_MEMORY = Failed(cause="OutOfMemoryError", out_of_memory=True)
 
 
 def loop_for(folder, widths, room=None):
@@ -48,10 +48,10 @@ def end(loop, trial, event):
 def test_a_run_waits_until_it_fits_beside_the_others_and_is_not_overtaken(tmp_path):
     loop = loop_for(tmp_path, [50_000, 8, 50_000, 8, 10**7], room=3 * WORKER_BYTES + 10**9)
     assert started(loop) == [0, 1]
-    end(loop, 0, JobEvent(failure="over"))
+    end(loop, 0, Failed(cause="over"))
     assert started(loop) == [2, 3]
     for trial in (1, 2, 3):
-        end(loop, trial, JobEvent(failure="over"))
+        end(loop, trial, Failed(cause="over"))
     assert started(loop) == [4]  # it cannot fit, and its own check will say so
 
 
@@ -69,11 +69,11 @@ def test_a_run_that_lacks_memory_among_others_goes_on_alone_and_then_waits_for_t
 def test_a_run_whose_worker_is_killed_twice_has_its_last_try_alone(tmp_path):
     loop = loop_for(tmp_path, [8, 8])
     assert started(loop) == [0, 1]
-    end(loop, 0, JobEvent(lost=True))
+    end(loop, 0, Lost())
     assert started(loop) == [0]
-    end(loop, 0, JobEvent(lost=True))
+    end(loop, 0, Lost())
     assert started(loop) == []
-    end(loop, 1, JobEvent(failure="over"))
+    end(loop, 1, Failed(cause="over"))
     assert started(loop) == [0]
 
 

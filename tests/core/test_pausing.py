@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from harness.execution.jobs import JobEvent
+from harness.execution.jobs import Lost, Paused, Trained, WantsStage
 from harness.execution.runner import JobRunner
 from harness.experiments.finals import FinalQueue
 from harness.reporting.effort import Effort
@@ -51,10 +51,10 @@ def work(queue, curve, jobs=math.inf, lost=()):
                 with queue.store.writing(f"{queue.job(entry, None).place}/{CHECKPOINT}") as path:
                     path.parent.mkdir(exist_ok=True)
                     path.write_bytes(bytes(1000))
-                going = tell(queue, entry, paused_bytes=1000)
+                going = tell(queue, entry, Paused(checkpoint_bytes=1000))
             else:
                 number += 1
-                going = tell(queue, entry, position=number - 1, epochs=[epoch(number, curve(width, number))])
+                going = tell(queue, entry, Trained(position=number - 1, epochs=[epoch(number, curve(width, number))]))
         done.append((width, number))
     if len(done) < jobs:
         for entry in queue.running:
@@ -179,27 +179,26 @@ def test_a_trial_beside_a_tried_config_pauses_when_the_compute_budget_is_spent(w
     tried, other = start(queue), start(queue)
     for entry, epochs in [(tried, 4), (other, 2)]:
         entry.run.curve = [epoch(number, 0.1) for number in range(1, epochs + 1)]
-    for entry in (tried, other):
-        queue.decide(entry)
-    assert (tried.pausing, other.pausing) == (False, True)
+    assert queue.decide(tried) == "continue"
+    assert queue.decide(other) == "pause"
 
 
 def test_past_the_compute_budget_a_shared_stage_is_finished_for_the_tried_config_that_waits_for_it(workspace):
     queue = over(workspace, "{hidden: [2, 3]}", 2, {"compute_budget": "5s", "grace": 50}, tries=[{"hidden": 9}])
     tried, maker = start(queue), start(queue)
-    assert [tell(queue, entry, wants="backbone") for entry in (maker, tried)] == [True, False]
+    assert [tell(queue, entry, WantsStage(key="backbone")) for entry in (maker, tried)] == [True, False]
 
     backbone = [epoch(number, 0.1).model_copy(update={"final_stage": False}) for number in range(1, 8)]
     backbone[-1].stop = "patience"
-    assert tell(queue, maker, position=0, epochs=backbone[:6])
-    assert not tell(queue, maker, lost=True)
+    assert tell(queue, maker, Trained(position=0, epochs=backbone[:6]))
+    assert not tell(queue, maker, Lost())
     assert start(queue) is maker
     assert start(queue) is None
 
-    assert tell(queue, maker, position=6, epochs=backbone[6:])
+    assert tell(queue, maker, Trained(position=6, epochs=backbone[6:]))
     assert not maker.pausing
     assert start(queue) is tried
-    tell(queue, maker, position=7, epochs=[epoch(1, 0.1)])
+    tell(queue, maker, Trained(position=7, epochs=[epoch(1, 0.1)]))
     assert maker.pausing
 
 
@@ -242,7 +241,7 @@ def test_a_paused_job_goes_on_bit_for_bit(workspace):
 
     unbroken, first = finished(JobRunner(job, data, CPU)), JobRunner(job, data, CPU)
     early = [first.step() for _ in range(7)]
-    assert first.pause() == JobEvent(paused_bytes=queue.checkpoint_bytes(queue.running[0]))
+    assert first.pause() == Paused(checkpoint_bytes=queue.checkpoint_bytes(queue.running[0]))
     resumed = finished(JobRunner(job, data, CPU))
     assert resumed.curve[:7] == [event.epochs[0] for event in early]
     assert numbers(resumed) == numbers(unbroken)

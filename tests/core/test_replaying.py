@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from harness.execution.jobs import Job
+from harness.execution.jobs import Job, Trained
 from harness.execution.runner import JobRunner
 from harness.experiments.setups import resolve_run
 from harness.requests import DataRequest
@@ -26,7 +26,7 @@ def recorded(folder, model):
     runner = JobRunner(job, data.visible, CPU)
     while not run.finished:
         event = runner.step()
-        if event.epochs:
+        if isinstance(event, Trained):
             event.extend(run)
     return run, lambda deadline=0: departure(run, data.visible, CPU, Store(str(folder)), deadline)
 

@@ -9,7 +9,7 @@ from contextlib import closing, nullcontext
 import optuna
 import pytest
 
-from harness.execution.jobs import JobEvent
+from harness.execution.jobs import Failed, Lost, Trained, WantsStage
 from harness.execution.queue import Destination
 from harness.experiments.finals import FinalQueue
 from harness.experiments.inheritance import inheritable_trials
@@ -87,12 +87,9 @@ def start(queue):
     return entry
 
 
-def tell(queue, entry, **facts):
+def tell(queue, entry, event):
     """What Tune's scheduler and callback do with an event. Says whether the job goes on."""
-    event = JobEvent(**facts)
     queue.receive(entry, event)
-    if entry.run.state == "running" and event.ends_with_check:
-        queue.decide(entry)
     queue.record(entry)
     return entry.run.state == "running"
 
@@ -101,7 +98,7 @@ def play(queue, values, until=None, entry=None):
     """Report a curve for the queue's next run, and return the model that drew it."""
     entry, model = entry or start(queue), Scripted(values)
     for position, epoch in enumerate(train(model, max_epochs=len(values))[:until]):
-        if not tell(queue, entry, position=position, epochs=[epoch]):
+        if not tell(queue, entry, Trained(position=position, epochs=[epoch])):
             break
     return model
 
@@ -195,7 +192,7 @@ def test_failures_never_win_and_five_in_a_row_end_the_sweep(workspace):
     play(queue, [0.1])
     while entry := start(queue):
         play(queue, [0.9, 0.9], until=1, entry=entry)
-        tell(queue, entry, failure="out of memory")
+        tell(queue, entry, Failed(cause="out of memory"))
     assert queue.stop_reason() == "failures"
     assert [trial.trial for trial in ranked(queue.runs)] == [0]
     failed = [run for run in tracked_runs(queue).values() if run.info.status == "FAILED"]
@@ -205,7 +202,7 @@ def test_failures_never_win_and_five_in_a_row_end_the_sweep(workspace):
 def starve(queue):
     """Let every run that the queue still has run out of memory."""
     while entry := start(queue):
-        tell(queue, entry, failure="TooLargeError", out_of_memory=True)
+        tell(queue, entry, Failed(cause="TooLargeError", out_of_memory=True))
 
 
 def test_trials_that_lacked_memory_are_trained_by_the_next_command(workspace):
@@ -227,7 +224,7 @@ def test_a_trial_that_lacks_memory_in_every_command_fails_in_the_end(workspace):
 
 def test_try_trains_a_failed_config_again(workspace):
     queue = over(workspace, "{hidden: [2]}")
-    tell(queue, start(queue), failure="diverged")
+    tell(queue, start(queue), Failed(cause="diverged"))
     again = over(workspace, "{hidden: [2]}", tries=[{"hidden": 2}])
     finish(again, lambda _: [0.5])
     assert [run.state for run in again.runs] == ["failed", "complete"]
@@ -248,7 +245,7 @@ def test_finalists_are_ranked_by_mean_validation_over_all_their_seeds(workspace)
     finals = FinalQueue(destination(queue.sweep), None, FinalRequest(top=3, seeds=2))
     for score in (0.8, 0.2, 0.6, 0.6, 0.9):
         play(finals, [score])
-    tell(finals, start(finals), failure="diverged")
+    tell(finals, start(finals), Failed(cause="diverged"))
     assert {one.trial: one.validation.mean for one in finals.standings()} == {1: 0.6, 0: 0.5}
     assert finals.standings()[0].trial == 1
 
@@ -263,7 +260,7 @@ def test_weights_that_a_crash_left_in_another_store_are_fetched_and_not_trained_
     weights = f"{crashed.job(entry, None).place}/{WEIGHTS}"
     with store.writing(weights) as path:
         path.write_bytes(b"weights")
-    crashed.receive(entry, JobEvent(epochs=train(Scripted([0.5]), max_epochs=1)))
+    crashed.receive(entry, Trained(epochs=train(Scripted([0.5]), max_epochs=1)))
     crashed.save(entry)
 
     assert not FinalQueue(elsewhere, None, request).has_work()
@@ -320,7 +317,7 @@ def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_furthe
     for reached in (1, 2, 3, 4, 4, 4):
         entry = start(queue)
         play(queue, [0.1] * 9, until=reached, entry=entry)
-        assert not tell(queue, entry, lost=True)
+        assert not tell(queue, entry, Lost())
     assert start(queue) is None
     assert "killed 3 times" in queue.runs[0].cause
 
@@ -328,11 +325,15 @@ def test_a_trial_fails_only_if_it_keeps_losing_its_worker_without_getting_furthe
 def test_one_trial_trains_a_shared_stage_and_another_takes_over_if_it_fails(workspace):
     queue = queue_for(workspace, 3)
     entries = [start(queue) for _ in range(3)]
-    assert [tell(queue, entry, wants=stage) for entry, stage in zip(entries, "aab", strict=True)] == [True, False, True]
+    assert [tell(queue, entry, WantsStage(key=stage)) for entry, stage in zip(entries, "aab", strict=True)] == [
+        True,
+        False,
+        True,
+    ]
     assert start(queue) is None
-    tell(queue, entries[0], failure="diverged")
+    tell(queue, entries[0], Failed(cause="diverged"))
     assert start(queue) is entries[1]
-    assert tell(queue, entries[1], wants="a")
+    assert tell(queue, entries[1], WantsStage(key="a"))
 
 
 def test_only_what_changes_a_score_starts_a_new_sweep(workspace, caplog):

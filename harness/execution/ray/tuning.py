@@ -12,17 +12,19 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 import ray
+from pydantic import TypeAdapter
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from harness.execution.admission import Admission
-from harness.execution.jobs import JobEvent
+from harness.execution.jobs import JobEvent, Lost
 from harness.execution.queue import Entry, RunQueue
 from harness.execution.ray.runtime import environment, scratch_folder
 from harness.execution.resources import Resources
 
+EVENTS = TypeAdapter[JobEvent](JobEvent)
 WORKER_START_SECONDS = 120  # a job that has waited longer for a new worker takes the next free one
 CLOSING_SECONDS = 10  # Tune's clean-up never ends if Ray itself has died
 TUNE_SETTINGS = {
@@ -162,7 +164,7 @@ class QueueSearcher(Searcher):
 
 
 class QueueScheduler(FIFOScheduler):
-    """Stops a job when its run has ended. After a check, a sweep's queue asks its scheduler.
+    """Stops a job when its run has ended.
 
     A paused run's job ends too, and a new one takes it up. Tune's own PAUSE would not outlast this process.
     """
@@ -190,13 +192,11 @@ class QueueScheduler(FIFOScheduler):
         with self.loop.hook():
             if job := self.loop.job(trial):
                 queue, entry = job
-                event = JobEvent.model_validate_json(result["event"])
-                queue.receive(entry, event)
-                if entry.run.state == "running" and event.ends_with_check:
-                    queue.decide(entry)
-                    if entry.pausing:  # an actor takes its calls in order, so this arrives before Tune's next step
-                        trial.temporary_state.ray_actor.request_pause.remote()  # type: ignore[union-attr]
-                return self.CONTINUE if entry.run.state == "running" else self.STOP
+                queue.receive(entry, EVENTS.validate_json(result["event"]))
+                if entry.run.state != "running":
+                    return self.STOP
+                if entry.pausing:  # an actor takes its calls in order, so this arrives before Tune's next step
+                    trial.temporary_state.ray_actor.request_pause.remote()  # type: ignore[union-attr]
         return self.CONTINUE  # the Recorder ends the worker of a job that is no longer wanted
 
 
@@ -218,7 +218,7 @@ class Recorder(tune.Callback):
         self._record(trial)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._record(trial, JobEvent(lost=True))
+        self._record(trial, Lost())
 
     def _record(self, trial: Trial, event: JobEvent | None = None) -> None:
         with self.loop.hook():

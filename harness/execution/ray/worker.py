@@ -11,7 +11,7 @@ import ray
 import torch
 from ray import tune
 
-from harness.execution.jobs import Job, JobEvent
+from harness.execution.jobs import Failed, Job, JobEvent, Trained, Unfit
 from harness.execution.resources import Resources
 from harness.execution.run_logs import captured
 from harness.execution.runner import JobRunner
@@ -59,8 +59,8 @@ class Worker(tune.Trainable):
                 with suppress(OSError):
                     traceback.print_exc()
                 might_fit = is_out_of_memory(error) and not can_never_fit(error, self.device)
-                event = JobEvent(failure=failure_cause(error), out_of_memory=might_fit)
-        if event.failure:  # the next job must not find this one in the way
+                event = Failed(cause=failure_cause(error), out_of_memory=might_fit)
+        if isinstance(event, Failed):  # the next job must not find this one in the way
             self.runner = None
             gc.collect()
             torch.cuda.empty_cache()
@@ -69,11 +69,13 @@ class Worker(tune.Trainable):
     def _advance(self) -> JobEvent:
         if self.runner is None:
             if unfit := self._unfit(Store(self.job.store)):
-                return JobEvent(unfit=unfit)
+                return Unfit(reason=unfit)
             data, own_code = ray.get(self.inputs)
             plugins.adopt(own_code)
             self.runner = JobRunner(self.job, data, self.device)
         event = self.runner.pause() if self.pausing else self.runner.step()
+        if not isinstance(event, Trained):
+            return event
         if event.environment:
             context = ray.get_runtime_context()
             event.environment |= {"host": socket.gethostname(), "node": context.get_node_id()[:8]}
