@@ -41,7 +41,7 @@ def analyze(
     from harness.analysis.studies import STUDIES, StudyRequest
     from harness.console.progress import announcing
     from harness.console.reports import print_tables
-    from harness.execution.ray.cluster import Cluster
+    from harness.execution.cluster import Cluster
     from harness.experiments.usable import usable_sweeps
     from harness.inspection.lookup import meant_models
     from harness.reporting.layout import study_tables

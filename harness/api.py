@@ -218,7 +218,7 @@ def tune(
     - ``sampler`` proposes configs. It is a name, seeded by ``sampler_seed``, or any Optuna sampler.
     - ``pruner`` pauses or stops poor trials, after ``grace`` epochs. ``paused_gb`` caps the paused ones' checkpoints.
     """
-    from harness.execution.ray.cluster import Cluster
+    from harness.execution.cluster import Cluster
     from harness.experiments.sweep import run_sweep
 
     home = _open(workspace)
@@ -261,7 +261,7 @@ def final(
     ``until_converged`` trains the seeds that a limit cut short again, without limits. ``upload_data`` sends the dataset
     to a tracking server too. RuntimeError says which final has no result, once the others are done and stored.
     """
-    from harness.execution.ray.cluster import Cluster
+    from harness.execution.cluster import Cluster
     from harness.experiments.finals import run_finals
 
     request = FinalRequest(seeds=seeds, top=top, until_converged=until_converged, upload_data=upload_data)

@@ -45,7 +45,7 @@ def benchmark(
 
     from harness.console.progress import watching_suite
     from harness.console.reports import files_json, print_files, print_report
-    from harness.execution.ray.cluster import Cluster
+    from harness.execution.cluster import Cluster
     from harness.experiments.later_metrics import add_metrics
     from harness.reporting.documents import write_report
     from harness.reporting.gathering import gather

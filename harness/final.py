@@ -32,7 +32,7 @@ def final(
     selected = only.sweeps(home)  # first, so that a mistyped name need not wait for torch
 
     from harness.console.progress import watching
-    from harness.execution.ray.cluster import Cluster
+    from harness.execution.cluster import Cluster
     from harness.experiments.finals import FinalOutcome, run_finals
     from harness.experiments.usable import usable_sweeps
 

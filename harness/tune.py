@@ -52,7 +52,7 @@ def tune(
 
     from harness.console import sweeps
     from harness.console.progress import watching
-    from harness.execution.ray.cluster import Cluster
+    from harness.execution.cluster import Cluster
     from harness.experiments.resolving import resolve_sweep
     from harness.workspace.files import is_storage_fault
     from harness.workspace.layout import Workspace

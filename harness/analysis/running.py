@@ -8,8 +8,8 @@ from harness.analysis.studies import STUDIES, WITHOUT_VALUES, Curve, PanelPlan, 
 from harness.analysis.study_runs import run_changes
 from harness.analysis.tuned_model import Change, TunedModel, tuned_trial
 from harness.datasets.reopening import sweep_dataset
+from harness.execution.cluster import Cluster
 from harness.execution.queue import Observer
-from harness.execution.ray.cluster import Cluster
 from harness.inspection.lookup import by_row
 from harness.reporting.documents import write_study
 from harness.reporting.tables import number

@@ -8,8 +8,8 @@ import torch
 from harness.analysis.tuned_model import Change, TunedModel
 from harness.evaluation.holdouts import validation_holdout
 from harness.evaluation.ranking import DivergedError
+from harness.execution.cluster import Cluster
 from harness.execution.queue import Entry, Observer, RunQueue, Workflow
-from harness.execution.ray.cluster import Cluster
 from harness.experiments.test_set import evaluate_on_test
 from harness.experiments.working import working_on
 from harness.training.devices import describe_device

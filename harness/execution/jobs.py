@@ -1,19 +1,24 @@
 """What the driver and its workers tell each other."""
 
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from harness.datasets.dataset import SearchData
+from harness.workspace.folders import LOG
 from harness.workspace.records.runs import Epoch, Run, Scored
+from harness.workspace.stores import Store
 from recommenders.plugins import Plugins
+from recommenders.sources import Snapshot
 
 
 class Inputs(NamedTuple):
-    """What reaches a job through the object store."""
+    """What a job needs besides its record. On Ray these come through the object store."""
 
     data: SearchData
     own_code: Plugins
+    built_in: Snapshot  # the source that the run's record names
 
 
 class Job(BaseModel):
@@ -25,6 +30,11 @@ class Job(BaseModel):
     checkpoint_seconds: float | None = None  # None writes no checkpoint
     silence_seconds: float | None = None  # None leaves it to the watchdog
     repeatable: bool = False
+
+    @property
+    def log(self) -> Path | None:
+        """None if the store is no folder."""
+        return Store(self.store).path(f"{self.place}/{LOG}")
 
 
 class Trained(BaseModel):

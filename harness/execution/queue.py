@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
 from harness.datasets.dataset import SearchData
+from harness.durations import seconds
 from harness.execution.jobs import Failed, Job, JobEvent, Lost, Paused, Trained, Unfit, Unsaved, WantsStage
 from harness.execution.run_logs import CRASHED, FROZEN, HUNG, last_words
+from harness.requests import Machine
 from harness.workspace.files import StorageError, replacing
 from harness.workspace.folders import CHECKPOINT, LOG, RESUME, WEIGHTS, RunFolder, SweepFolder
 from harness.workspace.records.runs import EVALUATION_RULES, SAVE_SECONDS, Run
@@ -146,6 +148,10 @@ class RunQueue:
     def out_of_time(self) -> bool:
         return self.seconds_left() <= 0
 
+    def has_ended(self) -> bool:
+        """Whether it needs no more workers: it has no run left, or no time."""
+        return not (self.running or self.has_work()) or self.out_of_time()
+
     def start_next(self) -> Entry | None:
         """Mark a run as running, if one can start now."""
         entry = next((entry for entry in self.waiting if not self.needs_stage(entry)), None)
@@ -164,14 +170,16 @@ class RunQueue:
         """Whether it waits for a shared stage that another run has begun."""
         return entry.needing is not None and any(other.making == entry.needing for other in self.entries.values())
 
-    def job(self, entry: Entry, checkpoint_seconds: float | None) -> Job:
+    def job(self, entry: Entry, machine: Machine) -> Job:
         return Job(
             run=entry.run,
             store=self.store.root,
             place=self._place(entry),
             keep_weights=self.keep_weights,
             share_stages=self.share_stages,
-            checkpoint_seconds=checkpoint_seconds,
+            checkpoint_seconds=seconds(machine.checkpoint_every),
+            silence_seconds=seconds(machine.silence_limit),
+            repeatable=machine.repeatable,
         )
 
     def receive(self, entry: Entry, event: JobEvent) -> None:

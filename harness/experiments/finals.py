@@ -10,8 +10,8 @@ import torch
 from harness.datasets.dataset import Dataset, SearchData
 from harness.datasets.reopening import sweep_dataset
 from harness.evaluation.ranking import CollapsedError
+from harness.execution.cluster import Cluster
 from harness.execution.queue import Destination, Entry, Observer, RunQueue, Workflow
-from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import ConfigFile
 from harness.experiments.floors import popularity_score
 from harness.experiments.test_set import evaluate_on_test, validate_again

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.datasets.reopening import sweep_dataset
+from harness.execution.cluster import Cluster
 from harness.execution.queue import Observer, Workflow
-from harness.execution.ray.cluster import Cluster
 from harness.experiments.configs import ConfigFile
 from harness.experiments.inheritance import inheritable_trials
 from harness.experiments.resolving import ResolvedSweep

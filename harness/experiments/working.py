@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from harness.execution.cluster import Cluster
 from harness.execution.queue import Destination, Observer
-from harness.execution.ray.cluster import Cluster
 from harness.tracking.mirror import MlflowMirror
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace

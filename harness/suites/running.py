@@ -7,8 +7,8 @@ from typing import Literal
 
 import torch
 
+from harness.execution.cluster import Cluster
 from harness.execution.queue import Observer, Workflow
-from harness.execution.ray.cluster import Cluster
 from harness.experiments.finals import run_final, seeds_of
 from harness.experiments.resolving import ResolvedSweep, resolve_sweep
 from harness.experiments.setups import resolve_run

@@ -8,7 +8,7 @@ from harness.execution.jobs import Lost, Paused, Trained, WantsStage
 from harness.execution.runner import JobRunner
 from harness.experiments.finals import FinalQueue
 from harness.reporting.effort import Effort
-from harness.requests import FinalRequest, RuleRequest
+from harness.requests import FinalRequest, Machine, RuleRequest
 from harness.search.forecasts import forecasts
 from harness.search.trials import Trial
 from harness.training.loop import Training
@@ -48,7 +48,7 @@ def work(queue, curve, jobs=math.inf, lost=()):
         number = 0 if width in lost else entry.run.epochs
         while going and not queue.out_of_time():
             if entry.pausing:
-                with queue.store.writing(f"{queue.job(entry, None).place}/{CHECKPOINT}") as path:
+                with queue.store.writing(f"{queue.job(entry, Machine()).place}/{CHECKPOINT}") as path:
                     path.parent.mkdir(exist_ok=True)
                     path.write_bytes(bytes(1000))
                 going = tell(queue, entry, Paused(checkpoint_bytes=1000))
@@ -231,7 +231,7 @@ def test_the_best_score_against_time_counts_every_trial_s_seconds(workspace):
 def test_a_paused_job_goes_on_bit_for_bit(workspace):
     rules, search = RuleRequest(max_epochs=12), {"pruner": "pause"}
     queue = queue_for(workspace, 1, model="bpr-mf", rules=rules, search=search, hidden=4)
-    job, data = queue.job(start(queue), None), demo("cf").visible
+    job, data = queue.job(start(queue), Machine()), demo("cf").visible
 
     def finished(runner):
         run = job.run.model_copy(deep=True)

@@ -7,7 +7,7 @@ Tune's own snapshots are never read: they lag behind the records.
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -62,15 +62,20 @@ class TuneLoop:
                 self.closing = True
                 self.ended.put(error)
 
-    def next_ended(self) -> RunQueue | BaseException:
-        """Wait for a queue to be handed back, or for an error.
+    def next_ended(self) -> RunQueue:
+        """Wait for a queue to be handed back, or raise the error that has closed the loop.
 
         The system may give a signal to any thread, and Python then acts on it only when the main thread wakes. So a
         single long wait could miss Ctrl-C.
         """
         while True:
-            with suppress(Empty):
-                return self.ended.get(timeout=0.2)
+            try:
+                ended = self.ended.get(timeout=0.2)
+            except Empty:
+                continue
+            if isinstance(ended, BaseException):
+                raise ended
+            return ended
 
     def job(self, trial: Trial) -> tuple[RunQueue, Entry] | None:
         return None if self.closing else self.jobs.get(trial.trial_id)
@@ -80,7 +85,7 @@ class TuneLoop:
         for queue in list(self.queues):
             if self.next_job is None and (entry := queue.start_next()):
                 self.next_job = queue, entry
-            elif not (queue.running or queue.has_work()) or queue.out_of_time():
+            elif queue.has_ended():
                 self.hand_back(queue)
         running = [entry for _, entry in self.jobs.values()]
         if self.next_job is None or not self.admission.allows(self.next_job[1], running):
@@ -99,11 +104,11 @@ class TuneLoop:
         self.ended.put(queue)
 
     @contextmanager
-    def running(self, worker: Any, resources: Resources) -> Iterator[None]:
+    def running(self, trainable: Any, resources: Resources) -> Iterator[None]:
         """Run Tune with this Trainable, on the Ray that is up. Afterwards no hook touches a queue again."""
         with environment(**TUNE_SETTINGS), scratch_folder() as scratch:
             tuner = tune.Tuner(
-                tune.with_resources(worker, {"cpu": resources.cpus, "gpu": resources.gpus}),
+                tune.with_resources(trainable, {"cpu": resources.cpus, "gpu": resources.gpus}),
                 tune_config=tune.TuneConfig(
                     search_alg=QueueSearcher(self),
                     scheduler=QueueScheduler(self),
