@@ -64,7 +64,8 @@ def benchmark(
         say(f"{suite.finals.seeds} seeds for each cell; {cluster.resources}.", stderr=as_json)
         try:
             if not dry_run:
-                with watching_suite(cluster.resources.slots, partial(_cells_ended, outcomes)) as observe:
+                cells_ended = partial(_cells_ended, outcomes)
+                with watching_suite(cluster.resources.slots, cluster.inline, cells_ended) as observe:
                     run_suite(home, Path(name).name, suite, outcomes, cluster, observe)
         except KeyboardInterrupt:
             say("Interrupted. The same command goes on from here.", stderr=True)

@@ -39,7 +39,7 @@ def final(
     sweeps = usable_sweeps(home, selected)
     status, outcomes = 0, list[FinalOutcome]()
     try:
-        with Cluster(machine) as cluster, watching(cluster.resources.slots) as observe:
+        with Cluster(machine) as cluster, watching(cluster.resources.slots, cluster.inline) as observe:
             outcomes.extend(run_finals(home, sweeps, request, cluster, observe))
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)

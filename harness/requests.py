@@ -133,6 +133,9 @@ class RuleRequest(Stopping):
         return rules.model_copy(update={name: value for name, value in changes.items() if value is not None})
 
 
+INLINE = "inline"  # the address of the command's own process
+
+
 @dataclass(frozen=True, kw_only=True)
 class Machine:
     """Where the runs of a sweep or a final go. Without an address, that is the caller's Ray if one is up."""
@@ -142,7 +145,7 @@ class Machine:
     cpus_per_trial: Annotated[float | None, _machine(help="CPUs set aside for a run.")] = None
     gpus_per_trial: Annotated[float | None, _machine(help="0.25 packs four runs on a GPU.")] = None
     concurrency: Annotated[int | None, _machine(min=1, help="Runs at a time.")] = None
-    address: Annotated[str | None, _machine(help="A Ray cluster to join: HOST:PORT, or auto.")] = None
+    address: Annotated[str | None, _machine(help="A Ray cluster (HOST:PORT or auto), or inline for no Ray.")] = None
     storage: Annotated[str | None, _advanced(help="A folder or URI for checkpoints, seen by every node.")] = None
     checkpoint_every: Annotated[str, _advanced(help="Training between two checkpoints.")] = "30s"
     silence_limit: Annotated[str | None, _advanced(help="Fail a run that finishes no batch for this long.")] = None
@@ -152,6 +155,10 @@ class Machine:
         require_counts(threads=self.threads, concurrency=self.concurrency)
         seconds(self.checkpoint_every)
         seconds(self.silence_limit)
+        if self.address == INLINE and self.concurrency not in (None, 1):
+            raise InputError("--address inline trains one run at a time, so it takes no --concurrency above 1.")
+        if self.address == INLINE and self.silence_limit:
+            raise InputError("--address inline cannot end a run that hangs, so it takes no --silence-limit.")
 
 
 USUAL = SearchOptions(trials=30, sampler="forecast", sampler_seed=0)

@@ -74,7 +74,7 @@ def tune(
         if resolved.trials != 1 and not (resources.gpus or bounded):
             say(BOUNDING_ADVICE, stderr=True)
         try:
-            with watching(resources.slots) as observe:
+            with watching(resources.slots, cluster.inline) as observe:
                 (result,) = cluster.run([run_sweep(home, resolved, cluster, observe)])
         except (KeyboardInterrupt, OSError) as error:
             stored, interrupted = home.find_sweep(resolved.record.spec), isinstance(error, KeyboardInterrupt)

@@ -4,7 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.live import Live
 
@@ -68,7 +68,7 @@ def announcing(slots: int) -> Observer:
 
 
 @contextmanager
-def watching(slots: int) -> Iterator[Observer]:
+def watching(slots: int, inline: bool) -> Iterator[Observer]:
     """Like ``announcing``, but with a live table in a terminal."""
 
     def show(queue: RunQueue, run: Run) -> None:
@@ -77,12 +77,12 @@ def watching(slots: int) -> Iterator[Observer]:
         axes = ["seed"] if run.seed else list(queue.sweep.record.spec.axes)
         live.update(runs_table(shown, axes, f"{_task(queue)}: {outlook(queue, slots)}"), refresh=True)
 
-    with _live() as live:
-        yield show if sys.stderr.isatty() else announcing(slots)
+    with _live(inline) as live:
+        yield show if live.is_started else announcing(slots)
 
 
 @contextmanager
-def watching_suite(slots: int, cells_ended: Callable[[], tuple[int, int]]) -> Iterator[Observer]:
+def watching_suite(slots: int, inline: bool, cells_ended: Callable[[], tuple[int, int]]) -> Iterator[Observer]:
     """Like ``watching``, with a line for each cell under way. ``cells_ended`` gives that number, and the total."""
     queues: dict[SweepFolder, RunQueue] = {}
     started, last_count, announce = time.monotonic(), 0, announcing(slots)
@@ -99,7 +99,7 @@ def watching_suite(slots: int, cells_ended: Callable[[], tuple[int, int]]) -> It
         nonlocal last_count
         queues[queue.sweep] = queue
         trained.add(queue.sweep)
-        if not sys.stderr.isatty():
+        if not live.is_started:
             if last_count != (last_count := cells_ended()[0]):
                 say(f"{overall()}.", stderr=True)
             announce(queue, run)
@@ -113,9 +113,13 @@ def watching_suite(slots: int, cells_ended: Callable[[], tuple[int, int]]) -> It
         )  # fmt: skip
         live.update(table(None, ["cell", "step", "runs", "best %"], rows, overall()), refresh=True)
 
-    with _live() as live:
+    with _live(inline) as live:
         yield observe
 
 
-def _live() -> Live:
-    return Live(console=console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+@contextmanager
+def _live(inline: bool) -> Iterator[Live]:
+    """It starts only in a terminal, and not for ``inline`` runs: it would draw over their output and their debugger."""
+    live = Live(console=console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+    with live if sys.stderr.isatty() and not inline else nullcontext():
+        yield live

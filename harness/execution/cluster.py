@@ -7,10 +7,11 @@ from typing import Protocol, TypeVar
 
 import torch
 
+from harness.execution.inline import InlineBackend
 from harness.execution.queue import RunQueue, Workflow
 from harness.execution.resources import Resources
 from harness.execution.signals import on_signals
-from harness.requests import Machine
+from harness.requests import INLINE, Machine
 from harness.training.devices import using_threads
 
 T = TypeVar("T")
@@ -36,9 +37,14 @@ class Cluster(ExitStack):
     def __init__(self, machine: Machine) -> None:
         """Plan the resources, and join the cluster that ``machine`` names. Workers start with the first job."""
         super().__init__()
-        from harness.execution.ray.backend import RayBackend
+        self.inline = machine.address == INLINE
+        self._backend: Backend
+        if self.inline:
+            self._backend = InlineBackend(machine)
+        else:
+            from harness.execution.ray.backend import RayBackend  # only now, so that inline jobs need no Ray
 
-        self._backend: Backend = self.enter_context(RayBackend(machine))
+            self._backend = self.enter_context(RayBackend(machine))
         self.machine, self.resources = machine, self._backend.resources
         self._loop: Loop | None = None
 

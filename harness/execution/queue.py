@@ -280,7 +280,7 @@ class RunQueue:
             entry.making = None
             self.in_background(self.tidy, entry)
         if run.state == "failed" and self.store.path(LOG):
-            log.warning("Trial %s failed. Its output and traceback are in %s", run.trial, entry.folder.log)
+            log.warning("Trial %s failed. Its traceback is in %s", run.trial, entry.folder.log)
 
     def in_background(self, chore: Callable[[Entry], None], entry: Entry) -> None:
         self._tidying.append(TIDYING.submit(chore, entry))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ CRASHED = "Fatal Python error: "  # starts the line of Python's faulthandler
 FROZEN = "Timeout ("  # starts its line when even the watchdog could not run
 WORKER_ENDED = "The worker ended here."
 TAIL_BYTES = 2**17
+STDOUT, STDERR = 1, 2
 
 
 @contextmanager
@@ -21,14 +23,27 @@ def captured(path: Path | None) -> Iterator[None]:
             if path is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 file = stack.enter_context(path.open("ab", buffering=0))
-                _flush()
-                for number in (1, 2):
-                    original = os.dup(number)
-                    stack.callback(os.close, original)
-                    stack.callback(os.dup2, original, number)
-                    os.dup2(file.fileno(), number)
-                stack.callback(_flush)
+                stack.enter_context(_redirected([STDOUT, STDERR], file.fileno()))
         yield
+
+
+@contextmanager
+def printing_to_stderr() -> Iterator[None]:
+    """Under --json, standard output must hold nothing but the result, whatever a model prints."""
+    with _redirected([STDOUT], STDERR):
+        yield
+
+
+def log_traceback(path: Path | None) -> None:
+    """Append the traceback of the error that is being handled. Without a ``path``, print it."""
+    with suppress(OSError):
+        if path is None:
+            traceback.print_exc()
+            return
+        _flush()  # what the run has printed comes first
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            traceback.print_exc(file=file)
 
 
 def last_words(path: Path | None) -> str | None:
@@ -43,6 +58,19 @@ def last_words(path: Path | None) -> str | None:
     except OSError:
         return None
     return next((line for line in reversed(lines) if line.startswith((HUNG, CRASHED, FROZEN))), None)
+
+
+@contextmanager
+def _redirected(descriptors: list[int], target: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        _flush()
+        for descriptor in descriptors:
+            original = os.dup(descriptor)
+            stack.callback(os.close, original)
+            stack.callback(os.dup2, original, descriptor)
+            os.dup2(target, descriptor)
+        stack.callback(_flush)
+        yield
 
 
 def _flush() -> None:

@@ -2,13 +2,13 @@
 
 import gc
 import socket
-import traceback
+from bdb import BdbQuit
 from collections.abc import Callable
-from contextlib import suppress
 
 import torch
 
 from harness.execution.jobs import Failed, Inputs, Job, JobEvent, Trained, Unfit
+from harness.execution.run_logs import log_traceback
 from harness.execution.runner import JobRunner
 from harness.training.environment import versions
 from harness.training.runs import failure_cause
@@ -21,9 +21,12 @@ from recommenders.sources import Snapshot
 
 
 class Worker:
-    def __init__(self, device: torch.device, source: str | None = None) -> None:
-        """``source`` is the hash that this node's code must have, if the node may be another machine."""
-        self.device, self.source = device, source
+    def __init__(self, device: torch.device, source: str | None = None, inline: bool = False) -> None:
+        """``source`` is the hash that this node's code must have, if the node may be another machine.
+
+        An ``inline`` worker has no process of its own, but works in the command's.
+        """
+        self.device, self.source, self.inline = device, source, inline
         self.jobs_taken = 0
         self.models_met: set[str] = set()
         self.runner: JobRunner | None = None
@@ -42,14 +45,19 @@ class Worker:
         try:
             return self._advance(pausing)
         except (Exception, SystemExit) as error:
-            with suppress(OSError):
-                traceback.print_exc()
+            if self.inline and isinstance(error, BdbQuit):  # leaving the debugger is no fault of the run
+                raise KeyboardInterrupt from None
+            log_traceback(self.job.log)
             might_fit = is_out_of_memory(error) and not can_never_fit(error, self.device)
             failed = Failed(cause=failure_cause(error), out_of_memory=might_fit)
-        self.runner = None  # the next job must not find this one in the way
-        gc.collect()
+        self.release()
+        gc.collect()  # the traceback's frames refer to each other, and to the model
         torch.cuda.empty_cache()
         return failed
+
+    def release(self) -> None:
+        """Drop the job's model, so that what comes next does not find it in the way."""
+        self.runner = None
 
     def _advance(self, pausing: bool) -> JobEvent:
         if self.runner is None:
@@ -63,8 +71,9 @@ class Worker:
             plugins.adopt(inputs.own_code)
             self.runner = JobRunner(self.job, inputs.data, self.device)
         event = self.runner.pause() if pausing else self.runner.step()
-        if isinstance(event, Trained) and self.jobs_taken > 1 and self.device.type == "cpu":
-            event.peak_bytes = None  # a process's peak cannot be reset, so it may be an earlier job's
+        did_other_work = self.inline or self.jobs_taken > 1
+        if isinstance(event, Trained) and did_other_work and self.device.type == "cpu":
+            event.peak_bytes = None  # a process's peak cannot be reset, so it may be that of the other work
         return event
 
     def _other_code(self) -> str | None:

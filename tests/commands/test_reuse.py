@@ -7,6 +7,7 @@ import pytest
 
 from harness.workspace.layout import Workspace
 from tests.commands.driving import numbers, replay, runs
+from tests.commands.inline import INLINE
 from tests.helpers import call_json, mlflow_runs
 
 SPACE = """
@@ -19,6 +20,8 @@ constraints: [inference_steps <= steps]
 presets:
   demo: {steps: 5, inference_steps: 5, layers: 1, denoiser_width: 32, bottleneck: 32, backbone_lr: 0.05}
 """
+SWEEP = ["--model", "ddrm", "--dataset", "demo", "--space", "space.yaml", "--sampler", "grid", "--pruner", "none"]
+SWEEP += ["--max-epochs", 10]
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +29,7 @@ def job(tmp_path_factory, ray_session):
     folder = tmp_path_factory.mktemp("reuse")
     (folder / "space.yaml").write_text(SPACE)
     machine = ["--concurrency", 2, "--cpus-per-trial", 0.5]
-    sweep = ["--model", "ddrm", "--dataset", "demo", "--space", "space.yaml", "--sampler", "grid", "--pruner", "none"]
-    tuned = call_json("tune", *sweep, "--max-epochs", 10, *machine, cwd=folder)
+    tuned = call_json("tune", *SWEEP, *machine, cwd=folder)
     (final,) = call_json("final", "--seeds", 2, *machine, cwd=folder)["results"]
     return SimpleNamespace(folder=folder, tuned=tuned, final=final, trials=list(runs(folder).values()))
 
@@ -64,6 +66,18 @@ def test_every_trial_and_the_final_replay_exactly(job):
     alone = replay(job.folder, "ddrm", 2, config_file=Workspace(job.folder).sweeps()[0].final_config, test=True)
     for part, figures in {"validation": alone.validation, "test": alone.test}.items():
         assert figures == {name: spread["values"][1] for name, spread in job.final[part].items()}
+
+
+def test_inline_gives_the_same_scores_and_shares_the_same_stages(job, tmp_path):
+    (tmp_path / "space.yaml").write_text(SPACE)
+    call_json("tune", *SWEEP, *INLINE, cwd=tmp_path)
+    (final,) = call_json("final", "--seeds", 2, *INLINE, cwd=tmp_path)["results"]
+    for kind in ("trials", "finals"):
+        inline, on_ray = runs(tmp_path, kind).values(), runs(job.folder, kind).values()
+        assert list(map(numbers, inline)) == list(map(numbers, on_ray))
+        assert [run.scored_config for run in inline] == [run.scored_config for run in on_ray]
+    assert final["test"] == job.final["test"]
+    assert sum(run.curve[0].shared for run in runs(tmp_path).values()) == 2
 
 
 def test_mlflow_has_the_chosen_settings_and_the_front_holds_the_best(job):

@@ -19,7 +19,7 @@ from harness.experiments.sweep import open_sweep
 from harness.experiments.sweep_queue import SweepQueue
 from harness.reporting.effort import Effort
 from harness.reporting.sweep_diagnostics import front, inert_axes
-from harness.requests import DataRequest, FinalRequest, RuleRequest, Search
+from harness.requests import DataRequest, FinalRequest, Machine, RuleRequest, Search
 from harness.search.spaces import built_in_space, paper_grids
 from harness.sweep_requests import NewSearch, StoredSweep
 from harness.tracking import database as tracking_database
@@ -257,7 +257,7 @@ def test_weights_that_a_crash_left_in_another_store_are_fetched_and_not_trained_
     elsewhere, request = destination(search.sweep)._replace(store=store), FinalRequest(seeds=1)
     crashed = FinalQueue(elsewhere, None, request)
     entry = start(crashed)
-    weights = f"{crashed.job(entry, None).place}/{WEIGHTS}"
+    weights = f"{crashed.job(entry, Machine()).place}/{WEIGHTS}"
     with store.writing(weights) as path:
         path.write_bytes(b"weights")
     crashed.receive(entry, Trained(epochs=train(Scripted([0.5]), max_epochs=1)))

@@ -53,7 +53,7 @@ def _store_bytes() -> int | None:
     if (needed := psutil.Process().memory_info().vms + RAY_ADDRESS_SPACE + store) > limit:
         raise InputError(
             f"Ray needs about {needed / 1e9:.1f} GB of addresses here, and `ulimit -v` allows {limit / 1e9:.1f} GB. "
-            "Raise that limit, or use harness.train, which needs no Ray."
+            "Raise that limit, or give --address inline, which needs no Ray."
         )
     return store
 
@@ -109,7 +109,8 @@ def _reach(address: str) -> bool:
             return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
     except ValueError:
         raise InputError(
-            f"--address and RAY_ADDRESS take auto, local or the head's HOST:PORT, such as head:6379, not '{address}'."
+            f"--address and RAY_ADDRESS take auto, local or the head's HOST:PORT, such as head:6379, not '{address}'. "
+            "To run without Ray, give --address inline."
         ) from None
     except OSError as error:
         raise InputError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
