@@ -10,6 +10,12 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+def pytest_itemcollected(item):
+    """Whatever reads the real datasets is in the slow set."""
+    if "data_dir" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     folder = os.environ.get("HARNESS_DATA_DIR")

@@ -1,6 +1,7 @@
 """The tuned configs that ship with the package."""
 
 import runpy
+from functools import cache
 
 import pytest
 
@@ -29,11 +30,18 @@ def test_a_shipped_config_is_of_its_model_s_present_version(path):
     assert kind.config_class.from_stored(config.config).model_dump(mode="json").items() >= config.config.items()
 
 
+@cache
+def split_of(dataset, scenario, protocol, data_dir):
+    """Many configs share a split, which is prepared once."""
+    return prepare(dataset, data_dir=data_dir, scenario=scenario, protocol=protocol).info
+
+
 @EACH
 def test_a_shipped_config_is_of_today_s_split(path, data_dir):
     config = read_declaration(path, TunedConfig)
-    dataset = prepare(config.dataset, data_dir=data_dir, scenario=config.scenario, protocol=config.protocol)
-    assert (dataset.info.fingerprint, dataset.info.label) == (config.fingerprint, config.label)
+    split = split_of(config.dataset, config.scenario, config.protocol, data_dir)
+    assert split.fingerprint == config.fingerprint
+    assert split.label == config.label
 
 
 def test_the_manual_s_tables_are_those_of_the_shipped_configs():

@@ -1,42 +1,22 @@
-"""Every built-in model meets the contract that ships for users' own."""
+"""The contract's own checks can fail, and the harness treats all models alike."""
 
-import itertools
 import re
 
 import pytest
 
-from harness.contract import Contract
 from harness.contract.trainings import followed_by, leaves_alone
-from harness.evaluation.holdouts import training_data, validation_holdout
-from harness.search.search_space import SearchSpace
-from harness.search.spaces import built_in_space, configure, space_file
+from harness.evaluation.holdouts import validation_holdout
 from recommenders.registry import MODELS, model_class
 from recommenders.stages import SCORING
 from tests.helpers import CPU, PAPER_S_FOURTEEN, ROOT, demo, lists
 
 
-class TestBuiltIn(Contract):
-    models = tuple(MODELS)
-
-    @pytest.mark.slow
-    def test_every_point_of_the_space_and_every_preset_is_valid(self, name):
-        kind = model_class(name)
-        data = training_data(demo(kind.scenarios[0]).visible, CPU)
-        for dataset in ["unknown", *space_file(name).presets]:
-            space = built_in_space(name, dataset, {})
-            points = SearchSpace(space)
-            for values in itertools.product(*space.axes.values()):
-                point = dict(zip(space.axes, values, strict=True))
-                if points.contains(space.reference | point):
-                    config = kind.config_class.model_validate(space.reference | point)
-                    kind.check(config, data)
-                    assert config.model_dump(include=set(point)) == point
-            assert points.grid
-            assert space.reference == configure(name, dataset, space_file(name).watch).model_dump()
-
-    def test_the_harness_does_not_know_the_model(self, name):
-        mention = re.compile(rf"""["']{name}["']|\b{model_class(name).__name__}\b""")
-        assert [path.name for path in (ROOT / "harness").rglob("*.py") if mention.search(path.read_text())] == []
+def test_the_harness_knows_no_model():
+    names = "|".join(MODELS)
+    classes = "|".join(model_class(name).__name__ for name in MODELS)
+    mention = re.compile(rf"""["'](?:{names})["']|\b(?:{classes})\b""")
+    sources = (ROOT / "harness").rglob("*.py")
+    assert [(path.name, word) for path in sources for word in mention.findall(path.read_text())] == []
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,6 @@ def test_at_full_noise_the_shapes_are_the_textbook_schedules():
     assert rates[1:] / rates[:-1] == pytest.approx(200 ** (1 / 1000))
 
 
-@pytest.mark.parametrize("model", DISCRETE_TIME)
 @pytest.mark.parametrize(
     ("schedule", "final"),
     [
@@ -61,10 +60,16 @@ def test_at_full_noise_the_shapes_are_the_textbook_schedules():
         ("unscaled-cosine", 6.06e-7),
     ],
 )
-def test_an_unscaled_schedule_ends_where_ccdrecs_does_in_every_model(model, schedule, final):
+def test_an_unscaled_schedule_ends_where_ccdrecs_does(schedule, final):
+    assert UNSCALED[schedule](20)[-1] == pytest.approx(final, rel=1e-3)
+
+
+@pytest.mark.parametrize("model", DISCRETE_TIME)
+def test_no_model_rescales_an_unscaled_schedule(model):
     fewer = {"inference_steps": 20} if model == "preferdiff" else {}
-    config = model_class(model).config_class.from_layers({"schedule": schedule, "steps": 20}, fewer)
-    assert config.alpha_bars()[-1] == pytest.approx(final, rel=1e-3)
+    for schedule, levels in UNSCALED.items():
+        config = model_class(model).config_class.from_layers({"schedule": schedule, "steps": 20}, fewer)
+        assert config.alpha_bars()[-1] == pytest.approx(levels(20)[-1]), schedule
 
 
 @pytest.mark.parametrize("name", UNSCALED)

@@ -15,7 +15,7 @@ from tests.models.small import build, run_steps
         (300, "ml-1m", "cf", (15.93, 11.05, 17.04, 57.70)),
         (300, "ml-1m", "sequential", (18.68, 7.36, 4.26, 18.68)),
         (1000, "ml-1m_clean", "cf", (18.16, 11.65, 16.20, 58.45)),
-        pytest.param(100, "beauty", "cf", (9.22, 5.69, 6.30, 17.34), marks=pytest.mark.slow),
+        (100, "beauty", "cf", (9.22, 5.69, 6.30, 17.34)),
     ],
 )
 def test_ease_matches_the_reference(l2, dataset, scenario, expected, data_dir):
