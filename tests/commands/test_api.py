@@ -1,4 +1,4 @@
-"""harness.api, from a process that has a Ray session of its own."""
+"""harness.api, also from a process that has a Ray session of its own."""
 
 import importlib
 import os
@@ -14,7 +14,8 @@ import ray
 from harness import api
 from harness.workspace.layout import Workspace
 from recommenders import plugins
-from tests.helpers import call_json, own_project
+from tests.commands.inline import MACHINE, call_json
+from tests.helpers import own_project
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +25,7 @@ def project(tmp_path, monkeypatch):
     plugins.forget()
 
 
+@pytest.mark.slow
 def test_the_example_script_runs_and_leaves_the_caller_s_ray_alone(ray_session, project, monkeypatch, capsys):
     # The API imports these on first use, and each sets variables of its own when it is first imported.
     for module in ("harness.tracking", "sklearn"):
@@ -49,16 +51,16 @@ def test_the_example_script_runs_and_leaves_the_caller_s_ray_alone(ray_session, 
     assert winner.recommend("00003", k=3)["rank"].tolist() == [1, 2, 3]
 
 
-def test_a_wide_space_with_tried_configs_and_an_own_sampler_inherits_the_paper_s_trials(ray_session, project):
+def test_a_wide_space_with_tried_configs_and_an_own_sampler_inherits_the_paper_s_trials(project):
     ease = ["--model", "ease", "--dataset", "demo"]
     first = call_json("tune", *ease, "--trials", 2, "--try", "L2 = 77", cwd=project)
     assert [trial["config"]["l2"] for trial in first["trials"]] == [500, 77]
 
     sampler = optuna.samplers.PartialFixedSampler({"l2": 12.5}, optuna.samplers.RandomSampler())
-    swept = api.tune("ease", "demo", space="wide", trials=2, tries=[{"l2": 3}], sampler=sampler)
+    swept = api.tune("ease", "demo", space="wide", trials=2, tries=[{"l2": 3}], sampler=sampler, machine=MACHINE)
     assert swept.trials["l2"].tolist() == [500, 77, 3, 12.5]
     assert swept.trials["score"].tolist()[:2] == [trial["score"] for trial in first["trials"]]
-    api.final(sweep=swept.sweep)
+    api.final(sweep=swept.sweep, machine=MACHINE)
     (row,) = call_json("report", cwd=project)["splits"][0]["results"]
     assert row["trials"] == 4
 

@@ -1,4 +1,4 @@
-"""From a suite to its report, studies and lists: on a user's own CSV and models, and real Ray and MLflow."""
+"""From a suite to its report, studies and lists: on a user's own CSV and models, and real MLflow."""
 
 import csv
 import html
@@ -18,7 +18,9 @@ from harness.reporting.gathering import gather
 from harness.reporting.significance import holm
 from harness.training.seeds import derive
 from harness.workspace.layout import Workspace
-from tests.helpers import call, call_json, mlflow_runs, own_project, run, write_csv
+from tests import helpers
+from tests.commands.inline import call, call_json
+from tests.helpers import mlflow_runs, own_project, run, write_csv
 
 FILE = "=R&D_5%<b>.csv"
 TASTE, FLAKY, BROKEN = "my_models.py:TasteDiffusion", "more.py:Flaky", "more.py:Broken"
@@ -44,7 +46,7 @@ METRIC = "ndcg@20"
 
 
 @pytest.fixture(scope="module")
-def job(tmp_path_factory, ray_session):
+def job(tmp_path_factory):
     folder = own_project(tmp_path_factory.mktemp("project"), FILE)
     (folder / "more.py").write_text(MORE)
     (folder / "space.yaml").write_text("axes: {lr: [0.01, 0.02]}")
@@ -212,10 +214,11 @@ def test_named_users(job):
 
 
 @pytest.fixture(scope="module")
-def studied(job, tmp_path_factory):
+def studied(job, tmp_path_factory, ray_session):
+    """On Ray, whose workers can measure a run's peak memory."""
     folder = shutil.copytree(job.folder, tmp_path_factory.mktemp("studied") / "project")
     arguments = ["all", "--model", "ease,TasteDiffusion", "--seeds", 1, "--metric", METRIC]
-    done = call_json("analyze", *arguments, cwd=folder)
+    done = helpers.call_json("analyze", *arguments, cwd=folder)
     panels = {
         panel["title"].partition(" (")[0]: {
             series["label"]: dict(zip(panel["points"], series["values"], strict=True)) | {"note": series["note"]}
@@ -269,7 +272,7 @@ def test_a_point_is_what_training_with_its_settings_gives(job, studied, tmp_path
 @pytest.mark.slow
 def test_a_study_run_again_adds_no_look(studied):
     looks = Workspace(studied.folder).looks()
-    assert call_json("analyze", *studied.arguments, cwd=studied.folder) == studied.done
+    assert helpers.call_json("analyze", *studied.arguments, cwd=studied.folder) == studied.done
     assert Workspace(studied.folder).looks() == looks
 
 
@@ -307,10 +310,10 @@ def test_a_suite_can_give_its_models_equal_time(tmp_path, ray_session):
     models = ["bpr-mf", "multivae"]
     content = {"datasets": "demo", "scenario": "cf", "trials": 1, "seeds": 2, "max_epochs": 12, "models": models}
     (tmp_path / "suite.yaml").write_text(json.dumps(content))
-    done = call_json("benchmark", "suite.yaml", "--compute-budget", "2s", cwd=tmp_path)
+    done = helpers.call_json("benchmark", "suite.yaml", "--compute-budget", "2s", cwd=tmp_path)
     assert [cell["trials"] for cell in done["cells"]] == [None, None]
     (split,) = done["report"]["splits"]
     assert [result["model"] for result in split["results"]] == models
     assert all(result["seconds"] >= 2 for result in split["results"])
     assert "Best validation score against time" in (tmp_path / "runs/report/report.html").read_text()
-    assert call_json("benchmark", "suite.yaml", "--compute-budget", "2s", cwd=tmp_path) == done
+    assert helpers.call_json("benchmark", "suite.yaml", "--compute-budget", "2s", cwd=tmp_path) == done

@@ -6,13 +6,14 @@ import subprocess
 import pytest
 
 from harness.workspace.layout import Workspace
-from tests.helpers import call, call_json, command, mlflow_runs
+from tests.commands.inline import call, call_json
+from tests.helpers import command, mlflow_runs
 
 TUNE = ["tune", "--model", "ease", "--dataset", "demo", "--trials", 2]
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory, ray_session):
+def sound(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sound")
     call(*TUNE, cwd=folder)
     call("final", cwd=folder)

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from harness.workspace.layout import Workspace
-from tests.helpers import ROOT, call, call_json, run, run_json
+from tests.commands.inline import INLINE, call, call_json
+from tests.helpers import ROOT, run, run_json
 
-ONE_WORKER = ["--threads", 1, "--concurrency", 1]
 OWN_SUITE = """
 datasets: demo
 trials: 1
@@ -69,19 +69,19 @@ def follow(command, folder):
     """Run a command that a report has printed."""
     for part in command.split(" && "):
         _, _, module, *arguments = shlex.split(part)
-        call(module.removeprefix("harness."), *arguments, *ONE_WORKER, cwd=folder)
+        call(module.removeprefix("harness."), *arguments, cwd=folder)
 
 
-def test_what_an_edit_has_made_stale_is_marked_or_left_out_until_it_is_redone(tmp_path, ray_session):
+def test_what_an_edit_has_made_stale_is_marked_or_left_out_until_it_is_redone(tmp_path):
     shutil.copy(ROOT / "examples/my_models.py", tmp_path)
     (tmp_path / "suite.yaml").write_text(OWN_SUITE)
-    call("benchmark", "suite.yaml", *ONE_WORKER, cwd=tmp_path)
-    call("analyze", "long-tail", "--name", "Ours", "--seeds", 2, *ONE_WORKER, cwd=tmp_path)
+    call("benchmark", "suite.yaml", cwd=tmp_path)
+    call("analyze", "long-tail", "--name", "Ours", "--seeds", 2, cwd=tmp_path)
     assert not any(row["stale"] for row in rows_of(call_json("report", cwd=tmp_path)).values())
 
     edit(tmp_path / "my_models.py", "torch.tanh(", "F.gelu(")
     assert [row["state"] for row in call_json("status", cwd=tmp_path)["rows"]] == ["stale"] * 3
-    cells = call_json("benchmark", "suite.yaml", "--dry-run", *ONE_WORKER, cwd=tmp_path)["cells"]
+    cells = call_json("benchmark", "suite.yaml", "--dry-run", cwd=tmp_path)["cells"]
     assert all("has changed since" in cell["stale"] for cell in cells)
     rows = rows_of(call_json("report", cwd=tmp_path))
     assert all(row["stale"] for row in rows.values())
@@ -110,18 +110,18 @@ def test_what_an_edit_has_made_stale_is_marked_or_left_out_until_it_is_redone(tm
     assert [row["state"] for row in call_json("status", cwd=tmp_path)["rows"]] == ["done"] * 3
 
 
-def test_a_model_with_state_outside_its_state_dict_never_meets_test(tmp_path, ray_session):
+def test_a_model_with_state_outside_its_state_dict_never_meets_test(tmp_path):
     (tmp_path / "theirs.py").write_text(WRAPPER)
     model = ["--model", "theirs.py:Theirs", "--dataset", "demo"]
     said = call("train", *model, "--test", "--no-tracking", cwd=tmp_path, status=1).stderr
     assert "Something that it learns is not in its state dict" in said
-    call("tune", *model, *ONE_WORKER, cwd=tmp_path)
-    assert "not in its state dict" in call("final", "--seeds", 2, *ONE_WORKER, cwd=tmp_path, status=1).stderr
+    call("tune", *model, cwd=tmp_path)
+    assert "not in its state dict" in call("final", "--seeds", 2, cwd=tmp_path, status=1).stderr
     assert Workspace(tmp_path).looks() == []
 
     (tmp_path / "space.yaml").write_text("axes: {power: [1, 2]}")
     model[1] = "theirs.py:WithScoringAxis"
-    (trial,) = call_json("tune", *model, "--space", "space.yaml", *ONE_WORKER, cwd=tmp_path, status=1)["trials"]
+    (trial,) = call_json("tune", *model, "--space", "space.yaml", cwd=tmp_path, status=1)["trials"]
     assert "not in its state dict" in trial["cause"]
 
 
@@ -137,7 +137,7 @@ def test_an_edit_to_built_in_code_counts_only_if_it_changes_a_result(tmp_path):
     place = {"cwd": folder, "PYTHONPATH": str(checkout)}
 
     def results():
-        return rows_of(run_json("benchmark", "suite.yaml", *ONE_WORKER, **place)["report"])
+        return rows_of(run_json("benchmark", "suite.yaml", *INLINE, **place)["report"])
 
     first, ease = results(), checkout / "recommenders/baselines/ease.py"
     ease.write_text(f"{ease.read_text()}\nUNUSED = 1\n")

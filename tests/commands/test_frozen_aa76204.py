@@ -8,8 +8,9 @@ import torch
 
 from harness import api
 from harness.workspace.layout import Workspace
-from tests.commands.test_frozen_f9e358a import ONE_WORKER, assert_nothing_trained, curves, ends, sweep_of
-from tests.helpers import ROOT, call, call_json
+from tests.commands.inline import call, call_json
+from tests.commands.test_frozen_f9e358a import assert_nothing_trained, curves, ends, sweep_of
+from tests.helpers import ROOT
 
 DIFFREC = "--model diffrec --dataset demo --set steps=3 --set batch_size=100 --grace 2 --patience 3 --max-epochs 30"
 KEPT = ("sweep", "trial", "config", "seeds", "trials", "sweeps", "looks", "fixed", "from", "converged", "title")
@@ -56,24 +57,24 @@ def test_its_archive_gives_its_report(folder):
     assert not any(row["stale"] for row in rows_of(report).values())
 
 
-def test_the_commands_that_made_it_find_their_work_done(folder, ray_session):
+def test_the_commands_that_made_it_find_their_work_done(folder):
     before, names = curves(folder), {sweep.path.name for sweep in Workspace(folder).sweeps()}
     for flags in ("space.yaml --trials 5", "wider.yaml --trials 1", "space.yaml --trials 2 --control"):
-        call("tune", *DIFFREC.split(), "--space", *flags.split(), *ONE_WORKER, cwd=folder)
+        call("tune", *DIFFREC.split(), "--space", *flags.split(), cwd=folder)
     ablation = ["--from", "diffrec", "--name", "w/o dropout", "--set", "dropout=0", "--dataset", "demo"]
-    call("tune", *ablation, *ONE_WORKER, cwd=folder)
-    call("final", "--seeds", 2, *ONE_WORKER, cwd=folder)
-    call("analyze", "long-tail", "--name", "diffrec", "--seeds", 2, *ONE_WORKER, cwd=folder)
+    call("tune", *ablation, cwd=folder)
+    call("final", "--seeds", 2, cwd=folder)
+    call("analyze", "long-tail", "--name", "diffrec", "--seeds", 2, cwd=folder)
     assert {sweep.path.name for sweep in Workspace(folder).sweeps()} == names
     assert_nothing_trained(folder, before)
     assert_same_results(call_json("report", cwd=folder), folder)
     assert len(api.load(name="w/o dropout", workspace=folder).recommend(k=3)) == 3 * 400
 
 
-def test_its_paused_and_interrupted_trials_go_on_from_their_checkpoints(folder, ray_session):
+def test_its_paused_and_interrupted_trials_go_on_from_their_checkpoints(folder):
     sweep = sweep_of(folder, "bpr-mf")
     checkpoints = [torch.load(sweep.trial(number).path / "resume/checkpoint.pt") for number in range(3)]
-    tuned = call_json("tune", "--sweep", sweep.path.name, "--trials", 3, *ONE_WORKER, cwd=folder)
+    tuned = call_json("tune", "--sweep", sweep.path.name, "--trials", 3, cwd=folder)
     assert tuned["stop_reason"] == "trials"
     for trial, checkpoint in zip(sweep.trials(), checkpoints, strict=True):
         saved = [json.loads(epoch) for epoch in checkpoint["curve"]]

@@ -11,9 +11,9 @@ from harness import api
 from harness.experiments.finals import seed_run
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import EVALUATION_RULES
-from tests.helpers import ROOT, call, call_json, mlflow_runs
+from tests.commands.inline import call, call_json
+from tests.helpers import ROOT, mlflow_runs
 
-ONE_WORKER = ["--threads", 1, "--concurrency", 1]
 DIFFREC = (
     "--model diffrec --dataset demo --space space.yaml --set steps=3 --set batch_size=100 --pruner asha --grace 2 "
     "--patience 3"
@@ -85,22 +85,22 @@ def test_its_archive_gives_its_report_without_its_data(folder):
     assert rebuilt == report
 
 
-def test_its_winner_recommends_from_the_workspace_and_from_mlflow(folder, ray_session):
+def test_its_winner_recommends_from_the_workspace_and_from_mlflow(folder):
     lists = api.load("diffrec", workspace=folder).recommend(k=3)
-    call("final", "--model", "diffrec", "--seeds", 2, *ONE_WORKER, cwd=folder)  # tells MLflow that the folder moved
+    call("final", "--model", "diffrec", "--seeds", 2, cwd=folder)  # tells MLflow that the folder moved
     name = sweep_of(folder, "diffrec").path.name
     (parent,) = (run for run in mlflow_runs(folder)[1] if run.info.run_name == name)
     assert api.load(mlflow_run=parent.info.run_id, workspace=folder).recommend(k=3).equals(lists)
 
 
-def test_a_final_scores_it_again_from_its_weights_and_no_report_mixes_the_rules(folder, ray_session):
+def test_a_final_scores_it_again_from_its_weights_and_no_report_mixes_the_rules(folder):
     before, old = curves(folder), results(call_json("report", cwd=folder))
-    call("final", "--model", "ease", *ONE_WORKER, cwd=folder)
+    call("final", "--model", "ease", cwd=folder)
     halfway = call_json("report", cwd=folder)
     assert list(results(halfway)) == ["ease"]
     assert "Missing data" not in (folder / "runs/report/report.html").read_text()
 
-    call("final", "--model", "diffrec", "--seeds", 2, *ONE_WORKER, cwd=folder)
+    call("final", "--model", "diffrec", "--seeds", 2, cwd=folder)
     report = call_json("report", cwd=folder)
     assert report["evaluation"] == EVALUATION_RULES
     assert_nothing_trained(folder, before)
@@ -120,29 +120,29 @@ def test_a_further_seed_of_its_final_watches_what_the_stored_seeds_watched(folde
     assert added.variants == [{"inference_steps": 1}]
 
 
-def test_an_old_winner_whose_scores_had_collapsed_gives_way(folder, ray_session):
+def test_an_old_winner_whose_scores_had_collapsed_gives_way(folder):
     from safetensors.torch import load_file, save_file
 
     sweep = sweep_of(folder, "ease")
     weights = sweep.seed(0, 1).weights
     save_file({name: 0 * value for name, value in load_file(weights).items()}, weights, {"harness_format": "1"})
-    (result,) = call_json("final", "--model", "ease", *ONE_WORKER, cwd=folder)["results"]
+    (result,) = call_json("final", "--model", "ease", cwd=folder)["results"]
     assert result["trial"] == 1
     assert "collapsed" in sweep.trials()[0].cause
 
 
-def test_the_command_that_made_a_sweep_finds_it_complete(folder, ray_session):
+def test_the_command_that_made_a_sweep_finds_it_complete(folder):
     before = curves(folder)
-    tuned = call_json("tune", *DIFFREC.split(), "--max-epochs", 60, "--trials", 6, *ONE_WORKER, cwd=folder)
+    tuned = call_json("tune", *DIFFREC.split(), "--max-epochs", 60, "--trials", 6, cwd=folder)
     assert tuned["sweep"] == sweep_of(folder, "diffrec").path.name
     assert [trial["state"] for trial in tuned["trials"]].count("pruned") == 2
     assert_nothing_trained(folder, before)
 
 
-def test_its_interrupted_trial_goes_on_from_its_checkpoint_and_the_next_takes_the_shared_stage(folder, ray_session):
+def test_its_interrupted_trial_goes_on_from_its_checkpoint_and_the_next_takes_the_shared_stage(folder):
     sweep = sweep_of(folder, "ddrm")
     saved = [json.loads(epoch) for epoch in torch.load(sweep.trial(1).path / "resume/checkpoint.pt")["curve"]]
-    tuned = call_json("tune", "--sweep", sweep.path.name, "--trials", 3, *ONE_WORKER, cwd=folder)
+    tuned = call_json("tune", "--sweep", sweep.path.name, "--trials", 3, cwd=folder)
     assert tuned["sweep"] == sweep.path.name
     _, resumed, new = sweep.trials()
     assert resumed.state == "complete"
@@ -151,8 +151,8 @@ def test_its_interrupted_trial_goes_on_from_its_checkpoint_and_the_next_takes_th
     assert all(epoch.shared for epoch in new.curve if not epoch.final_stage)
 
 
-def test_the_records_weights_and_checkpoints_are_all_that_it_needs(folder, ray_session):
-    call("final", "--model", "diffrec,ease", "--seeds", 2, *ONE_WORKER, cwd=folder)
+def test_the_records_weights_and_checkpoints_are_all_that_it_needs(folder):
+    call("final", "--model", "diffrec,ease", "--seeds", 2, cwd=folder)
     before, report = curves(folder), call_json("report", cwd=folder)
     folder = folder.rename(folder.with_name(f"{folder.name}-bare"))  # this process keeps the old mlflow.db open
     shutil.rmtree(folder / "runs/artifacts")
@@ -161,8 +161,8 @@ def test_the_records_weights_and_checkpoints_are_all_that_it_needs(folder, ray_s
             path.unlink()
 
     for model in ("diffrec", "ease"):
-        call("tune", "--sweep", sweep_of(folder, model).path.name, *ONE_WORKER, cwd=folder)
-    call("final", "--model", "diffrec,ease", "--seeds", 2, *ONE_WORKER, cwd=folder)
+        call("tune", "--sweep", sweep_of(folder, model).path.name, cwd=folder)
+    call("final", "--model", "diffrec,ease", "--seeds", 2, cwd=folder)
     assert_nothing_trained(folder, before)
     for model, result in results(call_json("report", cwd=folder)).items():
         assert result["test"] == results(report)[model]["test"]

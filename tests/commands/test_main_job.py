@@ -167,6 +167,7 @@ def test_the_sweeps_the_models_and_the_datasets_are_listed(job):
     assert {"diffmm", "tiktok"} <= {entry["name"] for entry in listed["models"] + listed["datasets"]}
 
 
+@pytest.mark.slow
 def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path, ray_session):
     dataset = demo("multimodal")
     other_labels = (dataset.test.items + 1) % dataset.visible.item_count

@@ -4,11 +4,12 @@ import shutil
 
 import pytest
 
-from tests.helpers import call, own_project
+from tests.commands.inline import call
+from tests.helpers import own_project
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, ray_session):
+def finished(tmp_path_factory):
     """A project with a final, whose dataset has the name of one of a report's files."""
     folder = own_project(tmp_path_factory.mktemp("project"), "store/events.csv")
     (folder / "table.csv").symlink_to("store/events.csv")

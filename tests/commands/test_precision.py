@@ -8,8 +8,9 @@ import torch
 from harness import api
 from harness.workspace.folders import RunFolder
 from harness.workspace.layout import Workspace
+from tests.commands.inline import call, call_json
 from tests.core.scripted import Scripted, train
-from tests.helpers import call, call_json, mlflow_runs
+from tests.helpers import mlflow_runs
 
 SMALL = ["--model", "diffrec", "--dataset", "demo", "--set", "hidden=16", "--set", "steps=2", "--max-epochs", 3]
 
@@ -19,7 +20,7 @@ def losses(folder, *flags):
     return [epoch.figures["train_loss"] for epoch in run.curve]
 
 
-def test_bf16_is_an_approximation_that_is_recorded_reported_and_replayed(tmp_path, ray_session):
+def test_bf16_is_an_approximation_that_is_recorded_reported_and_replayed(tmp_path):
     exact, rough = losses(tmp_path, *SMALL), losses(tmp_path, *SMALL, "--precision", "BF16")
     assert rough != exact
     assert rough == pytest.approx(exact, rel=0.02)

@@ -1,4 +1,4 @@
-"""A suite under several protocols, with real Ray, on the synthetic demo rows."""
+"""A suite under several protocols, on the synthetic demo rows."""
 
 import json
 import shlex
@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from harness.workspace.layout import Workspace
-from tests.helpers import call, call_json, mlflow_runs, own_project
+from tests.commands.inline import call, call_json
+from tests.helpers import mlflow_runs, own_project
 
 FILE = "extends: standard\nmin_rating: 3\ncore: {users: 10, items: 10}\ncutoffs: [20, 50]\n"
 FILE += "split: {by: global-time, validation: 0.1, test: 0.2}\n"
@@ -18,7 +19,7 @@ METRIC = "ndcg@20"
 
 
 @pytest.fixture(scope="module")
-def job(tmp_path_factory, ray_session):
+def job(tmp_path_factory):
     folder = own_project(tmp_path_factory.mktemp("protocols"))
     (folder / "global.yaml").write_text(FILE)
     protocols = ["standard", "global.yaml", {"name": "again", "refit": True}]
@@ -112,7 +113,7 @@ def test_a_sweep_outlives_its_protocol_s_file_and_its_prepared_data(job, tmp_pat
 
 
 @pytest.mark.parametrize("protocol", ["time-to-split", "{extends: time-to-split, queries: last, refit: true}"])
-def test_sequential_lists_under_a_global_split_come_back_to_the_digit(protocol, tmp_path, ray_session):
+def test_sequential_lists_under_a_global_split_come_back_to_the_digit(protocol, tmp_path):
     data = ["--dataset", "demo", "--scenario", "sequential", "--protocol", protocol]
     call("tune", "--model", "sasrec", *data, "--set", "hidden=8", "--trials", 1, "--max-epochs", 2, cwd=tmp_path)
     (final,) = call_json("final", "--seeds", 1, cwd=tmp_path)["results"]

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from harness.workspace.layout import Workspace
+from tests.commands import inline
 from tests.commands.driving import numbers, replay, runs
-from tests.commands.inline import INLINE
 from tests.helpers import call_json, mlflow_runs
 
 SPACE = """
@@ -70,12 +70,12 @@ def test_every_trial_and_the_final_replay_exactly(job):
 
 def test_inline_gives_the_same_scores_and_shares_the_same_stages(job, tmp_path):
     (tmp_path / "space.yaml").write_text(SPACE)
-    call_json("tune", *SWEEP, *INLINE, cwd=tmp_path)
-    (final,) = call_json("final", "--seeds", 2, *INLINE, cwd=tmp_path)["results"]
+    inline.call("tune", *SWEEP, cwd=tmp_path)
+    (final,) = inline.call_json("final", "--seeds", 2, cwd=tmp_path)["results"]
     for kind in ("trials", "finals"):
-        inline, on_ray = runs(tmp_path, kind).values(), runs(job.folder, kind).values()
-        assert list(map(numbers, inline)) == list(map(numbers, on_ray))
-        assert [run.scored_config for run in inline] == [run.scored_config for run in on_ray]
+        here, on_ray = runs(tmp_path, kind).values(), runs(job.folder, kind).values()
+        assert list(map(numbers, here)) == list(map(numbers, on_ray))
+        assert [run.scored_config for run in here] == [run.scored_config for run in on_ray]
     assert final["test"] == job.final["test"]
     assert sum(run.curve[0].shared for run in runs(tmp_path).values()) == 2
 

@@ -136,6 +136,7 @@ def test_a_wrong_part_is_refused_before_training(options, message, project):
     assert not (project / "runs/single").exists()
 
 
+@pytest.mark.slow
 def test_the_example_passes_the_contract_and_a_careless_model_does_not(project):
     (project / "careless.py").write_text(
         "import torch\nfrom my_models import TasteDiffusion\n"

@@ -102,6 +102,7 @@ def test_only_a_model_that_declares_it_scores_without_training_again(load):
     assert [SearchSpace(load(text, model)).size for model in ("diffrec", "diffmm")] == [1, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [name for name in MODELS if space_file(name).axes])
 def test_a_copy_of_a_built_in_file_is_a_valid_space(load, model):
     space = load((shipped("search_spaces") / f"{model}.yaml").read_text(), model, "ml-1m")
