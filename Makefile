@@ -24,11 +24,12 @@ demo: install
 ui: install
 	cd "$(DEMO_WORKSPACE)" && PATH="$(BIN):$$PATH" mlflow ui
 
+# Files go out in their own order, which starts with the commands. The other order would leave those long ones for last.
 test: install
-	"$(BIN)/pytest" -m "not slow" --numprocesses 2 --dist loadfile
+	"$(BIN)/pytest" -m "not slow" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: install
-	"$(BIN)/pytest" -m slow --numprocesses 2 --dist loadfile
+	"$(BIN)/pytest" -m slow --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	"$(BIN)/ruff" check .

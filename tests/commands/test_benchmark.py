@@ -110,6 +110,7 @@ def test_the_report_s_tests_are_scipy_s_on_values_that_average_to_the_cell(job):
     assert "has an unsettled gap to the best baseline, EASE" in job.split["verdict"]
 
 
+@pytest.mark.slow
 def test_the_command_that_the_report_gives_settles_a_comparison(job, tmp_path):
     folder = shutil.copytree(job.folder, tmp_path / "copy")
     (settle,) = job.results[TASTE]["settle"]
@@ -182,6 +183,7 @@ def test_another_split_gets_another_column_and_edited_code_another_sweep(job, tm
     assert "has changed since" in call("recommend", "--model", TASTE, cwd=folder, status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_lists_are_those_that_were_tested_and_the_same_from_mlflow(job, tmp_path):
     call("recommend", "--model", "TasteDiffusion", "--as-tested", "--output", tmp_path / "top.parquet", cwd=job.folder)
     lists = pd.read_parquet(tmp_path / "top.parquet")

@@ -39,6 +39,7 @@ runpy.run_module("harness.check", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 def test_it_runs_without_ray_optuna_and_mlflow_and_writes_its_report(tmp_path):
     command = [sys.executable, "-c", WITHOUT_RAY, "--model", "gru4rec", "--device", "cpu", "--json"]
     printed = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment()))

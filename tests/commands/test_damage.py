@@ -57,6 +57,7 @@ def test_a_damaged_mlflow_database_is_set_aside_and_made_again(sound, folder):
     assert [path.stat().st_size for path in folder.glob("mlflow.db.damaged-*")] == [5000]
 
 
+@pytest.mark.slow
 def test_a_read_only_workspace_still_reports(folder):
     mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind -o ro "$0" "$0" && "$@"', folder]
     if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:

@@ -72,6 +72,7 @@ def follow(command, folder):
         call(module.removeprefix("harness."), *arguments, cwd=folder)
 
 
+@pytest.mark.slow
 def test_what_an_edit_has_made_stale_is_marked_or_left_out_until_it_is_redone(tmp_path):
     shutil.copy(ROOT / "examples/my_models.py", tmp_path)
     (tmp_path / "suite.yaml").write_text(OWN_SUITE)

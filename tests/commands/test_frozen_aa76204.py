@@ -57,6 +57,7 @@ def test_its_archive_gives_its_report(folder):
     assert not any(row["stale"] for row in rows_of(report).values())
 
 
+@pytest.mark.slow
 def test_the_commands_that_made_it_find_their_work_done(folder):
     before, names = curves(folder), {sweep.path.name for sweep in Workspace(folder).sweeps()}
     for flags in ("space.yaml --trials 5", "wider.yaml --trials 1", "space.yaml --trials 2 --control"):
@@ -71,6 +72,7 @@ def test_the_commands_that_made_it_find_their_work_done(folder):
     assert len(api.load(name="w/o dropout", workspace=folder).recommend(k=3)) == 3 * 400
 
 
+@pytest.mark.slow
 def test_its_paused_and_interrupted_trials_go_on_from_their_checkpoints(folder):
     sweep = sweep_of(folder, "bpr-mf")
     checkpoints = [torch.load(sweep.trial(number).path / "resume/checkpoint.pt") for number in range(3)]

@@ -77,6 +77,7 @@ def test_its_records_are_completed_on_opening_and_its_files_stay_as_they_are(fol
     assert (sweep.path / "sweep.json").read_bytes() == stored
 
 
+@pytest.mark.slow
 def test_its_archive_gives_its_report_without_its_data(folder):
     report = call_json("report", cwd=folder)
     call("archive", "old.zip", cwd=folder)
@@ -93,6 +94,7 @@ def test_its_winner_recommends_from_the_workspace_and_from_mlflow(folder):
     assert api.load(mlflow_run=parent.info.run_id, workspace=folder).recommend(k=3).equals(lists)
 
 
+@pytest.mark.slow
 def test_a_final_scores_it_again_from_its_weights_and_no_report_mixes_the_rules(folder):
     before, old = curves(folder), results(call_json("report", cwd=folder))
     call("final", "--model", "ease", cwd=folder)
@@ -139,6 +141,7 @@ def test_the_command_that_made_a_sweep_finds_it_complete(folder):
     assert_nothing_trained(folder, before)
 
 
+@pytest.mark.slow
 def test_its_interrupted_trial_goes_on_from_its_checkpoint_and_the_next_takes_the_shared_stage(folder):
     sweep = sweep_of(folder, "ddrm")
     saved = [json.loads(epoch) for epoch in torch.load(sweep.trial(1).path / "resume/checkpoint.pt")["curve"]]
@@ -151,6 +154,7 @@ def test_its_interrupted_trial_goes_on_from_its_checkpoint_and_the_next_takes_th
     assert all(epoch.shared for epoch in new.curve if not epoch.final_stage)
 
 
+@pytest.mark.slow
 def test_the_records_weights_and_checkpoints_are_all_that_it_needs(folder):
     call("final", "--model", "diffrec,ease", "--seeds", 2, cwd=folder)
     before, report = curves(folder), call_json("report", cwd=folder)

@@ -49,6 +49,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_debugger_stops_in_a_model_and_ray_is_never_imported(folder):
     (folder / "space.yaml").write_text("{axes: {l2: [11, 22]}, reference: false}")
     sweep = ["--model", "own.py:Stopping", "--dataset", "demo", "--space", "space.yaml", "--sampler", "grid"]

@@ -40,6 +40,7 @@ def test_help_needs_nothing_heavy(name, tmp_path):
     assert (done.returncode, "--json" in done.stdout) == (0, True)
 
 
+@pytest.mark.slow
 def test_training_needs_neither_ray_nor_optuna_nor_mlflow(tmp_path):
     arguments = ["--model", "diffmm", "--dataset", "demo", "--max-epochs", "1", "--no-tracking"]
     done = without({"ray", "optuna", "mlflow"}, "train", *arguments, cwd=tmp_path)
@@ -71,6 +72,7 @@ def test_bad_input_gives_one_message_and_status_2_before_anything_starts(argumen
     assert not started(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_download_that_fails_gives_one_message_too(tmp_path):
     with socket.socket() as dead_end:  # a proxy on loopback that accepts nothing stands for "no network"
         dead_end.bind(("127.0.0.1", 0))

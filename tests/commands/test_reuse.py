@@ -10,6 +10,8 @@ from tests.commands import inline
 from tests.commands.driving import numbers, replay, runs
 from tests.helpers import call_json, mlflow_runs
 
+pytestmark = pytest.mark.slow
+
 SPACE = """
 axes:
   hidden: [8, 16]
