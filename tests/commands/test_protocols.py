@@ -13,6 +13,8 @@ from harness.workspace.layout import Workspace
 from tests.commands.inline import call, call_json
 from tests.helpers import mlflow_runs, own_project
 
+pytestmark = pytest.mark.slow
+
 FILE = "extends: standard\nmin_rating: 3\ncore: {users: 10, items: 10}\ncutoffs: [20, 50]\n"
 FILE += "split: {by: global-time, validation: 0.1, test: 0.2}\n"
 METRIC = "ndcg@20"

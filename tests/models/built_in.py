@@ -14,16 +14,14 @@ from tests.helpers import CPU, demo
 COLLABORATIVE = [name for name in MODELS if model_class(name).scenarios[0] == "cf"]
 SEQUENTIAL = [name for name in MODELS if model_class(name).scenarios[0] == "sequential"]
 OTHERS = [name for name in MODELS if name not in COLLABORATIVE + SEQUENTIAL]
-SLOW_LEARNERS = ["mcdrec"]
+SLOW_MODELS = ["diffuasr", "mcdrec"]  # even their shortest trainings take many times as long as most models'
 
 
-def is_slow(test, name=None, scenario=None, axis=None, **_):
+def is_slow(name, scenario=None, axis=None, **_):
     """The quick set tries each model in its first scenario, and leaves the axes out."""
-    if axis is not None:
+    if axis is not None or name in SLOW_MODELS:
         return True
-    if scenario is not None and scenario != model_class(name).scenarios[0]:
-        return True
-    return test == "test_learns_the_planted_structure" and name in SLOW_LEARNERS
+    return scenario is not None and scenario != model_class(name).scenarios[0]
 
 
 class BuiltInContract(Contract):

@@ -8,7 +8,7 @@ from tests.models.built_in import BuiltInContract, is_slow  # noqa: E402
 
 
 def pytest_itemcollected(item):
-    if item.cls and issubclass(item.cls, BuiltInContract) and is_slow(item.originalname, **item.callspec.params):
+    if item.cls and issubclass(item.cls, BuiltInContract) and is_slow(**item.callspec.params):
         item.add_marker(pytest.mark.slow)
 
 
