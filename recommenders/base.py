@@ -29,19 +29,30 @@ class Recommender(nn.Module, Generic[ConfigT]):
     """
 
     config_class: ClassVar[type[ModelConfig]]
+    """The model's config class. It is required."""
     scenarios: ClassVar[tuple[Scenario, ...]]
+    """The scenarios in which the model works. It is required."""
     batches: ClassVar[BatchKind]
+    """What yields the batches that ``loss`` gets, such as ``triples``. Any function of the data and a batch size will
+    do."""
     optimiser: ClassVar[OptimiserKind] = staticmethod(partial(AdamW, fused=True))
-    version: ClassVar[int] = 1  # raise it when results change, so that old and new trials are not mixed
-    deterministic: ClassVar[bool] = False  # the seed makes no difference, so one run is enough
+    """A class of ``torch.optim``, or a ``functools.partial`` of one. The default is AdamW."""
+    version: ClassVar[int] = 1
+    """Raise it when the model's results change, so that old and new trials are not mixed."""
+    deterministic: ClassVar[bool] = False
+    """Set it if the seed makes no difference. A final then runs once."""
     personalised: ClassVar[bool] = True
-    # "users" if it can score a user from a history alone, and "items" if it can score an item from its features alone.
+    """Whether it should score higher than popularity. Reports mark such a model if it does not."""
     cold_start: ClassVar[ColdStart] = ()
-    # The model that is this one without diffusion, where that is its backbone. Otherwise see ``ControlConfig``.
+    """Holds "users" if it can score a user from a history alone, and "items" if it can score an item from its features
+    alone."""
     control_model: ClassVar[str | None] = None
-    small_settings: ClassVar[Mapping[str, object]] = {}  # enough to learn the demo data in seconds
-    # The name of the first stage that a setting affects, or SCORING. A setting that is not listed affects every stage.
+    """The name of another model that is this one without diffusion. Otherwise see ``ControlConfig``."""
+    small_settings: ClassVar[Mapping[str, object]] = {}
+    """Settings with which the model learns the demo data in seconds, for the contract tests."""
     affects: ClassVar[Mapping[str, str]] = {}
+    """Maps a setting to ``SCORING`` if it changes only the scores, or else to the name of the first stage that it
+    changes. A sweep then trains less. A setting that is not listed affects every stage."""
 
     def __init__(self, config: ConfigT, data: TrainingData) -> None:
         super().__init__()
@@ -51,7 +62,7 @@ class Recommender(nn.Module, Generic[ConfigT]):
 
     @classmethod
     def uses_diffusion(cls) -> bool:
-        """Reports mark the others as baselines."""
+        """Whether reports count it as a diffusion model, and not as a baseline."""
         return issubclass(cls.config_class, ForwardConfig | ControlConfig)
 
     @classmethod
@@ -73,6 +84,7 @@ class Recommender(nn.Module, Generic[ConfigT]):
         return type(self).batches(data, batch_size)
 
     def loss(self, batch: Any) -> Tensor:
+        """The scalar to minimise."""
         raise NotImplementedError(f"{type(self).__name__} needs a loss, or stages of its own")
 
     def score(self, queries: Queries) -> Tensor:
@@ -88,6 +100,7 @@ class Recommender(nn.Module, Generic[ConfigT]):
         return 0.0
 
     def stages(self) -> Sequence[Stage]:
+        """How the model is trained. Override it in place of ``loss`` for several stages or optimisers."""
         config = self.config
         if not isinstance(config, GradientConfig):
             raise TypeError(f"{type(self).__name__} needs a GradientConfig, or stages of its own")

@@ -19,18 +19,26 @@ BatchKind = Callable[[TrainingData, int], Iterator[Any]]
 
 @dataclass(frozen=True)
 class UserRows:
-    users: Tensor  # (batch,)
-    rows: Tensor  # (batch, items), binary
+    """A batch of users, with their rows of the interaction matrix."""
+
+    users: Tensor
+    """Their numbers, (batch,)."""
+    rows: Tensor
+    """Their binary rows, (batch, items)."""
 
 
 @dataclass(frozen=True)
 class Pairs:
+    """A batch of training pairs."""
+
     users: Tensor
     items: Tensor
 
 
 @dataclass(frozen=True)
 class Triples:
+    """A batch of training pairs, each with an item that its user has not trained on."""
+
     users: Tensor
     positives: Tensor
     negatives: Tensor
@@ -41,6 +49,7 @@ class Triples:
 
 
 def shuffled_users(data: TrainingData, batch_size: int) -> Iterator[Tensor]:
+    """Every user's number."""
     yield from torch.split(torch.randperm(data.user_count, device=data.device), batch_size)
 
 

@@ -27,13 +27,13 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class ModelConfig(BaseModel):
-    """A model's settings. The defaults are its authors'."""
+    """A model's settings, as a frozen pydantic model. A closed-form model's config subclasses it directly."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     pluggable: ClassVar[tuple[plugins.Kind, ...]] = ()  # the settings that also take the name of a user's function
-    # For each setting that was added after a release: the value at which the model behaves as it did without it. A
-    # stored config that lacks the setting is read with this value, which need not be the default.
     earlier_values: ClassVar[Mapping[str, object]] = {}
+    """For each setting that was added later, the value at which the model behaves as it did without it. A stored config
+    that lacks the setting is read with this value, which need not be the default."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -92,9 +92,14 @@ class GradientConfig(ModelConfig):
     """The settings of every model that is trained by gradient descent."""
 
     lr: PositiveFloat = 1e-3
+    """AdamW's learning rate."""
     weight_decay: NonNegativeFloat = 0.0
+    """AdamW's weight decay. Searches vary ``l2`` instead, since in float32 1 - lr * decay rounds to 1 over most of
+    Eval4DiRec's grid."""
     batch_size: PositiveInt = 1024
+    """The number of examples in a training batch."""
     check_every: PositiveInt = 1
+    """The number of epochs between two validation checks."""
 
 
 def _typed_list(text: str) -> object:

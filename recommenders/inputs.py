@@ -16,7 +16,8 @@ class Histories:
     starts: Tensor
     ends: Tensor
     items: Tensor
-    times: Tensor | None = None  # float64 Unix seconds, parallel to items
+    times: Tensor | None = None
+    """Each event's time in float64 Unix seconds, if the data has times."""
 
     @classmethod
     def from_sorted(cls, rows: Tensor, items: Tensor, count: int, times: Tensor | None = None) -> Self:
@@ -33,6 +34,7 @@ class Histories:
 
     @property
     def lengths(self) -> Tensor:
+        """The number of events in each row."""
         return self.ends - self.starts
 
     def pairs(self, events: int | None = None) -> tuple[Tensor, Tensor]:
@@ -76,17 +78,23 @@ class TrainingData:
 
     item_count: int
     histories: Histories
-    features: Mapping[str, Tensor] = field(default_factory=dict)  # modality -> (items, width)
-    coordinates: Tensor | None = None  # (items, 2): latitude and longitude in degrees
+    features: Mapping[str, Tensor] = field(default_factory=dict)
+    """A tensor (items, width) for each modality."""
+    coordinates: Tensor | None = None
+    """Each venue's latitude and longitude in degrees, (items, 2)."""
     source: Domain | None = None
-    new_items: int = 0  # the last so many items are held out: they have features, but no rows, and are no negatives
+    """In the cross-domain scenario, the source domain's ``item_count`` and ``histories``."""
+    new_items: int = 0
+    """The last so many items are held out. They have features but no rows, and are never drawn as negatives."""
 
     @property
     def user_count(self) -> int:
+        """The number of users."""
         return len(self.histories)
 
     @property
     def device(self) -> torch.device:
+        """Where the data is, and so where new tensors belong."""
         return self.histories.items.device
 
     @cached_property
@@ -114,6 +122,9 @@ class Queries:
 class Ranking:
     """What a metric is given, and a model never."""
 
-    items: Tensor  # (queries, cutoff), best first; -1 where fewer items can be shown
-    hits: Tensor  # (queries, cutoff): whether the item at that rank is relevant
-    relevant_counts: Tensor  # (queries,)
+    items: Tensor
+    """The listed items, (queries, cutoff), best first. It holds -1 where fewer items can be shown."""
+    hits: Tensor
+    """Whether the item at each rank is relevant, (queries, cutoff)."""
+    relevant_counts: Tensor
+    """The number of relevant items of each query."""

@@ -24,15 +24,25 @@ class Objective:
     """A loss, and the parameters that an optimiser of its own moves to lower it."""
 
     name: str
+    """What the loss is called in the curves."""
     loss: Callable[[Any], Tensor]
+    """Maps a batch to the scalar to minimise."""
     parameters: Sequence[nn.Parameter]
+    """The parameters that this objective moves."""
     lr: float
+    """Their learning rate."""
     weight_decay: float = 0.0
+    """The optimiser's weight decay."""
     clip_norm: float | None = None
-    lr_factor: Callable[[int], float] | None = None  # of the number of updates made so far
-    l2: float = 0.0  # adds l2 times the parameters' squared norm to what is lowered, but not to the loss that is logged
-    optimiser: OptimiserKind | None = None  # the model's ``optimiser`` by default
-    other_lrs: Sequence[tuple[Sequence[nn.Parameter], float]] = ()  # for some of the parameters, in place of ``lr``
+    """The largest norm of the gradient."""
+    lr_factor: Callable[[int], float] | None = None
+    """Maps the number of updates made so far to a factor on ``lr``."""
+    l2: float = 0.0
+    """Adds this times the parameters' squared norm to what is lowered, but not to the loss that is logged."""
+    optimiser: OptimiserKind | None = None
+    """Takes the place of the model's ``optimiser``."""
+    other_lrs: Sequence[tuple[Sequence[nn.Parameter], float]] = ()
+    """Pairs of some of the parameters and a rate of their own, in place of ``lr``."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +66,19 @@ class OnValidation:
     """Stop when validation no longer improves, and go back to the best check."""
 
     check_every: int = 1
-    scorer: Callable[[], Scorer] | None = None  # for a stage that is not judged by the model's own scores
-    warm_up: int = 0  # epochs that use up no patience, for a plateau that lasts over three patiences
+    """The number of epochs between two checks."""
+    scorer: Callable[[], Scorer] | None = None
+    """Makes the scoring function of a stage that is not judged by the model's own scores."""
+    warm_up: int = 0
+    """Epochs that use up no patience, for a plateau that lasts over three patiences."""
 
 
 @dataclass(frozen=True)
 class OnLoss:
-    """Stop when the epoch's training loss has not fallen for ``patience`` epochs, and go back to its lowest."""
+    """Stop when the epoch's training loss has not fallen for ``patience`` epochs, and go back to its lowest.
+
+    The last stage cannot use it.
+    """
 
     patience: int
 
@@ -76,9 +92,13 @@ class After:
 
 @dataclass(frozen=True)
 class Stage:
+    """One phase of training. Stages run in order, and only the last can be pruned."""
+
     name: str
     epoch: Sequence[Pass | Step]
+    """The passes and steps of one epoch."""
     stop: OnValidation | OnLoss | After
-    # The part of the model that holds all that an earlier stage makes. Naming it lets trials share the stage. Build it
-    # before the later stages' parts, so that their settings cannot shift its initial weights.
+    """What ends the stage."""
     product: nn.Module | None = None
+    """The part of the model that holds all that an earlier stage makes. Naming it lets trials share the stage. Build it
+    before the later stages' parts, so that their settings cannot shift its initial weights."""

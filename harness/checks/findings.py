@@ -22,11 +22,17 @@ class NotInstalledError(Exception):
 @dataclass(frozen=True)
 class Finding:
     subject: str
+    """The model, or the part of the harness, that was checked."""
     step: str
+    """What was tried with it."""
     outcome: Literal["passed", "failed", "skipped"]
+    """``passed``, ``failed`` or ``skipped``."""
     detail: str
+    """What the step measured, or why it did not pass."""
     seconds: float
+    """How long it took."""
     traceback: str | None = None
+    """That of a failure, or null."""
 
     @classmethod
     def of(cls, subject: str, step: str, run: Callable[[], str]) -> "Finding":

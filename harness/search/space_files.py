@@ -30,24 +30,42 @@ class _File(Declaration):
     example = "axes: {lr: {low: 1e-4, high: 1e-2, log: true}, hidden: [64, 128]}"
 
     format: Literal["1"] = "1"
+    """The version of the file's format."""
     extends: str | None = None
+    """The model's name, or that of the built-in model that it subclasses. Its built-in axes are then searched too,
+    except those that the file replaces."""
     reference: bool = False
+    """Whether trial 0 is the reference trial, with the model's defaults and the dataset's preset."""
     axes: Annotated[Any, BeforeValidator(_listed)] = Field(default_factory=list)
+    """The settings to search. Each has a list of choices, one value, a mapping, or nothing for its built-in grid.
+    Numbers are sorted and searched as ordered, and ``null`` is the unset value."""
     grids: dict[str, Any] = Field(default_factory=dict)
+    """The values of axes that ``axes`` only names. This makes a copy of a built-in file a valid space."""
     watch: dict[str, Any] = Field(default_factory=dict)
+    """For a setting that affects scoring alone, the choice at which training validates."""
     presets: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """For each dataset's name, settings that are laid over the built-in preset. They apply to whatever is not an axis.
+    """
     constraints: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    """Conditions that every trial but the reference must meet."""
 
 
 class _Entry(Declaration):
     example = "{low: 1e-4, high: 1e-2, log: true}"
 
     values: Any = None
+    """The choices, of which there can be 1,000."""
     low: str | None = None
+    """The lower end of a range, which includes both ends. It has only whole numbers if the setting is one."""
     high: str | None = None
+    """The upper end of a range."""
     log: bool = False
+    """Whether the range is uniform in the logarithm."""
     step: Annotated[Decimal, Field(ge=1e-30, le=1e30)] | None = None
+    """Turns the range into the choices low, low + step, and so on up to high."""
     when: str | None = None
+    """A condition under which the axis applies. Otherwise the setting keeps the reference's value. It can name another
+    conditional axis only if that comes earlier in the file."""
 
 
 @dataclass

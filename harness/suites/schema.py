@@ -42,14 +42,23 @@ class ModelEntry(Declaration):
     example = "{model: FILE.py:CLASS, name: Ours, space: space.yaml, set: {hidden: 64}}"
 
     model: str | None = None
+    """A built-in model, or your own as FILE.py:CLASS."""
     name: str | None = None
+    """The name of its row. A group cannot list a row twice."""
     parent: str | None = Field(None, alias="from")
+    """The name of an earlier entry, of which this is an ablation. It takes over that entry's winning config."""
     retune: bool = False
+    """Whether an ablation is tuned afresh instead, over its parent's space."""
     config: Literal["tuned"] | None = None
+    """Takes the config that ships for this data, and searches nothing."""
     space: str | None = None
+    """``paper``, ``wide`` or a file, in place of the suite's."""
     preset: str | None = None
+    """A preset of the model, laid over the dataset's."""
     set: dict[str, JsonValue] = Field(default_factory=dict)
+    """Settings that are fixed, and so not searched."""
     tries: Annotated[list[dict[str, JsonValue]], OneOrMore] = Field(default_factory=list, alias="try")
+    """A config, or a list of them, to train before the sampler's."""
 
     @model_validator(mode="after")
     def _says_what_to_run(self) -> Self:
@@ -96,19 +105,30 @@ class Group(Declaration):
     example = "{scenario: cf, datasets: [ml-100k], models: [FILE.py:CLASS]}"
 
     scenario: str | None = None
+    """By default it is the one that all the models share, if there is just one, and otherwise each model's own."""
     protocols: Protocols = Field(default_factory=list, validation_alias=AliasChoices("protocol", "protocols"))
+    """A preset, a file, or a mapping with a protocol's keys. With a list of them, every row runs under each. By default
+    it is the dataset's."""
     datasets: Annotated[list[DataEntry], _entries("dataset")] = Field(default_factory=list)
+    """Names or paths, or mappings with the keys of a dataset's entry."""
     models: Annotated[list[ModelEntry], _entries("model")] = Field(default_factory=list)
+    """Names, or mappings with the keys of a model's entry."""
 
 
 class SuiteFile(SharedKeys, Group):  # type: ignore[misc, valid-type]
     """Its own four keys of a group are the defaults of its groups, or else its only group."""
 
     format: Literal[1] = 1
+    """The version of the file's format."""
     description: str | None = None
+    """Free text."""
     controls: bool = False
+    """Whether each diffusion model gets a further row, with its control."""
     groups: list[Group] = Field(default_factory=list)
+    """For a suite that spans scenarios, mappings with ``scenario``, ``protocol``, ``datasets`` and ``models``. A key
+    that a group leaves out is taken from the top level."""
     report: ReportStyle = Field(default_factory=ReportStyle)
+    """The layout of the report."""
 
     def whole_groups(self) -> list[Group]:
         return [

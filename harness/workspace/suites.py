@@ -15,12 +15,18 @@ class ReportStyle(Part):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    metrics: list[str] = Field(default_factory=list)  # the columns; without any, those of the protocol's paper
-    reference: str | None = None  # the row that is tested against each of the others
-    order: list[str] = Field(default_factory=list)  # these rows come first
-    groups: dict[str, list[str]] = Field(default_factory=dict)  # the rows under each heading
-    labels: dict[str, str] = Field(default_factory=dict)  # what to print in place of a row's title
-    digits: Annotated[int, Field(ge=0, le=MOST_DIGITS)] = 2  # after the point, in percent
+    metrics: list[str] = Field(default_factory=list)
+    """The columns. By default they are those of the protocol's paper, or its ``cutoffs``."""
+    reference: str | None = None
+    """The row that is tested against each of the others."""
+    order: list[str] = Field(default_factory=list)
+    """These rows come first in their group. The rest follow, with the baselines first."""
+    groups: dict[str, list[str]] = Field(default_factory=dict)
+    """The rows under each heading. They stand below the rows that are in no group."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """What to print in place of a row's title."""
+    digits: Annotated[int, Field(ge=0, le=MOST_DIGITS)] = 2
+    """The digits after the point, from 0 to 6."""
 
     @property
     def named_rows(self) -> list[str]:

@@ -3,8 +3,8 @@ Transformer", CIKM 2019, arXiv 1904.06690.
 
 A bidirectional Transformer fills in masked items. To recommend, it fills in a mask placed after the history.
 
-Unlike the authors' code, it never trains on the validation item, draws its masks afresh each epoch, and decays all
-of its weights alike.
+Unlike the authors' code (FeiSun/BERT4Rec at 615eaf2), it never trains on the validation item, draws its masks afresh
+each epoch, and decays all of its weights alike, biases and norms too.
 """
 
 from collections.abc import Iterator
@@ -31,13 +31,19 @@ CLIP_NORM = 5.0
 class BERT4RecConfig(EncoderConfig):
     lr: PositiveFloat = 1e-4
     weight_decay: NonNegativeFloat = 0.01
-    history: PositiveInt = 49  # the authors' 50 slots include the mask
+    history: PositiveInt = 49
+    """The number of latest events that a query keeps. The authors' 50 slots include the mask."""
     attention_dropout: Dropout | None = 0.2
     mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.6
+    """The share of a window that is masked."""
     maskings: PositiveInt = 10
+    """An epoch has each window this many times, and once more with only its last item masked."""
     window_step: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """The stride between two windows, as a share of a window."""
     warmup_updates: NonNegativeInt = 100
+    """The updates over which ``lr`` rises."""
     total_updates: PositiveInt = 400_000
+    """The update by which ``lr`` has fallen evenly to 0."""
 
 
 class BERT4Rec(SequenceRecommender[BERT4RecConfig]):

@@ -4,7 +4,8 @@ LightGCN vectors are trained on positive pairs alone. A predictor brings a user 
 dropped-out copy of the item, and the reverse. It must also bring each modality's features to that item, and to their
 own dropped-out copy. Features reach the scores only through the predictor that they help to train.
 
-It follows the authors' code, except that it takes any number of modalities.
+It follows the authors' code (enoche/BM3 at ef82a33), except that it takes any number of modalities. Theirs chooses the
+grid point on test.
 """
 
 from typing import ClassVar

@@ -24,8 +24,11 @@ from recommenders.stages import Scorer
 class BPRConfig(GradientConfig):
     batch_size: PositiveInt = 2048
     l2: NonNegativeFloat = 1e-4
+    """The weight of the penalty on a triple's vectors. Its grid goes beyond Eval4DiRec's, up to 0.1."""
     hidden: PositiveInt = 64
+    """The width of the user and item vectors."""
     initial_deviation: PositiveFloat = 0.01
+    """The standard deviation at which the vectors start."""
 
 
 class BPRMF(Recommender[BPRConfig]):

@@ -8,7 +8,8 @@ graph. The ideal filter F projects it on G's ``rank`` leading right singular vec
 The equation dy/dt = -y P then sharpens that for a time. With ``sharpening=0`` this is GF-CF: Shen et al., "How
 Powerful is Graph Convolution for Recommendation?", CIKM 2021, arXiv 2108.07567.
 
-It follows the authors' code, except that an item without training rows scores 0.
+It follows the authors' code (jeongwhanchoi/BSPM at c5cdcfa), except that an item without training rows scores 0. The
+defaults are theirs for Gowalla, which has no validation rows. ``--preset gf-cf`` gives GF-CF.
 """
 
 from collections.abc import Sequence
@@ -31,12 +32,19 @@ ORDERS = {"euler": 1, "runge-kutta": 4}
 
 class BSPMConfig(ModelConfig):
     rank: PositiveInt = 448
+    """The number of singular vectors in the ideal filter. All other settings affect scoring alone."""
     ideal_weight: NonNegativeFloat = 0.2
+    """The weight of the ideal filter."""
     sharpening: NonNegativeFloat = 2.5
+    """How long the sharpening runs."""
     sharpening_steps: PositiveInt = 1
+    """The number of the solver's steps in that time."""
     solver: Literal["euler", "runge-kutta"] = "runge-kutta"
-    merge: Literal["early", "late"] = "early"  # whether the ideal filter's part is sharpened too
+    """The method that solves the sharpening."""
+    merge: Literal["early", "late"] = "early"
+    """``early`` sharpens the ideal filter's part too, and ``late`` adds it afterwards."""
     average: bool = False
+    """Whether the score is the mean of all states of the sharpening, and not the last."""
 
 
 class BSPM(Recommender[BSPMConfig]):

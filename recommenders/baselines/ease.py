@@ -5,6 +5,8 @@ B minimises |X - X B|^2 + l2 |B|^2 with a zero diagonal, for the binary training
     B[i, j] = -P[i, j] / P[j, j] for i != j,
 
 and a history x scores x B. The inverse is taken in float64.
+
+It needs 20 bytes for each pair of items: 2 GB at 10,000 items, and 50 GB at 50,000.
 """
 
 from collections.abc import Sequence
@@ -24,6 +26,7 @@ from recommenders.stages import After, Stage, Step
 
 class EaseConfig(ModelConfig):
     l2: PositiveFloat = 500.0
+    """The weight of the penalty on B."""
 
 
 class Ease(Recommender[EaseConfig]):

@@ -22,6 +22,7 @@ from recommenders.stages import After, Scorer, Stage, Step
 
 class EMCDRConfig(FactorConfig):
     l2: NonNegativeFloat = 0.0
+    """The weight of the ridge penalty on M."""
 
 
 class EMCDR(CrossDomainRecommender[EMCDRConfig]):

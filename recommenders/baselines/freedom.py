@@ -4,8 +4,8 @@ Recommendation", ACM MM 2023, arXiv 2211.06924.
 LightGCN on a user-item graph that loses most of its edges in each epoch, those of popular nodes first. An item also
 receives the vectors of the items with the most similar features, through a graph that never changes.
 
-It follows the authors' code, except that it takes any number of modalities, and that an item whose features are all
-zero is its own only neighbour.
+It follows the authors' code (enoche/MMRec at e775373), except that it takes any number of modalities, and that an item
+whose features are all zero is its own only neighbour. Theirs chooses the grid point on test.
 """
 
 from collections.abc import Sequence
@@ -30,13 +30,23 @@ from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, St
 class FreedomConfig(GradientConfig):
     batch_size: PositiveInt = 2048
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: PositiveInt = 64
+    """The width of the user and item vectors."""
     layers: NonNegativeInt = 2
+    """The number of propagation layers."""
     keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.2
+    """The share of edges that is kept for an epoch. The authors' ``dropout`` is 1 less this."""
     neighbours: PositiveInt = 10
+    """Each item's neighbours in each modality's graph, itself included. An item with all-zero features has only itself.
+    """
     image_weight: Share = 0.1
+    """The weight of the graph of the modality named ``image``. The others share the rest, or all of it if there is no
+    image."""
     feature_weight: NonNegativeFloat = 1e-3
+    """The weight of a ranking loss on the projected features. It is the authors' ``reg_weight``."""
     train_features: bool = True
+    """Whether the feature tables are parameters, as in the authors' code. False saves memory, and changes the model."""
 
 
 class Freedom(Recommender[FreedomConfig]):

@@ -2,8 +2,8 @@
 
 A GRU reads a user's latest items, and each state predicts the next item through the same table of item vectors.
 
-This is the model that sequential benchmarks call GRU4Rec. It is not that of Hidasi et al. (ICLR 2016), which samples
-negatives and passes no gradient back through time.
+This is the model that sequential benchmarks call GRU4Rec, and it follows monkey0head/time-to-split at 5a33f9f. It is
+not that of Hidasi et al. (ICLR 2016), which samples negatives and passes no gradient back through time.
 """
 
 from collections.abc import Iterator
@@ -26,8 +26,11 @@ class GRU4RecConfig(HistoryConfig):
     hidden: PositiveInt = 96
     history: PositiveInt = 128
     layers: PositiveInt = 1
-    dropout: Dropout = 0.1  # between layers, so one layer has none
+    """The number of GRU layers."""
+    dropout: Dropout = 0.1
+    """The dropout between layers, so one layer has none."""
     item_dropout: Dropout = 0.0
+    """The dropout on the item vectors."""
 
     def block_count(self) -> int:
         return self.layers

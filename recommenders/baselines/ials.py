@@ -10,6 +10,8 @@ alpha n + the number of all items. An exponent of 0 is the paper's flat penalty,
 
 An epoch solves exactly for every user, x_u = (Y'Y + alpha Y_u'Y_u + p_u I)^-1 (1 + alpha) Y_u' 1, where Y_u holds the
 user's items, and then likewise for every item.
+
+Unlike the paper's, the input is binary, and the number of epochs is chosen on validation.
 """
 
 from collections.abc import Sequence
@@ -34,9 +36,14 @@ class IALSConfig(ModelConfig):
     earlier_values: ClassVar = {"l2_exponent": 0.0}
 
     hidden: PositiveInt = 100
+    """The width of the user and item vectors."""
     alpha: NonNegativeFloat = 40.0
-    l2: PositiveFloat = 100.0  # the paper leaves it to cross-validation
+    """The extra weight of an observed pair."""
+    l2: PositiveFloat = 100.0
+    """The weight of the penalty, which the paper leaves to cross-validation. With ``l2_exponent=1`` it is Rendle et
+    al.'s lambda, of about 0.002 to 0.02."""
     l2_exponent: Share = 0.0
+    """How the penalty grows with a row's total weight."""
 
 
 class IALS(Recommender[IALSConfig]):

@@ -11,6 +11,9 @@ n_ij and n_i are then the inner product and the squared length of the weighted c
 Each item i keeps its ``neighbours`` most similar items, and with ``normalise`` their similarities are scaled to sum to
 one. Item j scores the sum of s(i, j) over the history's items i. The defaults give the paper's method. The other
 choices are those that Ferrari Dacrema et al. search.
+
+Unlike in their code, it is each item of the history that keeps its neighbours, and a history is never weighted. On very
+sparse data it reaches fewer than K items for some users, and the rest of such a list is drawn by lot.
 """
 
 from collections.abc import Sequence
@@ -42,13 +45,21 @@ class ItemKNNConfig(ModelConfig):
     }
 
     neighbours: PositiveInt = 20
+    """The number of most similar items that each item keeps."""
     shrink: NonNegativeFloat = 0.0
+    """Added to the denominator, which lowers similarities that rest on few users."""
     normalise: bool = True
+    """Whether each item's kept similarities are scaled to sum to one."""
     similarity: Literal["cosine", "jaccard", "dice", "tversky"] = "cosine"
+    """The measure of similarity."""
     asymmetry: NonNegativeFloat = 0.5
+    """The cosine's exponent on the first item's count."""
     weighting: Literal["binary", "tf-idf", "bm25"] = "binary"
+    """How the cosine weights each user of an item."""
     tversky_a: NonNegativeFloat = 1.0
+    """Tversky's weight on the users of the first item alone."""
     tversky_b: NonNegativeFloat = 1.0
+    """Tversky's weight on the users of the second item alone."""
 
     @model_validator(mode="after")
     def _settings_suit_the_similarity(self) -> Self:

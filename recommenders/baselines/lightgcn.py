@@ -24,9 +24,13 @@ from recommenders.stages import Scorer
 class LightGCNConfig(GradientConfig):
     batch_size: PositiveInt = 2048
     l2: NonNegativeFloat = 1e-4
+    """The weight of the penalty on a triple's vectors. Its grid goes beyond Eval4DiRec's, up to 0.01."""
     hidden: PositiveInt = 64
+    """The width of the user and item vectors."""
     layers: PositiveInt = 3
+    """The number of propagation layers."""
     initial_deviation: PositiveFloat = 0.1
+    """The standard deviation at which the vectors start."""
 
 
 class LightGCN(Recommender[LightGCNConfig]):

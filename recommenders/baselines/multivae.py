@@ -28,11 +28,18 @@ from recommenders.scenarios import COLLABORATIVE
 class MultiVAEConfig(GradientConfig):
     batch_size: PositiveInt = 500
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: PositiveInt = 600
+    """The width of the hidden layers."""
     latent: PositiveInt = 200
+    """The width of z."""
     dropout: Dropout = 0.5
+    """The dropout on the input row."""
     kl_cap: NonNegativeFloat = 0.2
+    """The largest weight of the KL term."""
     anneal_updates: PositiveInt = 200_000
+    """The updates over which that weight would rise to 1. On small data the default keeps it near zero, so it is
+    searched."""
 
 
 class MultiVAE(Recommender[MultiVAEConfig]):

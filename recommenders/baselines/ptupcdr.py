@@ -4,8 +4,9 @@ Attention pools the vectors of a user's latest source items. From the result a s
 matrix, which carries their source vector into the target domain. It learns from the task alone, never from a user's
 target vector.
 
-The authors' code predicts ratings; here the loss is BPR, and every source row can enter a history. An empty history
-pools to zero, and the generator's last layer starts smaller by sqrt(hidden).
+The authors' code (easezyc/WSDM2022-PTUPCDR at f096fde) predicts ratings, and reports its best epoch on test. Here the
+loss is BPR, and validation chooses. Every source row can enter a history, which is the latest in time. An empty history
+pools to zero, and no item doubles as padding. The generator's last layer starts smaller by sqrt(hidden).
 """
 
 import math
@@ -25,7 +26,9 @@ from recommenders.stages import Objective, Scorer, Stage
 class PTUPCDRConfig(TransferConfig):
     lr: PositiveFloat = 0.01
     history: PositiveInt = 20
+    """The number of latest source items that are pooled."""
     generator_width: PositiveInt = 50
+    """The hidden width of the network that writes a user's matrix."""
 
 
 class PTUPCDR(CrossDomainRecommender[PTUPCDRConfig]):

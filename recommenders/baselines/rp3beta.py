@@ -32,9 +32,13 @@ class RP3BetaConfig(ModelConfig):
     earlier_values: ClassVar = {"normalise": False}
 
     alpha: NonNegativeFloat = 1.0
+    """The exponent on each step's probability."""
     beta: NonNegativeFloat = 0.5
+    """The exponent of the penalty on an item's popularity."""
     neighbours: PositiveInt | None = None
+    """The number of weights that each item keeps. Unset, it keeps all."""
     normalise: bool = False
+    """Whether those are scaled to sum to one. It needs a number of ``neighbours``."""
 
     @model_validator(mode="after")
     def _only_kept_weights_are_normalised(self) -> Self:

@@ -2,9 +2,9 @@
 
 A causal Transformer predicts the next item at every position of a user's latest events.
 
-The loss is cross-entropy over the catalogue (Klenitskiy and Vasilev, RecSys 2023), as in DiffuRec, so that it is the
-control for what diffusion adds. ``loss=pair`` is the authors' loss. The blocks are theirs, and
-``network=bert`` has BERT's.
+Unlike the authors', the loss is cross-entropy over the catalogue (Klenitskiy and Vasilev, RecSys 2023), as DiffuRec's
+is, so that the two can be compared. The blocks are the authors', of width 64, with the output projection that the usual
+PyTorch port adds to attention.
 """
 
 import math
@@ -28,7 +28,9 @@ class SASRecConfig(EncoderConfig):
     batch_size: PositiveInt = 128
     heads: PositiveInt = 1
     loss: Literal["cross-entropy", "pair"] = "cross-entropy"
+    """``pair`` is the authors' loss, on one negative for each position."""
     network: Literal["bert", "authors"] = "authors"
+    """Whose Transformer blocks it has, the authors' or BERT's."""
 
     earlier_values: ClassVar = {"network": "bert"}
 

@@ -7,6 +7,9 @@ The scores are X W, for the binary training matrix X. Column j of W minimises
 and then keeps its ``neighbours`` largest entries. The solver is scikit-learn's, as in Ferrari Dacrema et al.'s code.
 Theirs multiplies the penalties by the number of users, visits the items in a random order, and loses one entry of
 every column that has too few.
+
+So their alpha and rho correspond to l1 = users * alpha * rho and l2 = users * alpha * (1 - rho). They have no defaults
+that suit this data, so these are this project's. It runs on the CPU, and needs 4 bytes for each pair of items.
 """
 
 import warnings
@@ -34,8 +37,11 @@ Array = NDArray[np.float32]
 
 class SLIMConfig(ModelConfig):
     l1: PositiveFloat = 1.0
+    """The weight of the penalty on absolute values."""
     l2: NonNegativeFloat = 300.0
+    """The weight of the penalty on squares."""
     neighbours: PositiveInt = 1000
+    """The number of entries that each column keeps."""
 
 
 def item_weights(shared_users: Array, item: int, config: SLIMConfig) -> Array:

@@ -5,8 +5,15 @@ function b of the distance and the time between two visits, gives each a state S
 
     score(c) = sum over visits j of w_j (e_c . S_j) b(distance from c to j, time since j).
 
-This is the authors' code, whose matching layer differs from the paper's. Unlike it, padding gets no attention, w is
-indexed by recency, b's bounds come from training rows, and examples are batched.
+It follows the authors' code (yingtaoluo/Spatial-Temporal-Attention-Network-for-POI-Recommendation at 8b82f28), whose
+matching layer differs from the paper's. It departs from that code in these ways:
+
+- A batch has 256 examples, where theirs has one. Their ``negatives`` and ``initial_deviation`` then leave it much
+  weaker than it can be, so those defaults were chosen on the validation rows of nyc-10core. ``--preset authors``
+  restores the two values, and leaves the batch size.
+- Padding gets no attention, and w is indexed by a visit's recency, where theirs goes by its slot.
+- The bounds of b come from training rows, and a negative is any venue but the target.
+- All users are evaluated, with frozen weights.
 """
 
 import math
@@ -31,11 +38,15 @@ WEEK = 168  # hours
 
 class STANConfig(CheckInConfig):
     lr: PositiveFloat = 3e-3
-    batch_size: PositiveInt = 256  # the authors' is 1
+    batch_size: PositiveInt = 256
+    """The number of examples in a training batch. The authors' is 1."""
     hidden: PositiveInt = 50
-    negatives: PositiveInt = 100  # the authors' is 10
-    initial_deviation: PositiveFloat = 0.1  # the authors' is 1
+    negatives: PositiveInt = 100
+    """The number of other venues drawn for each example. The authors' is 10."""
+    initial_deviation: PositiveFloat = 0.1
+    """The deviation at which the tables and the interval vectors start. The authors' is 1."""
     query_time: Literal["given", "last-visit"] = "given"
+    """``given`` tells it the time of the visit that it predicts. ``last-visit`` uses the latest check-in's instead."""
 
 
 class Grid(NamedTuple):

@@ -3,10 +3,9 @@
 Every item and state is a diagonal Gaussian. Attention, the loss and the scores all use the squared 2-Wasserstein
 distance, which is the squared Euclidean distance between the points [mean; standard deviation].
 
-Means and variances both pass through every block, as in the paper. The authors' code assigns a block's means to a
-misspelt name, so only its variances do. Otherwise this follows that code, except that negatives avoid training items
-only, and the loss uses softplus. ``hidden`` is the width of each stream, so the tables are as large as those of a
-SASRec of twice the width.
+Means and variances both pass through every block, as in the paper. The authors' code (zfan20/STOSA at 1f00ecb) assigns
+a block's means to a misspelt name, so only its variances do. Otherwise this follows that code, except that negatives
+avoid training items only, and the loss uses softplus where their form can overflow.
 """
 
 import math
@@ -31,12 +30,16 @@ LEAST_VARIANCE = 1e-24
 
 
 class STOSAConfig(SequenceConfig):
+    """``hidden`` is the width of each of two streams, so the tables are as large as a SASRec's of twice the width."""
+
     history: PositiveInt = 100
     layers: PositiveInt = 1
     heads: PositiveInt = 4
     dropout: Dropout = 0.3
     attention_dropout: Dropout = 0.0
+    """The dropout on attention weights."""
     margin_weight: NonNegativeFloat = 0.005
+    """The weight of the term that keeps a target nearer the state than the negative."""
 
 
 class Gaussians(NamedTuple):

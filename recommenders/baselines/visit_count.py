@@ -18,7 +18,8 @@ from recommenders.sequential.batches import latest
 class VisitCountConfig(ModelConfig):
     earlier_values: ClassVar = {"history": None}
 
-    history: PositiveInt | None = None  # None keeps every event
+    history: PositiveInt | None = None
+    """The number of latest check-ins that are counted. Unset, it counts all."""
 
 
 class VisitCount(Popularity[VisitCountConfig]):

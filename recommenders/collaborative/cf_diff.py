@@ -4,8 +4,16 @@ High-Order Connectivity", SIGIR 2024, arXiv 2404.14240.
 DiffRec with another denoiser. The noisy row and the user's multi-hop neighbourhood are encoded, each coordinate of an
 encoding becomes a token, and the neighbourhood's tokens attend to the row's.
 
-The default is the authors' released two-hop variant, whose "second hop" is the user's own row weighted by popularity.
-They did not release the code for the third hop, so ``hops=3`` is a reconstruction. Users are shuffled.
+It departs from the authors' code (jackfrost168/CF_Diff at 7e30c30) in these ways:
+
+- The default is their released two-hop variant, whose "second hop" is the user's own row weighted by popularity. They
+  did not release the code for the third hop, so ``hops=3`` is a reconstruction.
+- The presets for ML-1M have two hops too, and so are not their settings for that data. They use three hops and a width
+  of 512, with 20 steps in their training script and 5 in their inference script. ``--set hops=3 --set hidden=512``
+  comes nearest.
+- Users are shuffled.
+- In scoring, attention is interpolated from 16 Chebyshev nodes. A user whose series has not fallen below 2e-6 of its
+  size is computed exactly.
 """
 
 from collections.abc import Callable, Sequence
@@ -57,8 +65,13 @@ class CFDiffConfig(RowDiffusionConfig):
     noise_min: NonNegativeFloat = 1e-3
     noise_max: PositiveFloat = 0.01
     hidden: PositiveInt = 650
+    """The width of the encodings. Attention is over this many tokens and ten more, so its cost grows with the square,
+    and the default calls for a GPU."""
     hops: Literal[2, 3] = 2
-    hop_weight: NonNegativeFloat = 1.0  # multiplies the variant's gains
+    """With 2, the condition is the user's own row, weighted by popularity. 3 adds the other items of the users who
+    share one, with the authors' three-hop heads, gains and dropout."""
+    hop_weight: NonNegativeFloat = 1.0
+    """Multiplies the gains of the attention."""
 
 
 class CrossAttention(nn.Module):

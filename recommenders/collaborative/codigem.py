@@ -3,10 +3,13 @@
 A user's row is noised in T small steps. Each step back has a network of its own, and a decoder maps the least noisy
 state to the row. The authors score with the decoder alone, so their reverse networks cannot affect a ranking.
 
-That is the default here too, and the unused networks are then left out unless ``train_unused`` is set; the scores are
-the same to the bit. ``scoring=chain`` follows the reverse means from the noisiest state, as Eval4DiRec describes.
-Unlike the authors' code, each reverse network is scored against the state before its own, log-variances are clamped,
-the loss has no constant terms, and the optimiser is AdamW, not Adamax.
+That is the default here too, so ``steps`` has no effect on a score and is not searched. It departs from the authors'
+code (WorldChanger01/CODIGEM at 0b70245) in these ways:
+
+- The networks that scoring never uses are left out, unless ``train_unused`` is set.
+- Each reverse network is scored against the state before its own, and its log-variance is clamped to ±20.
+- The loss has no constant terms, and the optimiser is AdamW, not Adamax.
+- The noise in scoring is seeded.
 """
 
 import math
@@ -41,12 +44,19 @@ class CodigemConfig(ControlConfig, ForwardConfig):
 
     batch_size: PositiveInt = 200
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: PositiveInt = 200
+    """The width of each network's hidden layers."""
     steps: Steps = 3
     schedule: Literal["constant-beta", SharedSchedule] = "constant-beta"
     beta: Beta = 1e-4
+    """The variance of the noise that each step of the ``constant-beta`` schedule adds."""
     scoring: Literal["decoder", "chain"] = "decoder"
+    """``decoder`` is the authors' way, which decodes a slightly noised row. ``chain`` noises to the last step and
+    follows the reverse networks' means, as Eval4DiRec describes. Each step then adds a whole network."""
     train_unused: bool = False
+    """Under ``decoder``, train the reverse networks as the authors do. The scores stay the same to the bit. Set it
+    before you compare times with theirs."""
 
     def authors_schedule(self) -> Schedule:
         return linear_beta(self.steps, self.beta, self.beta)

@@ -3,9 +3,13 @@
 A backbone's user and item vectors are trained and frozen. Two networks then learn to denoise a pair's vectors, each
 given the other clean. To score, the mean vector of the user's items is noised and denoised into an ideal item.
 
-The authors ship their backbones as checkpoints. Here the backbone is the first stage, on the same training rows:
-LightGCN, or with ``layers=0`` matrix factorisation with no propagation at all. Scoring takes T reverse steps, and the
-authors' steps beyond T are the option ``extra_steps``. An empty history starts from zero.
+It departs from the authors' code (Polaris-JZ/DDRM at ad4034c) in these ways:
+
+- They ship their backbones as checkpoints. Here the stage ``backbone`` trains one on the same training rows, until its
+  own validation score stops improving. A run's time and epochs count both stages.
+- With ``layers=0`` the backbone is matrix factorisation, with no propagation at all.
+- Scoring takes T reverse steps, where theirs often takes more. ``extra_steps`` restores those.
+- An empty history starts from zero, all validation users are used, and the noise in scoring is seeded.
 """
 
 from collections.abc import Sequence
@@ -33,25 +37,38 @@ from recommenders.stages import SCORING, Objective, OnValidation, Pass, Scorer, 
 
 
 class DDRMConfig(ControlConfig, LinearVarianceConfig):
+    """``lr`` is the denoisers' rate."""
+
     starts_from: ClassVar = "data"
     diffusion_settings: ClassVar = frozenset({"extra_steps"})
 
     hidden: PositiveInt = 64
+    """The width of the backbone's vectors."""
     layers: NonNegativeInt = 3
-    l2: NonNegativeFloat = 1e-4  # the backbone's
+    """The backbone's propagation layers. It is LightGCN or, with 0, matrix factorisation."""
+    l2: NonNegativeFloat = 1e-4
+    """The weight of the backbone's penalty."""
     backbone_lr: PositiveFloat = 1e-3
+    """The backbone's learning rate."""
     batch_size: PositiveInt = 2048
     steps: Steps = 2
     noise_scale: PositiveFloat = 5e-3
     noise_min: NonNegativeFloat = 5e-3
     noise_max: PositiveFloat = 0.01
     denoiser_width: PositiveInt = 600
+    """The width of the denoisers' outer hidden layers."""
     bottleneck: PositiveInt = 200
+    """The width of their middle layer."""
     activation: Activation = "tanh"
+    """The denoisers' activation."""
     dropout: Dropout = 0.5
+    """The dropout on a denoiser's input."""
     reconstruction_weight: Share = 0.1
+    """The weight of the denoising error, against the ranking loss. It is the authors' ``alpha``."""
     confidence_power: NonNegativeFloat = 0.2
+    """A triple's weight is the sigmoid of its positive score, to this power. It is the authors' ``beta``."""
     extra_steps: NonNegativeInt = 0
+    """Reverse steps beyond T, under untrained time codes. The authors take 12 on ML-1M and 7 on Yelp."""
 
     def reverse_steps(self) -> list[ReverseStep]:
         """Any extra steps come first. They move as the noisiest does, under time codes that were never trained."""

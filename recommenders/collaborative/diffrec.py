@@ -3,7 +3,9 @@
 A tanh network learns to recover a user's row of the interaction matrix from a copy with a little noise and much
 dropout. To score, it runs the reverse process from the user's own row, not from noise.
 
-It follows the authors' code. The loss always has its SNR weights, as theirs has whatever its flag says.
+It follows the authors' code (YiyanXu/DiffRec at d35a6c6). Timesteps are importance-sampled, and the loss always has its
+SNR weights, as theirs has whatever its flag says. Users without held-out items are left out of the metrics, where
+theirs counts them as zeros.
 """
 
 from collections.abc import Callable
@@ -26,8 +28,12 @@ class DiffRecConfig(RowDiffusionConfig):
     batch_size: PositiveInt = 400
     steps: Steps = 100
     hidden: PositiveInt = 1000
-    bottleneck: NonNegativeInt = 0  # if not 0, the hidden layers are hidden, bottleneck, hidden
+    """The width of the hidden layer. The authors' ``dims`` of [200,600] is ``hidden=600`` with ``bottleneck=200``."""
+    bottleneck: NonNegativeInt = 0
+    """If it is not 0, there are three hidden layers, of widths ``hidden``, this and ``hidden``. The default search
+    holds it at 0, whatever the preset has."""
     dropout: Dropout = 0.5
+    """The dropout on the noisy row. At the authors' noise levels it is the main corruption."""
 
 
 ConfigT = TypeVar("ConfigT", bound=DiffRecConfig)

@@ -4,7 +4,11 @@ Time runs from a random row of popular items, at 0, to the user's row, at 1. In 
 probability t. A network recovers the user's row. Scoring starts from that row, a few steps before the end, and each
 step adds the items that the flow makes more likely than not.
 
-It follows the authors' code, except that no padding item enters the popularity.
+A step adds an item only if its estimate is above 1, and earlier steps ask for more. The targets are 0 and 1, so FlowCF
+mostly scores as one call of an autoencoder would, whatever ``last_steps`` is.
+
+It follows the authors' code (chengkai-liu/FlowCF at c7db8f3), except that no padding item enters the popularity. Their
+figures are on a random split, and compare with none of the built-in protocols.
 """
 
 import math
@@ -38,12 +42,20 @@ class FlowCFConfig(ControlConfig, GradientConfig):
     diffusion_settings: ClassVar = frozenset({"last_steps"})
 
     batch_size: PositiveInt = 4096
+    """The users in a batch. The default gives ML-1M two updates an epoch, so a smaller batch changes what ``lr`` and
+    the patience mean."""
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: PositiveInt = 300
+    """The width of the hidden layers."""
     layers: PositiveInt = 2
+    """The number of hidden layers."""
     dropout: Dropout = 0.1
+    """The dropout before every layer."""
     steps: Steps = 9
+    """The steps from the random row to the user's."""
     last_steps: PositiveInt = 2
+    """How many of the last steps scoring takes."""
 
     @model_validator(mode="after")
     def _scoring_within_the_flow(self) -> Self:

@@ -6,9 +6,16 @@ The forward process adds no noise. It smooths a user's row x over the item graph
 
 A small network recovers x from z_t and from a dropped-out copy of x. Scoring sharpens z_T step by step, down to z_0.
 
-It follows the authors' code, except that it leaves out their Gaussian training noise, which all of their configs turn
-off, and that an item or a user without training rows has weight 0 in the graph. Its default start and rates
-are not theirs, because with random signs some seeds never leave a poor minimum: docs/models.md says more.
+It departs from the authors' code (VinciZhu/GiffCF at 3f67e02) in these ways:
+
+- Its default start and rates are not theirs, and ``--preset authors`` restores those. Each of the two small networks
+  that mix the inputs has two units, whose signs they draw at random. The validation score then often falls for dozens
+  of epochs, and some seeds stay poor; they warn of this, and wait 200 epochs for an improvement.
+  ``mixer_signs=sharpening`` keeps the drawn sizes, and takes the signs that their released weights have: the first
+  estimate is the smoothed condition, less what the item vectors find in the state.
+- Their Recall divides by min(K, relevant items), which on ml-1m_clean adds half a point at K = 20.
+- Their Gaussian training noise, which all of their configs turn off, is left out.
+- An item or a user without training rows has weight 0 in the graph.
 """
 
 from collections.abc import Sequence
@@ -45,21 +52,34 @@ MOST_DENSE_ITEMS = 8192  # up to here the item graph is also held whole, in 270 
 class GiffCFConfig(ControlConfig, GradientConfig):
     diffusion_settings: ClassVar = frozenset({"smoothing", "residual_share"})
 
-    lr: PositiveFloat = 5e-3  # the item vectors'
+    lr: PositiveFloat = 5e-3
+    """The learning rate of the item vectors. The authors' is 1e-3."""
     mixer_lr: PositiveFloat = 3e-3
+    """The learning rate of the two mixers. The authors' is 1e-3."""
     batch_size: PositiveInt = 100
     check_every: PositiveInt = 10
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: PositiveInt = 200
+    """The width of the item vectors."""
     mixer_width: PositiveInt = 2
+    """The hidden units of each mixer."""
     mixer_signs: Literal["random", "sharpening"] = "sharpening"
+    """How the mixers' weights get their signs. The authors' are ``random``."""
     dropout: Dropout = 0.5
+    """The dropout on the condition alone."""
     steps: Annotated[int, Field(ge=1, le=100_000)] = 3
+    """The steps of the smoothing. It is the authors' ``T``."""
     inference_steps: PositiveInt | None = None
+    """How many steps scoring takes. Unset, it takes all."""
     smoothing: PositiveFloat = 1.5
+    """How far the last step moves a row towards its smooth form. It is the authors' ``alpha``."""
     residual_share: Share = 0.5
+    """How much of what an estimate fails to explain goes on to the next step. It is the authors' ``noise_decay``."""
     ideal_weight: NonNegativeFloat = 0.0
+    """The weight of the projection on the graph's smoothest signals."""
     rank: PositiveInt = 200
+    """The number of those signals. It is the authors' ``ideal_cutoff``."""
 
     @model_validator(mode="after")
     def _inference_within_training(self) -> Self:

@@ -3,8 +3,9 @@
 DiffRec in the latent space of a variational autoencoder. The items are clustered, and each group's part of a user's row
 is encoded into latent coordinates of its own. One layer decodes the denoised vector, and all is trained together.
 
-The authors cluster LightGCN vectors that they ship as a file. Here LightGCN is the first stage, on the training rows,
-and k-means is seeded. An item keeps its place in the scores, where theirs are in the order of the groups.
+The authors (YiyanXu/DiffRec at d35a6c6) cluster LightGCN vectors that they ship as a file. Here LightGCN is the first
+stage, on the training rows, and k-means is seeded. An item keeps its place in the scores, where theirs are in the order
+of the groups.
 """
 
 from collections.abc import Sequence
@@ -44,23 +45,36 @@ DIFFUSION_EPOCHS, LEAST_DIFFUSION_WEIGHT = 500, 0.005  # that of the diffusion f
 class LDiffRecConfig(ControlConfig, LinearVarianceConfig):
     starts_from: ClassVar = "data"
 
-    lr: PositiveFloat = 1e-3  # the autoencoder's
+    lr: PositiveFloat = 1e-3
+    """The autoencoder's learning rate."""
     denoiser_lr: PositiveFloat = 5e-4
+    """The denoiser's learning rate."""
     batch_size: PositiveInt = 400
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: PositiveInt = 300
+    """The latent width."""
     denoiser_width: PositiveInt = 300
+    """The width of the denoiser's hidden layer."""
     groups: PositiveInt = 2
+    """The number of groups of items. One group needs no backbone."""
     backbone_lr: PositiveFloat = 0.01
+    """LightGCN's learning rate. It is this project's choice, since its vectors only sort the items into groups."""
     backbone_epochs: PositiveInt = 30
+    """LightGCN's epochs, which are also this project's choice."""
     row_dropout: Dropout = 0.1
+    """The dropout on the row, which is then also the target."""
     dropout: Dropout = 0.5
+    """The dropout on the denoiser's input."""
     kl_cap: NonNegativeFloat = 0.3
+    """The KL term's weight rises by 1/200 an update, up to this."""
     diffusion_weight: NonNegativeFloat = 0.03
+    """The weight of the denoising loss. It falls evenly towards 0 over 500 epochs, and stops at 0.005."""
     steps: Steps = 40
     noise_scale: PositiveFloat = 5e-3
     noise_min: NonNegativeFloat = 5e-3
-    first_beta: Beta | None = None  # unlike DiffRec's, its authors' code does not pin the first step
+    first_beta: Beta | None = None
+    """Pins the variance that the first step adds. Unlike DiffRec's, its authors' code does not pin it."""
 
     @model_validator(mode="after")
     def _each_group_has_a_coordinate(self) -> Self:

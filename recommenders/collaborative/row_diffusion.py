@@ -30,8 +30,12 @@ class RowDiffusionConfig(ControlConfig, LinearVarianceConfig):
 
     lr: PositiveFloat = 1e-4
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     prediction: Prediction = "x0"
+    """Whether the network predicts the clean row or the noise. It is the authors' ``mean_type``."""
     start_step: NonNegativeInt = 0
+    """The level to which the history is noised before scoring. Every reverse step is taken whatever it is. It is the
+    authors' ``sampling_steps``."""
 
     @model_validator(mode="after")
     def _start_within_training(self) -> Self:

@@ -25,7 +25,9 @@ class TransferConfig(FactorConfig, GradientConfig):
     """For a transfer that is trained by gradient descent."""
 
     batch_size: PositiveInt = 128
+    """The number of target rows in a batch of the transfer, so active users weigh more."""
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of the transfer's weights."""
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,16 @@
 A network learns the noise in users' target vectors, given their source vectors. To transfer a user, DPM-Solver runs
 from the source vector under guidance, and a linear layer aligns the result with the target vectors and the task.
 
-The authors' network has no activation, so the whole transfer is one affine map. Their code predicts ratings; here the
-task loss is BPR. User vectors are standardised, the two updates have an optimiser each, and training and the solver
-share one schedule at any number of steps.
+The authors' network has no activation, so the whole transfer is one affine map, and can express no more than ``emcdr``
+with a bias. The solver amplifies small changes in the denoiser, which makes the validation curve jagged, and a higher
+``lr`` makes that worse. The alignment layer learns from samples, so no setting affects scoring alone.
+
+It departs from the authors' code (breezeyuner/DiffCDR at 367b127) in these ways:
+
+- Theirs predicts ratings, and reports its best epoch on test. Here the task loss is BPR, and validation chooses.
+- User vectors are standardised, by the training users of both domains.
+- The two updates have an optimiser each.
+- Training takes its noise levels from the solver's curve, so the two agree at any ``steps``.
 
 The control calls the network once, on the source vector from which the solver would start. It learns to return the
 target vector, since there is no noise to predict.
@@ -40,9 +47,13 @@ class DiffCDRConfig(ControlConfig, TransferConfig, ContinuousConfig):
 
     inference_steps: PositiveInt | None = 30
     denoiser_width: PositiveInt = 128
+    """The width of the denoiser's hidden layers."""
     activation: Literal["identity", "silu"] = "identity"
+    """``identity`` is the authors' network, and ``silu`` is this project's variant."""
     guidance_scale: NonNegativeFloat = 0.1
+    """The strength of the guidance. 0 is the unconditional prediction, and 1 the conditional one."""
     task_weight: NonNegativeFloat = 0.1
+    """The weight of BPR, beside the smooth-L1 distance to the user's target vector."""
 
 
 class Standard(NamedTuple):

@@ -20,9 +20,13 @@ PROBE_PENALTY = 0.1  # times the mean variance of a source coordinate
 
 class FactorConfig(ModelConfig):
     hidden: PositiveInt = 10
+    """The width of both domains' factors."""
     factor_lr: PositiveFloat = 0.01
+    """Their learning rate."""
     factor_l2: NonNegativeFloat = 0.03
+    """The weight of their penalty, as in ``bpr-mf``. The authors have none."""
     factor_batch_size: PositiveInt = 4096
+    """Their batch size. The authors' are 128 to 512."""
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,11 @@ class ForwardConfig(GradientConfig):
     pluggable: ClassVar[tuple[Kind, ...]] = ("schedule", "noise")
 
     steps: Steps
+    """The number of steps of the forward process, T."""
     schedule: str
+    """How the signal falls over those steps. The default is the authors' schedule."""
     noise: NoiseName = "gaussian"
+    """The distribution of the noise."""
 
     @model_validator(mode="after")
     def _own_schedule_falls(self) -> Self:
@@ -74,7 +77,9 @@ class DiffusionConfig(ForwardConfig):
     pluggable: ClassVar[tuple[Kind, ...]] = ("schedule", "noise", "sampler")
 
     inference_steps: PositiveInt | None = None
+    """The number of reverse steps, evenly spaced from T down to 1. Unset, it is T."""
     sampler: SamplerName = "deterministic"
+    """How a reverse step is taken."""
 
     @model_validator(mode="after")
     def _inference_within_training(self) -> Self:
@@ -88,25 +93,31 @@ class DiffusionConfig(ForwardConfig):
 
 
 class LinearBetaConfig(DiffusionConfig):
-    """For the models whose authors use DDPM's schedule and sampler."""
+    """The settings of a diffusion model whose default schedule and sampler are DDPM's."""
 
     schedule: Literal["linear-beta", SharedSchedule] = "linear-beta"
     sampler: SamplerName = "ancestral"
     first_beta: Beta = 1e-4
+    """The variance of the noise that the first step adds."""
     last_beta: Beta = 0.02
+    """The variance of the noise that the last step adds."""
 
     def authors_schedule(self) -> Schedule:
         return linear_beta(self.steps, self.first_beta, self.last_beta)
 
 
 class LinearVarianceConfig(DiffusionConfig):
-    """For the models whose authors use DiffRec's schedule."""
+    """The settings of a diffusion model whose default schedule is DiffRec's."""
 
     schedule: Literal["linear-variance", SharedSchedule] = "linear-variance"
     noise_scale: PositiveFloat = 0.1
+    """Multiplies ``noise_min`` and ``noise_max``."""
     noise_min: NonNegativeFloat = 1e-4
+    """The total variance of the noise at the first step, before ``noise_scale``."""
     noise_max: PositiveFloat = 0.02
-    first_beta: Beta | None = 1e-5  # None leaves it on the line, at noise_scale * noise_min
+    """The total variance of the noise at the last step, before ``noise_scale``."""
+    first_beta: Beta | None = 1e-5
+    """Pins the variance that the first step adds. Unset, that is ``noise_scale`` times ``noise_min``."""
 
     @model_validator(mode="after")
     def _noise_rises(self) -> Self:

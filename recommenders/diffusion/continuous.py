@@ -21,8 +21,10 @@ class ContinuousConfig(ForwardConfig):
     """Training draws from the times 1 / steps, ..., 1. A sampler may visit any time, and any number of them."""
 
     steps: Steps = 1000
+    """The number of evenly spaced times from which training draws."""
     schedule: Shape = "linear"
     inference_steps: PositiveInt | None = None
+    """The number of network calls in sampling, which may exceed ``steps``. Unset, it is ``steps``."""
 
     def authors_schedule(self) -> Schedule:
         return alpha_bar("linear", np.arange(1, self.steps + 1) / self.steps)

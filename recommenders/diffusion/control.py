@@ -26,10 +26,13 @@ class ControlConfig(ModelConfig):
     """Gives a diffusion model the setting ``diffusion``. With it false, the model is its own control."""
 
     earlier_values: ClassVar[Mapping[str, object]] = {SWITCH: True}
-    starts_from: ClassVar[Start]  # what the reverse process starts from, for a model that uses ``process()``
-    diffusion_settings: ClassVar[frozenset[str]] = frozenset()  # the model's own, which a control does not search
+    starts_from: ClassVar[Start]
+    """What the reverse process starts from, ``"data"`` or ``"noise"``, for a model that uses ``process()``."""
+    diffusion_settings: ClassVar[frozenset[str]] = frozenset()
+    """The model's own settings that only its diffusion uses. A control does not search them."""
 
     diffusion: bool = True
+    """False takes out the noising and the reverse process, which makes the model its own control."""
 
 
 def is_control(config: ModelConfig) -> TypeGuard[ControlConfig]:

@@ -92,4 +92,5 @@ def trajectory(estimate_clean: Denoiser, state: Tensor, steps: Sequence[ReverseS
 
 
 def sample(estimate_clean: Denoiser, state: Tensor, steps: Sequence[ReverseStep], noise: Noise) -> Tensor:
+    """Takes the reverse ``steps`` from ``state``, and returns the last state."""
     return deque(trajectory(estimate_clean, state, steps, noise), maxlen=1).pop()

@@ -22,11 +22,17 @@ from recommenders.stages import Scorer
 
 class BootstrapConfig(GradientConfig):
     l2: NonNegativeFloat = 0.1
+    """The weight of a penalty on the unsquared norms of the propagated tables, over the number of items."""
     hidden: PositiveInt = 64
+    """The width of the user and item vectors."""
     layers: NonNegativeInt = 1
+    """The number of propagation layers."""
     dropout: Dropout = 0.3
+    """The dropout on the targets."""
     contrast_weight: NonNegativeFloat = 2.0
+    """The weight of the modalities' terms."""
     train_features: bool = True
+    """Whether the feature tables are parameters, as in the authors' code. False saves memory, and changes the model."""
 
 
 class Bootstrap(nn.Module):

@@ -31,6 +31,7 @@ class Packing:
     """Where each sequence lies among the tokens. ``mix`` and ``last`` need at least one token in each."""
 
     lengths: Tensor
+    """The number of tokens in each sequence."""
     tokens: int
     longest: int
 

@@ -32,6 +32,8 @@ def small_table(rows: int, width: int, mean: float = 0.0) -> nn.Parameter:
 
 
 class SelfAttention(nn.Module):
+    """Multi-head attention within each packed sequence."""
+
     def __init__(self, width: int, heads: int, dropout: float, causal: bool = False) -> None:
         super().__init__()
         self.heads, self.dropout, self.causal = heads, dropout, causal
@@ -150,6 +152,8 @@ class SASRecBlock(nn.Module):
 
 
 class Transformer(nn.Module):
+    """A stack of blocks over packed tokens."""
+
     def __init__(self, blocks: Iterable[PostNormBlock | PreNormBlock | SASRecBlock]) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(blocks)

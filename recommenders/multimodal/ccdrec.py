@@ -4,12 +4,17 @@ One attention head denoises an item's id vector, given its projected features, a
 a graph recommender with a frozen item-item graph. States from ever later in the reverse process choose ever harder
 negatives as training goes on.
 
-It follows the authors' code, except that an item that a batch repeats is diffused once, the curriculum goes on whatever
-the pruning and validation settings, and a hard negative that cannot be had gives way to the uniform one. As an
-extension, each modality is one token and one graph, however many there are.
+This is the FREEDOM variant, the only one that the authors released (Yimeng-yang/CCDRec at 4be16f3). It departs from
+their code in these ways:
 
-The gradient here is that of the loss. The authors' is not: they keep one estimate of a repeated item, and yet every
-copy receives that estimate's whole gradient.
+- An item that a batch repeats is diffused once, and the gradient is that of the loss. They keep one estimate of a
+  repeated item, and yet every copy receives that estimate's whole gradient. Popular items repeat in most batches, so
+  the gap is about a third of the gradient, and up to half for single tensors on TikTok. Their best settings may
+  therefore not be the best here.
+- The curriculum goes on whatever the pruning and validation settings.
+- A hard negative that the user has seen, or that cannot be had, gives way to the uniform one. With fewer than 100 items
+  there are no hard negatives.
+- Each modality is one token and one graph, however many there are.
 """
 
 from collections.abc import Iterator, Sequence
@@ -48,20 +53,37 @@ class CCDRecConfig(ControlConfig, LinearBetaConfig):
     lr: PositiveFloat = 5e-4
     batch_size: PositiveInt = 512
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: Annotated[int, Field(ge=4, multiple_of=2)] = 64
+    """The width of the user and item vectors."""
     steps: Steps = 20
     layers: NonNegativeInt = 2
+    """The number of propagation layers."""
     keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.2
+    """The share of edges that is kept for an epoch. The authors' ``dropout`` is 1 less this."""
     neighbours: PositiveInt = 10
+    """Each item's neighbours in each modality's graph, itself included. An item with all-zero features has only itself.
+    """
     image_weight: Share = 0.1
+    """The weight of the graph of the modality named ``image``. The others share the rest, or all of it if there is no
+    image."""
     train_features: bool = True
+    """Whether the feature tables are parameters, as in the authors' code. False saves memory, and changes the model."""
     diffusion_weight: NonNegativeFloat = 0.5
+    """The weight of the denoising loss."""
     denoised_share: Share = 0.5
+    """The share of the denoised vector, against the id vector."""
     hard_weight: Share = 0.8
+    """The weight of the ranking loss on hard negatives, against that on uniform ones."""
     first_pool_epochs: NonNegativeInt = 5
+    """The epochs for which the first pool of hard negatives serves, after one epoch of uniform ones."""
     pool_epochs: NonNegativeInt = 5
+    """The epochs for which each of the next two pools serves."""
     curriculum_end: NonNegativeInt = 30
+    """The fully denoised items serve until this epoch, and the model's own vectors after it."""
     warm_up_epochs: NonNegativeInt = 30
+    """Epochs that use up no patience. They carry a short patience over some twenty opening epochs near popularity, and
+    change nothing at the default one. The authors have 0."""
 
     earlier_values: ClassVar = {"warm_up_epochs": 0}
 

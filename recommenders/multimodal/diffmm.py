@@ -4,9 +4,16 @@ One denoiser for each modality picks every user's top items. Those picks form a 
 recommender learns from these graphs and the interaction graph, with a contrastive term between their views.
 Diffusion never scores an item, and no gradient passes between the denoisers and the recommender.
 
-It follows the authors' code, except that it takes any number of modalities, averages BPR over the rows that a batch
-really has, and uses softplus and log-sum-exp where theirs can overflow. It scores with the whole modality graphs. The
-authors score with the epoch's randomly thinned ones, so that choosing an epoch also chooses a lucky draw.
+Sampling feeds training, so an epoch's cost grows with ``inference_steps``. The picks are not masked, and the share that
+is new to the user is logged as ``train/new_edges_*``.
+
+It departs from the authors' code (HKUDS/DiffMM at fae20e6) in these ways:
+
+- It scores with the whole modality graphs. They score with the epoch's randomly thinned ones, so that choosing an epoch
+  also chooses a lucky draw.
+- The epoch is chosen on validation, where theirs is chosen on test.
+- It takes any number of modalities, and averages BPR over the rows that a batch really has.
+- It uses softplus and log-sum-exp where their forms can overflow.
 """
 
 from collections.abc import Sequence
@@ -40,22 +47,38 @@ class DiffMMConfig(ControlConfig, LinearVarianceConfig):
     starts_from: ClassVar = "data"
 
     l2: NonNegativeFloat = 1e-5
+    """The weight of a penalty on the squared norm of both whole id tables. It is the authors' ``reg``."""
     hidden: PositiveInt = 64
+    """The width of the user and item vectors."""
     steps: Steps = 5
     first_beta: Beta = 1e-4
     denoiser_width: PositiveInt = 1000
+    """The width of the denoisers' hidden layer. It is the authors' ``dims``."""
     dropout: Dropout = 0.5
+    """The dropout on a denoiser's input."""
     injection_weight: NonNegativeFloat = 0.1
+    """The weight of the term through which features reach a denoiser. It is the authors' ``e_loss``."""
     picks: PositiveInt = 1
+    """Each user's edges in a modality graph. It is the authors' ``rebuild_k``."""
     keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The share of that graph's entries that is kept for an epoch."""
     thin_when_scoring: bool = False
+    """Whether to score with the thinned graph, as the authors do. That makes the validation curve noisy."""
     projection: Literal["leaky-relu", "affine"] = "leaky-relu"
+    """How the features are projected. It is the authors' ``trans``."""
     layers: NonNegativeInt = 1
+    """The number of propagation layers."""
     graph_weight: NonNegativeFloat = 0.2
+    """The weight of the modality graphs in the main view. It is the authors' ``ris_adj_lambda``."""
     residual_weight: NonNegativeFloat = 0.5
+    """The weight of the normalised residual. It is the authors' ``ris_lambda``."""
     contrast: Literal["pairs", "main"] = "pairs"
+    """``pairs`` sets the modalities' views against each other, which needs two. ``main`` sets each against the main
+    view. It is the authors' ``cl_method``."""
     contrast_weight: NonNegativeFloat = 0.01
+    """The weight of the contrastive term. It is the authors' ``ssl_reg``."""
     temperature: PositiveFloat = 0.5
+    """The temperature of the contrastive term."""
 
 
 class GraphRecommender(nn.Module):

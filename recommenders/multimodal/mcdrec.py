@@ -3,9 +3,15 @@
 A U-Net denoises each item's id vector, given its projected features. The estimate is fused with those features and
 feeds BM3, on a graph that is pruned and reweighted every epoch by how well users match the denoised items.
 
-This is the BM3 variant, the one that the authors released. The denoised items are sampled without dropout, after every
-epoch. Two extensions: each modality is one channel, however many there are, and a vector is an 8 x (hidden / 8) image.
-A ``refreshed_share`` below 1 is an approximation of ours, which sends only some of the items through the U-Net.
+Every batch passes all items through the U-Net, so a larger ``batch_size`` makes an epoch cheaper.
+
+This is the BM3 variant, the only one that the authors released (Yimeng-yang/MCDRec at df2d584). It departs from their
+code in these ways:
+
+- The denoised items are sampled without dropout, after every epoch.
+- Each modality is one channel, however many there are. A vector is an 8 x (hidden / 8) image, so other widths than 64
+  work.
+- A ``refreshed_share`` below 1 is this project's approximation, whose score has not been set against the exact form's.
 """
 
 import math
@@ -42,12 +48,19 @@ class MCDRecConfig(ControlConfig, LinearBetaConfig, BootstrapConfig):
 
     batch_size: PositiveInt = 512
     hidden: Annotated[int, Field(gt=0, multiple_of=SIDE**2)] = 64
+    """The width of the user and item vectors, which is a multiple of 64."""
     steps: Steps = 20
     diffusion_weight: NonNegativeFloat = 0.5
+    """The weight of the denoising loss."""
     denoised_share: Share = 0.3
+    """The share of the denoised vector, against the id vector. It is the authors' ``w``."""
     keep_rate: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """The share of edges that is kept for an epoch. The authors' ``dropout_adj`` is 1 less this."""
     match_weight: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    """The weight of the user-item cosine in a kept edge's weight. It is the authors' ``temperature``."""
     refreshed_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The random share of the items that each batch sends through the U-Net. The others keep their latest estimates,
+    and the gradient of the drawn ones is scaled up to stand for them. Scoring is unchanged."""
 
     earlier_values: ClassVar = {"refreshed_share": 1.0}
 

@@ -18,8 +18,11 @@ from recommenders.stages import Objective, OnValidation, Pass, Stage
 
 class CheckInConfig(GradientConfig):
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     hidden: PositiveInt = 64
+    """The width of the venue vectors."""
     history: PositiveInt = 100
+    """The number of latest check-ins that a query keeps."""
 
 
 ConfigT = TypeVar("ConfigT", bound=CheckInConfig)

@@ -3,9 +3,24 @@
 The graph of a user's hops gives a user vector u. Attention over the visited venues' geographic vectors gives a
 prototype, which an SDE turns into a spatial preference v. A venue scores u . its own vector + v . its geographic one.
 
-``sampler=released`` is the authors' code, which runs the SDE forwards with the network fixed at its start. That has an
-exact solution, used here. ``reverse-sde`` is what the paper describes. Unlike the code, hops keep their fractions of a
-kilometre, and a lone visit is its venue's vector rather than zero.
+Both samplers start from the prototype p. Both run in training too, so changing the sampler means training again. Name
+the sampler beside any result.
+
+- ``released`` is the authors' code, and the one to compare with published figures. It runs the SDE from time 0 up to 1,
+  with the network s fixed at its start and one Brownian motion for all coordinates. That has the exact solution 0.00657
+  p - 1.987 s(p, u) + 1.000 xi, with one scalar xi, which is used here. ``inference_steps`` then has no effect, and
+  ``steps`` and ``schedule`` act only through the Fisher loss.
+- ``reverse-sde`` is what the paper describes, and the one for any study of steps or schedules. It takes
+  ``inference_steps`` steps from time 1 down to 0. Their Euler form, and clipping the gradient's norm at 1, are this
+  project's choices.
+
+It departs from the authors' code (Yifang-Qin/Diff-POI at 2c33e75) in these ways:
+
+- Their evaluator hides every visited venue except the right answer, so its mask depends on the label. The harness hides
+  none.
+- Hops keep their fractions of a kilometre, and are counted in units of at least 0.1 km.
+- A lone visit is its venue's vector, where theirs is zero.
+- The noise in scoring is seeded.
 """
 
 import math
@@ -49,12 +64,19 @@ class DiffPOIConfig(ControlConfig, CheckInConfig, ContinuousConfig):
 
     weight_decay: NonNegativeFloat = 1e-3
     layers: NonNegativeInt = 2
+    """How many times the graph of nearby venues is convolved."""
     radius: PositiveFloat = 1.0
+    """Venues within this many kilometres are linked."""
     heads: PositiveInt = 2
+    """The number of attention heads, which must divide ``hidden``."""
     dropout: Dropout = 0.4
+    """The dropout on the encoders' venue vectors, the states of the hop graph and the geographic vectors."""
     attention_dropout: Dropout = 0.2
+    """The dropout on attention weights, and in the feed-forward layers."""
     fisher_weight: NonNegativeFloat = 0.2
+    """The weight of the error in the predicted noise, beside the cross-entropy."""
     sampler: Literal["released", "reverse-sde"] = "released"
+    """Whether the SDE runs as in the authors' code, or as in their paper."""
     inference_steps: PositiveInt | None = 100
 
     @model_validator(mode="after")

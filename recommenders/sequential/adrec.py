@@ -5,7 +5,12 @@ A causal Transformer without positions encodes the history. At every position, t
 level of its own, and a small share of it is added to that encoding. A second Transformer recovers the vectors, under
 cross-entropy and squared error. The item vectors are pre-trained, and stay frozen for the first epochs.
 
-Unlike the authors' code, items do not attend to padding, and frozen vectors do not decay.
+It departs from the authors' code (Nemo-1024/ADRec at 0a30ef7) in these ways:
+
+- Items do not attend to padding.
+- Frozen item vectors do not decay, and all biases start at zero.
+- One metric chooses the epoch, where theirs keeps a gain in any of six.
+- Their optional guidance and gradient surgery are left out.
 """
 
 import math
@@ -39,23 +44,31 @@ PRETRAINING_L2 = 5e-6  # the authors' Adam adds 1e-5 times each weight to its gr
 
 
 class ADRecConfig(ControlConfig, SequenceConfig, DiffusionConfig):
+    """The encoder, the denoiser and the network of the stage ``pretrain`` each have ``layers`` blocks."""
+
     starts_from: ClassVar = "noise"
     diffusion_settings: ClassVar = frozenset({"mixing"})
 
-    l2: NonNegativeFloat = 1e-5  # the same decay, against a loss that the authors halve
+    l2: NonNegativeFloat = 1e-5
+    """The weight of a penalty on all parameters. It is the authors' decay, against a loss that they halve."""
     batch_size: PositiveInt = 512
     check_every: PositiveInt = 5
     hidden: PositiveInt = 128
     heads: PositiveInt = 4
     dropout: Dropout = 0.1
     item_dropout: Dropout = 0.3
+    """The dropout on the item vectors."""
     steps: Steps = 32
     schedule: Literal["truncated-linear", SharedSchedule] = "truncated-linear"
     sampler: SamplerName = "ancestral-beta"
     mixing: NonNegativeFloat = 1e-3
+    """The share of the noisy target in the denoiser's input."""
     pretraining_lr: PositiveFloat = 1e-3
+    """The learning rate of the stage ``pretrain``."""
     frozen_epochs: NonNegativeInt = 5
+    """The epochs for which the pre-trained item vectors stay frozen."""
     decay_epochs: PositiveInt = 500
+    """The epochs over which both learning rates fall by a cosine."""
 
     def authors_schedule(self) -> Schedule:
         return truncated_linear(self.steps)

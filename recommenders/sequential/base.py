@@ -25,9 +25,12 @@ KEPT_VECTORS = 30  # about how many vectors a block keeps of each token for the 
 
 class HistoryConfig(GradientConfig):
     l2: NonNegativeFloat = 0.0
+    """The weight of a penalty on the squared norm of all parameters."""
     batch_size: PositiveInt = 256
     hidden: PositiveInt = 64
+    """The width of the item vectors and of the states."""
     history: PositiveInt = 50
+    """The number of latest events that a query keeps. A slot for a mask or a target is extra."""
 
     def block_count(self) -> int:
         """About how many Transformer blocks the network amounts to, for the estimate of its memory."""
@@ -38,8 +41,11 @@ class SequenceConfig(HistoryConfig):
     """The settings of a Transformer."""
 
     layers: PositiveInt = 2
+    """The number of Transformer blocks."""
     heads: PositiveInt = 2
+    """The number of attention heads, which must divide ``hidden``."""
     dropout: Dropout = 0.5
+    """The dropout in the network."""
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:
@@ -59,7 +65,11 @@ ConfigT = TypeVar("ConfigT", bound=HistoryConfig)
 
 
 class SequenceRecommender(Recommender[ConfigT]):
-    """A model writes ``examples``, ``loss`` and ``states``, and ``candidates`` to match the states against."""
+    """Cuts each history to the setting ``history``, and scores a query by the inner product of its state with each
+    item's vector.
+
+    A model writes ``examples``, ``loss``, ``states`` and ``candidates``.
+    """
 
     scenarios = ("sequential",)
     cold_start: ClassVar[ColdStart] = ("users",)

@@ -19,19 +19,29 @@ from recommenders.layers.packing import Packing
 
 @dataclass(frozen=True)
 class Sequences:
+    """Sequences that are stored end to end, with no padding. Each event is a token."""
+
     packing: Packing
-    items: Tensor  # (tokens,)
+    items: Tensor
+    """The item of each token."""
 
 
 @dataclass(frozen=True)
 class Prefixes(Sequences):
-    targets: Tensor  # (sequences,): the item that follows each
+    """Sequences with one target for each."""
+
+    targets: Tensor
+    """The item that follows each sequence, (sequences,)."""
 
 
 @dataclass(frozen=True)
 class NextItems(Sequences):
-    targets: Tensor  # (tokens,): the item that follows each
-    negatives: Tensor  # (tokens,)
+    """Sequences with a target and a negative for each token."""
+
+    targets: Tensor
+    """The item that follows each token, (tokens,)."""
+    negatives: Tensor
+    """For each token, an item that its user has not trained on."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ Contrastive Learning", CIKM 2024, arXiv 2405.09369.
 A few positions of a history are noised, and a denoiser proposes items for them from the rest. Two draws from its
 proposals are the views of a contrastive loss for SASRec. Diffusion never scores an item.
 
-It follows the authors' code, except that negatives avoid training items only, proposals are always real items, and a
-batch with no selected position has a finite loss.
+It follows the authors' code (ziqiangcui/CaDiRec at 870f0dd), except that negatives avoid training items only, proposals
+are always real items, and a batch with no selected position has a finite loss.
 """
 
 from collections.abc import Iterator
@@ -52,15 +52,28 @@ class CaDiRecConfig(ControlConfig, EncoderConfig, DiffusionConfig):
     steps: DiffusionLMSteps = 1000
     schedule: Literal["diffusion-lm", SharedSchedule] = "diffusion-lm"
     denoiser_layers: PositiveInt = 2
+    """The number of the denoiser's blocks."""
     denoiser_dropout: Dropout = 0.2
+    """The dropout in the denoiser."""
     step_initialisation: Literal["bert", "pytorch"] = "bert"
+    """Under ``bert`` the step network's weights start at a deviation of 0.02, as the authors' do. ``pytorch`` is
+    PyTorch's larger default."""
     relative_attention: Literal["deberta-code", "deberta-paper"] = "deberta-code"
+    """When token i attends to token j, ``deberta-code`` uses the offset i - j in both position terms, as the layer that
+    the authors import does. ``deberta-paper`` uses j - i for the position-to-content term."""
     selection_rate: Share = 0.1
+    """The share of positions that are replaced."""
     proposals: PositiveInt = 10
+    """The number of top items from which a replacement is drawn."""
     contrast_weight: NonNegativeFloat = 0.1
+    """The weight of the contrastive term, beside the pair loss."""
     rounding_weight: NonNegativeFloat = 0.2
+    """The weight of the term that rounds an estimate to its item."""
     mse_weight: NonNegativeFloat = 0.0
+    """The weight of the estimate's squared error."""
     views: Literal["one-call", "chain"] = "one-call"
+    """``one-call`` proposes from the training call, as the authors' code does. ``chain`` runs a reverse process, and
+    only then do ``sampler`` and ``inference_steps`` apply."""
     sampler: SamplerName = "ancestral"
 
     def authors_schedule(self) -> Schedule:

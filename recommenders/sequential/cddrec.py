@@ -3,9 +3,15 @@
 From a causal encoding of the history and a step's vector, a decoder predicts the mean of the next item's noised vector
 at that step. It never sees the noised vector, and no step feeds another. Scores are cosines with the mean at step 0.
 
-Where the authors' decoder attends across the users of a batch, this one attends causally within a sequence. It uses all
-three augmentations, weights real positions alike, has exact contrastive denominators, and scores without noise. It
-augments a history after cutting it to ``history`` events, where theirs augments it first.
+It departs from the authors' code (YuWang-1024/CDDRec at edfe0ff) in these ways:
+
+- The decoder attends causally within a sequence, where theirs attends across the users of a batch.
+- All three augmentations are drawn, where theirs only shuffles, and a cropped item keeps its target.
+- A history is cut to ``history`` events and then augmented, where theirs is augmented first. So older events never
+  enter a view here.
+- Positions weigh alike, where theirs weigh by item id, and padding is in no loss.
+- The contrastive loss has exact denominators, and scoring adds no noise.
+- It attends once for all steps, which is exact but for dropout.
 """
 
 import math
@@ -47,15 +53,25 @@ class CDDRecConfig(ControlConfig, EncoderConfig, ForwardConfig):
     dropout: Dropout = 0.0
     attention_dropout: Dropout | None = 0.2
     decoder_dropout: Dropout = 0.2
-    decoder_initialisation: Literal["xavier", "bert"] = "xavier"  # of its query, key and value maps
+    """The dropout in the decoder."""
+    decoder_initialisation: Literal["xavier", "bert"] = "xavier"
+    """Under ``xavier`` the decoder's query, key and value maps start Xavier-uniform, as the authors' do. ``bert``
+    starts them at a deviation of 0.02."""
     steps: Steps = 30
     schedule: Literal["linear-beta", SharedSchedule] = "linear-beta"
     first_beta: Beta = 1e-4
+    """The variance of the noise that the first step adds."""
     last_beta: Beta = 0.002
+    """The variance of the noise that the last step adds."""
     contrast_weight: NonNegativeFloat = 0.3
-    temperature: Annotated[float, Field(ge=0.02)] = 0.5  # exp(1 / temperature) must fit a float
+    """The weight of both contrastive terms."""
+    temperature: Annotated[float, Field(ge=0.02)] = 0.5
+    """Their temperature. It is at least 0.02, so that exp(1 / temperature) fits a float."""
     augmentation: Literal["all", Augmentation] = "all"
-    sampled_steps: PositiveInt | None = None  # None visits every step in every batch
+    """How the second view of a history is made."""
+    sampled_steps: PositiveInt | None = None
+    """An approximation that draws this many steps for each batch, with the same expected loss. Unset, every batch
+    visits every step."""
 
     def authors_schedule(self) -> Schedule:
         return linear_beta(self.steps, self.first_beta, self.last_beta)

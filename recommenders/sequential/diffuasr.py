@@ -3,9 +3,20 @@
 A U-Net learns the first items of long histories from the rest. It then invents items to precede every user's history,
 and a BERT4Rec trains on the result. Diffusion never scores an item.
 
-Unlike the authors' code, it conditions on training items only, diffuses the frozen vectors of a pre-trained
-recommender, and applies either kind of guidance in its usual form, when sampling. Its default generator is wider than
-theirs and predicts the clean vectors, because theirs cannot remove all of the noise: docs/models.md explains why.
+It has four stages: ``pretrain`` trains a first recommender, ``generator`` trains the U-Net on that recommender's item
+vectors, ``augment`` invents the items, and ``train`` trains the final recommender. Invented items are never hidden from
+a ranking.
+
+The default generator is not that of the authors' code (liuqidong07/DiffuASR at 1649c5a). Theirs makes ten channels of
+output from eight, so its predictions span at most 513 of the 640 directions of the noise. The rest of the noise is
+never removed, and its items are no better than random ones. The default is wider and predicts the clean vectors.
+``--preset authors`` restores theirs, and these departures remain:
+
+- The generator's condition holds no held-out item.
+- The diffused vectors are the pre-trained recommender's, frozen and scaled to unit variance.
+- Guidance is classifier-free by default. Classifier guidance aims at the first real item, has the usual sign and scale,
+  and acts only in sampling.
+- The recommenders use the encoder and the masking of ``bert4rec``, without its output layer.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -41,28 +52,43 @@ WIDTH = SIDE**2  # of the vectors that are diffused, whatever ``hidden`` is
 
 
 class DiffuASRConfig(ControlConfig, EncoderConfig, DiffusionConfig):
+    """The defaults start from the authors' for Yelp. ``lr``, ``l2`` and ``hidden`` are the final recommender's."""
+
     starts_from: ClassVar = "noise"
     diffusion_settings: ClassVar = frozenset({"guidance"})
     earlier_values: ClassVar = {"augmentation": "diffusion", "generator_width": 8, "prediction": "noise"}
 
     batch_size: PositiveInt = 512
-    history: PositiveInt = 199  # the authors' 200 slots include the mask
+    history: PositiveInt = 199
+    """The number of latest events that the final recommender keeps. The authors' 200 slots include the mask."""
     heads: PositiveInt = 1
     mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.6
+    """The share of a history that both recommenders mask."""
     loss: Literal["pair", "cross-entropy"] = "pair"
+    """The loss of both recommenders."""
     augmentation: Literal["diffusion", "random", "disabled"] = "diffusion"
+    """What invents the items. ``random`` draws them uniformly, and ``disabled`` invents none."""
     invented: PositiveInt = 10
+    """The number of items put before each history. The generator learns from users with more than ``invented`` + 2
+    training events."""
     augmenter_lr: PositiveFloat = 1e-3
+    """The learning rate of the pre-training and the generator, whose vectors always have width 64."""
     augmenter_history: PositiveInt = 199
+    """The number of latest events that those two keep."""
     generator_width: Annotated[int, Field(gt=0, multiple_of=GROUPS)] = 32
+    """The U-Net's first and last number of channels. The authors' is 8."""
     prediction: Prediction = "x0"
+    """What the U-Net predicts. The authors' predicts the noise."""
     generator_patience: PositiveInt = 100
+    """The generator stops after this many epochs without a lower training loss."""
     steps: Steps = 1000
     schedule: Literal["scaled-linear", SharedSchedule] = "scaled-linear"
     inference_steps: PositiveInt | None = 5
     sampler: SamplerName = "ddim"
     guidance: Literal["classifier-free", "classifier"] = "classifier-free"
+    """The kind of guidance in sampling."""
     guidance_scale: NonNegativeFloat = 1.0
+    """The strength of the guidance. 0 is the conditional prediction alone."""
 
     def authors_schedule(self) -> Schedule:
         return scaled_linear(self.steps)

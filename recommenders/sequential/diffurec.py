@@ -3,7 +3,8 @@
 The next item's vector is noised, and a small random share of it is mixed into every item of the history. A Transformer
 without positions recovers the vector, and cross-entropy alone trains it. Scoring runs the reverse process from noise.
 
-It follows the authors' code, except that items do not attend to padding, where theirs masks the wrong axis.
+It follows the authors' code (WHUIR/DiffuRec at f6f70c9), except that items do not attend to padding, where theirs masks
+the queries instead of the keys.
 """
 
 import math
@@ -43,11 +44,14 @@ class DiffuRecConfig(ControlConfig, SequenceConfig, DiffusionConfig):
     heads: PositiveInt = 4
     dropout: Dropout = 0.1
     item_dropout: Dropout = 0.3
+    """The dropout on the item vectors."""
     steps: Steps = 32
     schedule: Literal["truncated-linear", SharedSchedule] = "truncated-linear"
     sampler: SamplerName = "ancestral-beta"
     mixing: NonNegativeFloat = 0.001
+    """The mean and the deviation of the target's share in each item."""
     decay_every: PositiveInt = 100
+    """The epochs between two tenfold cuts of ``lr``."""
 
     def authors_schedule(self) -> Schedule:
         return truncated_linear(self.steps)

@@ -4,9 +4,15 @@ NeurIPS 2023, arXiv 2310.20453.
 One Transformer block encodes the history. An affine map recovers the next item's vector from a noised copy and that
 encoding, under squared error and with no negatives. Scoring generates a vector from noise, with guidance.
 
-Unlike the authors' code, it turns dropout off when it scores, and draws the chain's result in one step, from exactly
-the chain's distribution. It is also far wider than theirs: the item vectors stay much as they were drawn, and only in
-many dimensions can random vectors tell thousands of items apart.
+It departs from the authors' code (YangZhengyi98/DreamRec at 454133c) in these ways:
+
+- It is far wider than theirs, with a lower ``lr``. The item vectors stay much as they were drawn, and only in many
+  dimensions can random vectors tell thousands of items apart. ``--preset authors`` restores their settings for
+  YooChoose.
+- Dropout is off when it scores, and the epoch is chosen on validation.
+- With Gaussian noise it draws the chain's result in one step, from exactly the chain's distribution.
+
+Equal item vectors would minimise its loss. Only their wide start and early stopping prevent that.
 """
 
 import math
@@ -42,8 +48,11 @@ class GuidedConfig(ControlConfig, HistoryConfig, DiffusionConfig):
     hidden: Annotated[int, Field(ge=4, multiple_of=2)] = 1024
     history: PositiveInt = 10
     heads: PositiveInt = 1
+    """The number of attention heads, which must divide ``hidden``."""
     dropout: Dropout = 0.1
+    """The dropout in the encoder."""
     guidance_scale: Annotated[float, Field(ge=-1)] = 2.0
+    """The strength of the guidance. 0 is the conditional prediction alone."""
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:

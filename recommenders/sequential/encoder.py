@@ -14,7 +14,10 @@ from recommenders.sequential.batches import Sequences, query_sequences
 
 
 class EncoderConfig(SequenceConfig):
-    attention_dropout: Dropout | None = None  # None follows dropout
+    """The settings of an ``ItemEncoder``."""
+
+    attention_dropout: Dropout | None = None
+    """The dropout on attention weights. Unset, it follows ``dropout``."""
 
     def attentions(self, causal: bool) -> Iterator[SelfAttention]:
         """A new attention layer for each block."""
@@ -39,9 +42,11 @@ class ItemEncoder(nn.Module):
 
     @property
     def catalogue(self) -> Tensor:
+        """The vectors of all items, without the spare token."""
         return self.table[:-1]
 
     def vectors(self, items: Tensor) -> Tensor:
+        """The vector of each of these items."""
         return self.table.index_select(0, items)
 
     def encode(self, vectors: Tensor, packing: Packing, last_only: bool = False) -> Tensor:
@@ -49,6 +54,7 @@ class ItemEncoder(nn.Module):
         return self.transformer.forward(tokens, packing, last_only)
 
     def forward(self, sequences: Sequences, last_only: bool = False) -> Tensor:
+        """A state for each token or, with ``last_only``, for each sequence."""
         return self.encode(self.vectors(sequences.items), sequences.packing, last_only)
 
     def next_states(self, histories: Histories) -> Tensor:

@@ -3,8 +3,19 @@
 The target takes the last slot of the sequence, and only that slot is noised. A bidirectional Transformer recovers it,
 under squared error and cross-entropy. Scoring predicts straight from the noisiest step, and averages several draws.
 
-The authors released no code, and the details and defaults here are this project's: docs/models.md lists
-them. It is unrelated to the collaborative DiffRec.
+It is unrelated to the collaborative DiffRec. The authors released no code, so its figures are not a reproduction. The
+method is known here from the abstract and from others' summaries, which also say that steps are importance-sampled.
+This project chose the rest:
+
+- Every prefix is an example. The blocks are post-norm, and the head is tied to the item table.
+- The two terms of the loss weigh alike, and there is no prior term.
+- Items are jittered by the first step's noise, in training only.
+- Item vectors enter the diffusion at a fixed length. Left free, they grow until the network can read the target from
+  its own slot, and the loss then falls while validation gets worse.
+- The item table starts at deviation 0.02, tokens are normalised on entry, the step's sinusoid has a twentieth of its
+  usual size, and attention starts by passing on the mean of its inputs. With BERT's plain start, validation stays near
+  popularity's for several epochs.
+- All the default sizes are this project's.
 """
 
 import math
@@ -51,7 +62,10 @@ class SeqDiffRecConfig(ControlConfig, SequenceConfig, DiffusionConfig):
     inference_steps: PositiveInt | None = 1
     sampler: SamplerName = "ancestral"
     draws: PositiveInt = 10
+    """The number of estimates that scoring averages."""
     item_scale: PositiveFloat = 0.2
+    """The root mean square of an item's vector in the diffusion. The jitter is 0.153 at 1,000 steps and 0.84 at 2, so
+    fewer ``steps`` call for a larger scale."""
 
     def authors_schedule(self) -> Schedule:
         return unscaled_sqrt(self.steps)

@@ -3,8 +3,8 @@
 DiffRec on rows whose entries rise evenly from a user's oldest item to the newest. The weighted row is both the input
 and the target. There is no sequence encoder, and no next-item target.
 
-Unlike the authors' code, it weights a repeated item by its latest event, not by their sum, and spaces the weights over
-the whole of a query's history.
+Unlike the authors' code (YiyanXu/DiffRec at d35a6c6), it weights a repeated item by its latest event, not by their sum.
+It spaces the weights over the whole of a query's history, which at test includes the validation item.
 """
 
 from typing import Self
@@ -20,9 +20,12 @@ from recommenders.sequential.batches import event_items, latest
 
 
 class TDiffRecConfig(DiffRecConfig):
-    history: PositiveInt | None = None  # None keeps every event
+    history: PositiveInt | None = None
+    """The number of latest events that a row keeps. Unset, it keeps all."""
     oldest_weight: NonNegativeFloat = 0.1
+    """The entry of the oldest item."""
     newest_weight: PositiveFloat = 1.0
+    """The entry of the newest item."""
 
     @model_validator(mode="after")
     def _weights_rise(self) -> Self:

@@ -19,16 +19,27 @@ LEAK_LABELS: dict[Leak, str] = {"future": "trained on later events", "twins": "t
 
 class DataInfo(Part):
     name: str
+    """The dataset's name."""
     scenario: Scenario
-    protocol: str  # its name
+    """The kind of task."""
+    protocol: str
+    """The protocol's name."""
     fingerprint: str
+    """A hash of the split's rows and the item features."""
     modalities: list[str] = Field(default_factory=list)
+    """The item features that it has."""
     missing_modalities: list[str] = Field(default_factory=list)
-    recipes: dict[str, str] = Field(default_factory=dict)  # how a modality's features were made, where that is known
+    """Those that its card lists, and whose files were missing."""
+    recipes: dict[str, str] = Field(default_factory=dict)
+    """How each modality's features were made, where that is known."""
     synthetic: bool = False
-    leaks: list[Leak] | None = None  # the ways in which training sees held-out rows; None if nobody has looked
-    definition: Protocol | None = None  # None in an older record, whose protocol is the preset of that name
-    given_split: str | None = None  # such as "70:20:10", if the data came with its split
+    """Whether the data is generated."""
+    leaks: list[Leak] | None = None
+    """The ways in which training sees held-out rows. It is null if nobody has looked."""
+    definition: Protocol | None = None
+    """The protocol's keys. It is null in an older record, whose protocol is the preset of that name."""
+    given_split: str | None = None
+    """The proportions, such as 70:20:10, if the data came with its split."""
 
     @property
     def refit(self) -> bool:
@@ -65,12 +76,19 @@ class Rules(Part):
     """How a run is judged, when it stops, and the arithmetic of its training."""
 
     metric: str = "ndcg@20"
+    """The validation metric that early stopping and the search maximise."""
     max_epochs: PositiveInt = 1000
+    """The most epochs of a stage."""
     patience: PositiveInt = 20
-    time_limit: PositiveFloat | None = None  # seconds
+    """The checks without a gain after which a stage ends."""
+    time_limit: PositiveFloat | None = None
+    """The seconds after which a run ends with its present epoch."""
     hide_seen: bool = True
+    """Whether a user's earlier items are hidden from a ranking."""
     precision: Precision = "float32"
+    """The arithmetic of training."""
     compile: bool = False
+    """Whether training goes through torch.compile."""
 
 
 class Setup(Part):
