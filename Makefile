@@ -8,7 +8,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 export DO_NOT_TRACK := true
 export MLFLOW_MODEL_CATALOG_URI :=
 
-.PHONY: install demo ui test test-slow lint
+.PHONY: install demo ui test test-slow lint reference
 
 install: $(VENV)/installed
 
@@ -36,3 +36,6 @@ lint: install
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy" --config-file setup.cfg
 	"$(BIN)/lint-imports"
+
+reference: install
+	"$(BIN)/python" docs/make_reference.py

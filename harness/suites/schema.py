@@ -1,4 +1,4 @@
-"""The keys that a suite's file may have. docs/evaluation.md describes them."""
+"""The keys that a suite's file may have. docs/reference/keys.md is generated from them."""
 
 from collections.abc import Collection
 from dataclasses import fields

@@ -15,9 +15,9 @@ from recommenders import plugins
 from tests.helpers import ROOT, call, call_json, environment, own_project
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GENERATED = sorted(ROOT.glob("docs/reference/*.md"))
 RECORDS = {"measurements.md", "results.md"}  # their commands say how a figure was measured on real data
 REFERENCE = ROOT / "docs/reference.md"
-HELP_PAGES = [*(name for name in COMMANDS if name != "sweeps"), "sweeps list", "sweeps drop", "sweeps accept-edit"]
 GUIDE = ROOT / "docs/guide.md"
 HARDWARE = {"--address", "--gpus-per-trial"}
 BRIEF = {
@@ -71,10 +71,10 @@ def keys_within(content):
 
 
 def name(page):
-    return page.name
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
+@pytest.mark.parametrize("page", [*PAGES, *GENERATED], ids=name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
@@ -91,12 +91,11 @@ def test_every_flag_exists(page, tmp_path):
     assert "No such option" in call(command, "--no-such-flag", "--help", cwd=tmp_path, status=2).stderr
 
 
-@pytest.mark.parametrize("command", HELP_PAGES)
-def test_the_reference_names_every_flag(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "200")  # a narrow terminal would shorten the long flags
-    flags = set(re.findall(r"--[a-z-]+", call(*command.split(), "--help", cwd=tmp_path).stdout))
-    assert "--json" in flags
-    assert flags - set(re.findall(r"--[a-z-]+", REFERENCE.read_text("utf-8"))) == set()
+def test_the_generated_pages_are_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/make_reference.py", tmp_path], check=True, env=environment())
+    written = {path.name: path.read_text("utf-8") for path in tmp_path.iterdir()}
+    committed = {path.name: path.read_text("utf-8") for path in GENERATED}
+    assert committed == written, "run `make reference`"
 
 
 def test_the_architecture_names_modules_that_exist():
@@ -168,6 +167,7 @@ def test_the_commands_print_the_reference_s_json_keys(ray_session, tmp_path):
         "archive": ["paper.zip"],
         "status": [],
         "sweeps list": [],
+        "sweeps check": [],
         "catalog": [],
         "check": ["--model", "ease"],
     }
