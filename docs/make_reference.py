@@ -132,7 +132,7 @@ def default(field: FieldInfo) -> str:
 @cache
 def commands() -> dict[str, Any]:
     """Each command's parser, by what one types for it. A command's module is run only until it would start parsing."""
-    found = {}
+    found: dict[str, Any] = {}
     for name in COMMANDS:
         with patch.object(typer.Typer, "__call__", autospec=True) as start:
             runpy.run_module(f"harness.{name}", run_name="__main__")
