@@ -14,6 +14,9 @@ matching layer differs from the paper's. It departs from that code in these ways
 - Padding gets no attention, and w is indexed by a visit's recency, where theirs goes by its slot.
 - The bounds of b come from training rows, and a negative is any venue but the target.
 - All users are evaluated, with frozen weights.
+
+Ranking costs a pass over the catalogue for each distinct venue of a history, so a validation can take as long as an
+epoch.
 """
 
 import math

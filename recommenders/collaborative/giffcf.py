@@ -16,6 +16,8 @@ It departs from the authors' code (VinciZhu/GiffCF at 3f67e02) in these ways:
 - Their Recall divides by min(K, relevant items), which on ml-1m_clean adds half a point at K = 20.
 - Their Gaussian training noise, which all of their configs turn off, is left out.
 - An item or a user without training rows has weight 0 in the graph.
+
+To save time, a row and its dropped-out copy are smoothed in one product, and a reverse step smooths at most once.
 """
 
 from collections.abc import Sequence

@@ -14,6 +14,9 @@ It departs from the authors' code (HKUDS/DiffMM at fae20e6) in these ways:
 - The epoch is chosen on validation, where theirs is chosen on test.
 - It takes any number of modalities, and averages BPR over the rows that a batch really has.
 - It uses softplus and log-sum-exp where their forms can overflow.
+
+To save time without changing the result, the reverse chain runs in the denoiser's hidden space, features are mixed
+before propagation, and the contrastive loss visits each distinct row once.
 """
 
 from collections.abc import Sequence

@@ -11,6 +11,8 @@ It departs from the authors' code (Nemo-1024/ADRec at 0a30ef7) in these ways:
 - Frozen item vectors do not decay, and all biases start at zero.
 - One metric chooses the epoch, where theirs keeps a gain in any of six.
 - Their optional guidance and gradient surgery are left out.
+
+To save time in scoring, it keeps the keys and values of the earlier positions, and steps only the last.
 """
 
 import math
