@@ -29,8 +29,8 @@ from harness.__main__ import COMMANDS
 from harness.checks.findings import Finding
 from harness.datasets import protocols
 from harness.datasets.cards import Card, catalogue
-from harness.experiments.status import Progress
 from harness.experiments.tuned import TunedConfig
+from harness.inspection.status import Progress
 from harness.search import space_files
 from harness.search.spaces import space_file
 from harness.suites.schema import SuiteFile
