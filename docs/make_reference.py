@@ -86,7 +86,10 @@ def own_notes(kind: type) -> dict[str, str]:
     """For each attribute that the class itself declares: the docstring below it, or else the comment beside it."""
     if not kind.__module__.startswith(("harness", "recommenders")):
         return {}
-    source = textwrap.dedent(inspect.getsource(kind))
+    try:
+        source = textwrap.dedent(inspect.getsource(kind))
+    except OSError:  # it was made at run time, as the keys that stand for flags are
+        return {}
     (definition,) = ast.parse(source).body
     assert isinstance(definition, ast.ClassDef)
     notes = {}
@@ -210,7 +213,8 @@ def keys_page() -> Blocks:
     yield from key_tables([protocols._File, Protocol])
     yield "## Suites"
     yield "A [suite](../evaluation.md#your-own-suite) lists models, datasets and one budget."
-    yield from key_tables([SuiteFile], flags_of("final") | flags_of("tune"))
+    yield "A key that has the name of a [flag](commands.md#tune) means the same for every row, with the same default."
+    yield from key_tables([SuiteFile], flags_of("tune"))
     yield "## Spaces"
     yield "A [space](../search.md#your-own-space) says which configs a sweep may try."
     yield from key_tables([space_files._File])
