@@ -119,10 +119,14 @@ def types_within(annotation: Any) -> Iterator[Any]:
         yield from types_within(argument)
 
 
-def choices(field: FieldInfo) -> str:
+def with_choices(text: str, field: FieldInfo) -> str:
+    """The text, and then the values that the field takes, unless the text names them all."""
     literals = [kind for kind in types_within(field.annotation) if get_origin(kind) is Literal]
     values = [value for literal in literals for value in get_args(literal)]
-    return f"Choices: {codes(values)}." if len(values) > 1 else ""
+    named = all(str(value) in text for value in values)
+    if len(values) < 2 or named or get_origin(field.annotation) is dict:
+        return text
+    return f"{text} Choices: {codes(values)}."
 
 
 def default(field: FieldInfo) -> str:
@@ -192,7 +196,7 @@ def key_tables(kinds: Sequence[type[BaseModel]], flags: Mapping[str, str] | None
             for name, field in kind.model_fields.items():
                 keys = key_names(name, field)
                 text = meaning(kind, name) or (flags or {}).get(name, "")
-                rows.setdefault(name, [codes(keys), default(field), f"{text} {choices(field)}"])
+                rows.setdefault(name, [codes(keys), default(field), with_choices(text, field)])
                 for inner in types_within(field.annotation):
                     if inspect.isclass(inner) and issubclass(inner, BaseModel) and inner not in seen:
                         seen.add(inner)
@@ -209,8 +213,11 @@ def keys_page() -> Blocks:
     yield "A card describes [a dataset's files](../data.md#your-own-data)."
     yield from key_tables([Card])
     yield "## Protocols"
-    yield "A key that a [protocol](../data.md#protocols) leaves out has its value in the protocol that it extends."
-    yield from key_tables([protocols._File, Protocol])
+    yield (
+        "A key that a [protocol](../data.md#protocols) leaves out has its value in the one that it extends. The "
+        "defaults below hold only where [`standard`](../../data/protocols/standard.yaml) sets nothing either."
+    )
+    yield from key_tables([protocols.ProtocolFile, Protocol])
     yield "## Suites"
     yield "A [suite](../evaluation.md#your-own-suite) lists models, datasets and one budget."
     yield "A key that has the name of a [flag](commands.md#tune) means the same for every row, with the same default."
@@ -233,7 +240,7 @@ def source_of(card: Card) -> str:
         return "The data is generated."
     if not card.downloads:
         return card.manual or ""
-    pinned = [all(one.members.values()) if one.members else bool(one.sha256) for one in card.downloads]
+    pinned = [one.sha256 or checksum for one in card.downloads for checksum in one.members.values() or [None]]
     checksums = "All" if all(pinned) else "Some" if any(pinned) else "None"
     second = " There is a second source." if card.fallback_downloads else ""
     return f"They are downloaded. {checksums} of them have pinned checksums.{second}"
@@ -258,7 +265,7 @@ def datasets_page() -> Blocks:
 
 def setting_row(config: type[BaseModel], name: str, searched: bool) -> list[str]:
     field = config.model_fields[name]
-    text = f"{meaning(config, name)} {choices(field)}"
+    text = with_choices(meaning(config, name), field)
     return [code(name), default(field) or "unset", "yes" if searched else "", text]
 
 

@@ -26,8 +26,11 @@ from recommenders.stages import After, Scorer, Stage, Step
 
 class FeatureKNNConfig(ModelConfig):
     neighbours: PositiveInt = 50
+    """The number of most similar items that each item keeps."""
     centre: bool = False
+    """Whether each feature's mean is subtracted first."""
     normalise: bool = False
+    """Whether each item's kept similarities are scaled to sum to one."""
 
 
 class FeatureKNN(Recommender[FeatureKNNConfig]):
