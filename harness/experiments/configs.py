@@ -16,14 +16,14 @@ from harness.workspace.records.setups import Rules, Settings
 class ConfigFile(Declaration):
     example = "{model: NAME, config: {lr: 0.001, hidden: 64}}"
 
-    format: Literal[1] = 1
-    model: str
-    fingerprint: str | None = None
+    format: Literal[1] = 1  # the version of this format
+    model: str  # a built-in name, or FILE.py:CLASS
+    fingerprint: str | None = None  # of the data that it was chosen on
     code: dict[str, str] = Field(default_factory=dict)  # the hashes of the plugins' source
-    rules: Rules = Rules()
-    config: Settings
+    rules: Rules = Rules()  # how it is judged, and when it stops
+    config: Settings  # the model's settings
     watched: Settings = Field(default_factory=dict)  # what early stopping validates with, where it is not the config
-    spaced_checks: bool = False
+    spaced_checks: bool = False  # whether it skips checks, as the trial that it replays did
 
     @field_validator("rules")
     @classmethod

@@ -17,12 +17,12 @@ from recommenders.scenarios import Scenario
 class TunedConfig(ConfigFile):
     """A config file that also says what it was tuned on, and with how much effort."""
 
-    model_version: int
-    dataset: str
+    model_version: int  # it serves only this version of the model
+    dataset: str  # the one that it was tuned on
     scenario: Scenario
-    protocol: str
+    protocol: str  # the one that it was tuned under
     label: str  # the split as reports name it, such as "ml-1m (cf, eval4direc)"; it also names missing features
-    search: ShippedSearch
+    search: ShippedSearch  # the effort that found it
     caveat: str | None = None  # what weakens its row, as a sentence for a report to print
 
     def fits(self, setup: Setup) -> bool:

@@ -23,12 +23,12 @@ State = Literal["waiting", "tuning", "stopped", "tuned", "final running", "done"
 @dataclass(frozen=True)
 class Progress:
     name: str  # the row's
-    dataset: str
-    sweep: str | None
-    state: State
-    trials: int
-    trials_wanted: int | None
-    seeds: int
+    dataset: str  # with its scenario and protocol
+    sweep: str | None  # None for a suite's cell that has not started
+    state: State  # how far it has got
+    trials: int  # its own that have ended or are paused
+    trials_wanted: int | None  # None if only time limits them
+    seeds: int  # those of its final that are complete
     best: float | None  # on validation
     seconds: float  # of training and validation so far
     seconds_left: float | None  # with its final; None if there is nothing to go by

@@ -75,7 +75,7 @@ class Parent(Part):
 class ShippedSearch(Part):
     """The search that found a config which ships with the harness."""
 
-    trials: PositiveInt
+    trials: PositiveInt  # how many it had
     seconds: NonNegativeFloat  # rounded to tenths, so a very short search has 0
     validation: float  # the winner's mean over its seeds, in the metric of its rules
     caveat: str | None = None  # what weakens the config, such as a width that was held low
