@@ -101,6 +101,7 @@ def test_a_sweep_and_its_final_each_outlive_a_node(head, tmp_path):
 
 def test_a_node_that_cannot_see_the_storage_stops_the_command_and_fails_no_trial(head, tmp_path):
     sweep = [*small_sweep(tmp_path, 2), *head.join, *ONE_A_NODE, "--storage", "store"]
+    sweep += ["--concurrency", 1]  # a node that another test has killed may still be listed
     with in_background("tune", *sweep, cwd=tmp_path, **head.guard) as process:
         with caught(process, lambda: runs(tmp_path)):
             (tmp_path / "store").rename(tmp_path / "out of sight")
