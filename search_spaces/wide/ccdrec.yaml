@@ -7,4 +7,4 @@ axes:
   hard_weight: {low: 0.5, high: 0.9}
   keep_rate: {low: 0.2, high: 1}
   image_weight: {low: 0.1, high: 0.5}
-  steps: [5, 10, 20, 50, 100]
+  steps: [2, 5, 10, 20, 50, 100]

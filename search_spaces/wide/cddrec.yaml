@@ -2,10 +2,10 @@ format: 1
 reference: true
 axes:
   lr: {low: 1e-4, high: 1e-2, log: true}
-  hidden: [64, 128, 256]
-  history: [20, 30, 50, 100, 200]
+  hidden: [32, 64, 128, 256]
+  history: [10, 20, 30, 50, 100, 200]
   dropout: {low: 0, high: 0.7}
   contrast_weight: {low: 0.1, high: 1}
   temperature: {low: 0.1, high: 1}
-  steps: [20, 25, 30]
-  last_beta: {low: 0.002, high: 0.08, log: true}
+  steps: [10, 20, 25, 30, 50]
+  last_beta: {low: 5e-4, high: 0.08, log: true}

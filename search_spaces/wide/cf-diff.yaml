@@ -5,7 +5,7 @@ axes:
   hidden: [64, 128, 256, 512, 650]
   hops: [2, 3]
   hop_weight: {low: 0, high: 2}
-  steps: [5, 10, 20]
+  steps: [2, 5, 10, 20]
   noise_scale: {low: 1e-3, high: 0.1, log: true}
   inference_steps: [1, 2, 5, null]
   start_step: [0, 1, 2]

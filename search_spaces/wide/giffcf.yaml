@@ -4,7 +4,7 @@ axes:
   lr: {low: 1e-3, high: 2e-2, log: true}
   mixer_lr: {low: 5e-4, high: 1e-2, log: true}
   hidden: [64, 128, 200, 400]
-  mixer_width: [2, 4, 8]
+  mixer_width: [1, 2, 4, 8]
   dropout: {low: 0.2, high: 0.8}
   steps: [1, 2, 3, 4, 5]
   smoothing: {low: 0.5, high: 3}

@@ -1,17 +1,17 @@
 format: 1
 reference: true
 axes:
-  lr: {low: 1e-5, high: 1e-3, log: true}
+  lr: {low: 1e-5, high: 1e-2, log: true}
   l2: [0, 0.01, 0.03, 0.1, 0.3, 1]
-  hidden: [128, 256, 600, 1000]
+  hidden: [64, 128, 256, 600, 1000]  # wider layers cost too much
   bottleneck: [0, 200]
   dropout: {low: 0, high: 0.8}
-  steps: [2, 5, 10, 20, 40, 100]
-  noise_scale: {low: 1e-4, high: 0.5, log: true}
+  steps: [2, 5, 10, 20, 40, 100, 200]
+  noise_scale: {low: 1e-5, high: 0.5, log: true}
   inference_steps: [1, 2, 5, null]
   start_step: [0, 1, 2]
   history: [10, 20, 50, 100, null]
-  oldest_weight: {low: 0.1, high: 0.5}
+  oldest_weight: {low: 0, high: 0.5}
 constraints:
   - inference_steps <= steps
 watch: {inference_steps: 1}
