@@ -188,6 +188,7 @@ class Search:
     sampler_seed: Annotated[int | None, _search_flag(USUAL.sampler_seed, "Another seed, another search.", min=0)] = None
     pruner: Annotated[str | None, _search_flag(PRUNER, ", ".join(PRUNERS))] = None
     grace: Annotated[int | None, _search_flag(GRACE, "Epochs before any pruning.", min=1)] = None
+    cold: Annotated[bool, _search("--cold", help="Start from nothing, and not from configs that did well.")] = False
     paused_gb: Annotated[
         float | None, _advanced(min=0, help="Disk for paused trials' checkpoints.", show_default=str(PAUSED_GB))
     ] = None

@@ -12,6 +12,7 @@ from harness.reporting.sweep_diagnostics import edges, front, inert_axes, tradeo
 from harness.reporting.tables import axis_values, setting
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
+from harness.workspace.records.sweeps import Space
 
 if TYPE_CHECKING:  # a dry run need not wait for MLflow
     from harness.experiments.sweep import SweepResult
@@ -113,8 +114,8 @@ def result_json(result: "SweepResult") -> dict[str, object]:
     return {
         "sweep": result.sweep.path.name,
         "data": spec.setup.data.model_dump(),
-        "trials": list(map(_trial_json, result.trials)),
-        "best": best and _trial_json(best),
+        "trials": [_trial_json(trial, spec) for trial in result.trials],
+        "best": best and _trial_json(best, spec),
         "stop_reason": result.stop_reason,
         "front": list(map(asdict, front(result.trials))),
         "edges": edges(spec, best.scored_config) if best else {},
@@ -123,7 +124,7 @@ def result_json(result: "SweepResult") -> dict[str, object]:
     }
 
 
-def _trial_json(trial: Run) -> dict[str, object]:
+def _trial_json(trial: Run, space: Space) -> dict[str, object]:
     return {
         "number": trial.trial,
         "state": trial.state,
@@ -135,5 +136,7 @@ def _trial_json(trial: Run) -> dict[str, object]:
         "inference_seconds": trial.inference_seconds,
         "converged": trial.converged,
         "cause": trial.cause,
+        "origin": space.origin(trial),
+        "start": trial.start and trial.start.model_dump(),
         "inherited_from": trial.inherited_from,
     }

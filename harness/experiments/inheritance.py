@@ -20,6 +20,8 @@ def inheritable_trials(workspace: Workspace, sweep: SweepFolder) -> Iterator[Run
     The complete trials come first, since one config may be complete in one sweep and pruned in another.
     """
     spec = sweep.record.spec
+    if spec.cold:
+        return
     pruned = []
     for other in workspace.sweeps():
         earlier = other.record.spec
@@ -64,6 +66,7 @@ def _copy(run: Run, origin: SweepFolder, heir: SweepFolder) -> Run | None:
             "curve": [epoch.model_copy(update={"shared": True}) for epoch in run.curve],
             "inherited_from": run.inherited_from or f"{origin.path.name}:{run.trial}",
             "requested": False,
+            "start": None,
         }
     )
 

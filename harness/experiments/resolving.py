@@ -187,8 +187,9 @@ def _described(workspace: Workspace, request: NewSearch, device: torch.device | 
     choices = [value for axis in space.axes.values() if isinstance(axis, list) for value in axis]
     code = run.setup.code | plugins.digests([*space.reference.values(), *choices])
     pinned = set(map(kind.config_class.setting_name, fixed)) & {*space_file(model).axes, *(own.axes if own else ())}
+    setup = run.setup.model_copy(update={"code": code})
     record = Sweep(
-        spec=SweepSpec(**dict(space), setup=run.setup.model_copy(update={"code": code}), pruner=pruner, grace=grace),
+        spec=SweepSpec(**dict(space), setup=setup, pruner=pruner, grace=grace, cold=request.search.cold),
         options=options,
         fixed=_fixed_by_user(space, configure(model, dataset.name), pinned),
         at=time.time(),

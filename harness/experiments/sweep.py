@@ -9,6 +9,7 @@ from harness.execution.cluster import Cluster
 from harness.execution.queue import Observer, Workflow
 from harness.experiments.configs import ConfigFile
 from harness.experiments.inheritance import inheritable_trials
+from harness.experiments.knowledge import known_configs
 from harness.experiments.resolving import ResolvedSweep
 from harness.experiments.sweep_queue import SweepQueue
 from harness.experiments.working import working_on
@@ -54,7 +55,8 @@ def run_sweep(
         sweep.update(resolved.record)
         mirror.copy_sweep("running", {}, versions(), [])
         data = sweep_dataset(workspace, sweep).visible
-        queue = SweepQueue(destination, resolved, data, inheritable_trials(workspace, sweep))
+        inheritable, known = inheritable_trials(workspace, sweep), known_configs(workspace, sweep)
+        queue = SweepQueue(destination, resolved, data, inheritable, known)
         inherited = sum(trial.inherited for trial in queue.trials)
         if inherited:
             log.info("It has %d trials from earlier sweeps, on top of its own budget.", inherited)

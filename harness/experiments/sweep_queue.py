@@ -12,6 +12,7 @@ from harness.search.own_sampler import OwnSamplerProposer
 from harness.search.proposals import Proposer
 from harness.search.pruning import Decision
 from harness.search.scheduler import Resume, Scheduler, Start
+from harness.search.starts import Proposal
 from harness.search.trials import Trial
 from harness.workspace.records.runs import Run
 from harness.workspace.records.setups import Settings
@@ -24,16 +25,24 @@ class SweepQueue(RunQueue):
     keep_weights = False
 
     def __init__(
-        self, destination: Destination, resolved: ResolvedSweep, data: SearchData, inheritable: Iterable[Run] = ()
+        self,
+        destination: Destination,
+        resolved: ResolvedSweep,
+        data: SearchData,
+        inheritable: Iterable[Run] = (),
+        known: Iterable[Proposal] = (),
     ) -> None:
-        """A sweep that has trained nothing yet takes over the ``inheritable`` trials, which its budget leaves out."""
+        """A sweep that has trained nothing yet takes over the ``inheritable`` trials, which its budget leaves out.
+
+        It trains the ``known`` configs before those of its sampler.
+        """
         super().__init__(destination, share_stages=True)
         self.spec = self.sweep.record.spec
         self.options = resolved.options
         self.space = resolved.space
         self.data = data
         self.paused_bytes = resolved.paused_bytes
-        self._proposal: Future[Settings | None] | None = None
+        self._proposal: Future[Proposal | None] | None = None
         self._resting: dict[Entry, Trial] = {}  # the judged ones, which need not be read from their runs each time
 
         for run in self.sweep.trials():
@@ -47,7 +56,7 @@ class SweepQueue(RunQueue):
         for config in resolved.tries:
             self._request(config)
         self.budget = Budget(self.options, self.space, self.spec.setup.rules, self.trials, resolved.time_budget)
-        self.scheduler = Scheduler(_proposer(resolved), self.budget, self.spec.pruner, self.spec.grace)
+        self.scheduler = Scheduler(_proposer(resolved), self.budget, self.spec.pruner, self.spec.grace, known)
 
     @property
     def runs(self) -> list[Run]:
@@ -70,7 +79,7 @@ class SweepQueue(RunQueue):
         return self.budget.seconds_left(self.trials, slots)
 
     def out_of_time(self) -> bool:
-        return self.budget.out_of_time(self.trials)
+        return self.budget.limits_time and self.budget.out_of_time(self.trials)
 
     def stop_reason(self) -> StopReason:
         return self.budget.stop_reason(self.trials)
@@ -80,8 +89,10 @@ class SweepQueue(RunQueue):
         match self.scheduler.suggest(list(entries)):
             case Resume(trial):
                 return self.start(entries[trial])
-            case Start() if config := self._proposed(list(entries)):
-                return self.start(self._add(self._new_run(config, self._next_number())))
+            case Start() if proposal := self._proposed(list(entries)):
+                run = self._new_run(proposal.config, self._next_number())
+                run.start = proposal.start
+                return self.start(self._add(run))
         return None
 
     def decide(self, entry: Entry) -> Decision:
@@ -128,8 +139,8 @@ class SweepQueue(RunQueue):
             return trial
         return replace(trial, makes_stage=entry.making is not None, needs_stage=self.needs_stage(entry))
 
-    def _proposed(self, trials: list[Trial]) -> Settings | None:
-        """The sampler's next config, if it is ready soon. Otherwise a later call gets it."""
+    def _proposed(self, trials: list[Trial]) -> Proposal | None:
+        """The next trial's config, if it is ready soon. Otherwise a later call gets it."""
         if self._proposal is None:
             self._proposal = PROPOSING.submit(self.scheduler.propose, trials)
             wait([self._proposal], timeout=0.05)

@@ -36,11 +36,16 @@ def folder() -> Path:
     return shipped("search_spaces") / TUNED
 
 
-def tuned_configs(model: str) -> list[TunedConfig]:
-    """Those of the model's present version, on any data. Raises InputError if there is none."""
+def current_configs(model: str) -> list[TunedConfig]:
+    """Those of the model's present version, on any data."""
     paths = sorted((folder() / model).glob("*.yaml")) if model in MODELS else []
     configs = [read_declaration(path, TunedConfig) for path in paths]
-    if current := [config for config in configs if config.model_version == model_class(model).version]:
+    return [config for config in configs if config.model_version == model_class(model).version]
+
+
+def tuned_configs(model: str) -> list[TunedConfig]:
+    """Like ``current_configs``, but raises InputError if there is none."""
+    if current := current_configs(model):
         return current
     raise InputError(f"No tuned config of {model} ships with this release. Search for one with harness.tune.")
 

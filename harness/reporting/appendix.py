@@ -6,6 +6,7 @@ from itertools import groupby
 from harness.durations import duration
 from harness.reporting.report import Report, Split
 from harness.reporting.results import TunedResult
+from harness.reporting.starts import starts_sentence
 from harness.reporting.summary import caveat_sentence, edge_list, legend
 from harness.reporting.tables import Table, axis_values, entries, metric_title, setting
 from harness.workspace.records.runs import Run
@@ -117,6 +118,7 @@ def _method(report: Report, results: Sequence[TunedResult], specs: Sequence[Swee
         parts.append(f"Constraints: {constraints}.")
     if any(spec.reference_trial and spec.axes for spec in specs):
         parts.append("The first trial had the default settings, which can lie outside these ranges.")
+    parts += filter(None, map(starts_sentence, results))
     if tried := sum(run.requested for result in results for run in result.effort.runs):
         parts.append(f"{tried} of the trials had configs that were picked by hand.")
     parts.append(f"Training ended after {_distinct(_limits(result) for result in results)}.")

@@ -42,6 +42,10 @@ class Budget:
         self.failures = 0
 
     @property
+    def limits_time(self) -> bool:
+        return min(self.compute_seconds, self.deadline) < math.inf
+
+    @property
     def has_given_up(self) -> bool:
         return self.failures >= FAILURES_IN_A_ROW
 

@@ -13,12 +13,12 @@ from pydantic import JsonValue
 
 from harness.requests import RULES
 from harness.search.forecasts import forecasts
-from harness.search.search_space import SearchSpace
+from harness.search.search_space import SearchSpace, nearest_value
 from harness.search.trials import Trial
 from harness.workspace.records.setups import Rules, Settings
 from harness.workspace.records.sweeps import Axis, Range
 
-RANDOM_START = 5  # trials drawn at random before a model of the scores takes over
+RANDOM_START = 5  # trials that a sweep without starts draws at random, before a model of the scores takes over
 REDRAWS = {"forecast": 10, "tpe": 10, "gp": 3}  # of a point that is taken or not allowed, before one is drawn at random
 RANDOM_DRAWS = 5000  # a space that cannot be listed counts as exhausted when so many find nothing new
 # A model of the scores sees only the best trials and the latest, so that a proposal's cost does not grow.
@@ -37,6 +37,11 @@ class Proposer:
         """
         self.space, self.sampler, self.seed, self.rules = space, sampler, seed, rules
         self.distributions = {name: _distribution(axis) for name, axis in space.searched.items()}
+
+    @property
+    def learns(self) -> bool:
+        """Whether the sampler models the scores."""
+        return self.sampler in REDRAWS
 
     def propose(self, trials: Sequence[Trial]) -> Settings | None:
         """The config of the trial after these, or None if the space has no new one left."""
@@ -69,7 +74,8 @@ class Proposer:
 
     def _candidates(self, trials: Sequence[Trial], seed: int) -> Iterator[Settings]:
         grid, seen = self.space.grid, self._inside(trials)
-        if self.sampler in REDRAWS and sum(trial.state in JUDGED for trial in seen) >= RANDOM_START:
+        enough = 1 if any(trial.start for trial in trials) else RANDOM_START
+        if self.learns and sum(trial.state in JUDGED for trial in seen) >= enough:
             kind = GPSampler if self.sampler == "gp" else TPESampler
             yield from self._asked(self._study(seen, kind(seed=seed, n_startup_trials=1)), REDRAWS[self.sampler])
         if self.sampler != "grid":
@@ -133,14 +139,11 @@ def _distribution(axis: Axis) -> BaseDistribution:
 
 
 def _encode(axis: Axis, value: JsonValue) -> int | float | str:
-    """A value that is not on the axis, as when its condition does not hold, becomes the nearest or else the first."""
+    """A value can lie off its axis, as when the axis's condition does not hold. The nearest then stands for it."""
+    value = nearest_value(axis, value)
     if isinstance(axis, Range):
-        inside = min(max(value, axis.low), axis.high) if isinstance(value, int | float) else axis.high
-        return int(inside) if axis.integer else inside
-    if value not in axis:
-        numbers = [choice for choice in axis if isinstance(choice, int | float)]
-        number = value if isinstance(value, int | float) else 0
-        value = min(numbers, key=lambda choice: abs(choice - number)) if numbers else axis[0]
+        assert isinstance(value, int | float)
+        return value
     return axis.index(value) if _ordered(axis) else str(value)
 
 

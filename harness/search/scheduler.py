@@ -3,7 +3,7 @@
 It sees only trials, and returns decisions. A sweep carries them out on workers, and the benchmark on recorded curves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from harness.search.budget import Budget
 from harness.search.pausing import by_promise
 from harness.search.proposals import Proposer
 from harness.search.pruning import Decision, decide
+from harness.search.starts import Proposal, Starts
 from harness.search.trials import Trial
-from harness.workspace.records.setups import Settings
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,11 @@ class Closing(NamedTuple):
 class Scheduler:
     """Its methods take all of a sweep's trials, in their order."""
 
-    def __init__(self, proposer: Proposer, budget: Budget, pruner: str, grace: int) -> None:
+    def __init__(
+        self, proposer: Proposer, budget: Budget, pruner: str, grace: int, known: Iterable[Proposal] = ()
+    ) -> None:
+        """A sampler that learns from scores is preceded by the ``known`` configs. Any other search stays as named."""
+        self.starts = Starts(proposer.space, known if proposer.learns else ())
         self.proposer = proposer
         self.budget = budget
         self.pruner = pruner
@@ -62,12 +66,15 @@ class Scheduler:
             return Start()
         return None
 
-    def propose(self, trials: Sequence[Trial]) -> Settings | None:
+    def propose(self, trials: Sequence[Trial]) -> Proposal | None:
         """The config of a new trial, or None if the space has no new one left. This can take seconds."""
+        if start := self.starts.next(trials):
+            return start
         config = self.proposer.propose(trials)
         if config is None:
             self.budget.end_proposals(trials)
-        return config
+            return None
+        return Proposal(config)
 
     def decide(self, trial: Trial, trials: Sequence[Trial]) -> Decision:
         """Judge one of the ``trials`` after a check that has not ended it."""

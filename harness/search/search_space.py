@@ -42,6 +42,11 @@ class SearchSpace:
             and all(constraint.holds(config) for constraint in self._constraints)
         )
 
+    def nearest(self, settings: Settings) -> Settings:
+        """The point that is most like ``settings``. Those that are missing are as in the reference."""
+        wanted = self.definition.reference | settings
+        return {name: nearest_value(axis, wanted[name]) for name, axis in self.searched.items()}
+
     def idle_axes(self, config: Settings) -> list[str]:
         """The axes that ``config`` moves from the reference although their condition does not hold."""
         return [name for name, value in self._settle(config).items() if value != config[name]]
@@ -110,6 +115,27 @@ class SearchSpace:
     def _product(self, names: Sequence[str]) -> Iterator[Settings]:
         for values in itertools.product(*(_values(self.definition.axes[name]) for name in names)):
             yield dict(zip(names, values, strict=True))
+
+
+def nearest_value(axis: Axis, value: JsonValue) -> JsonValue:
+    """Positive numbers are compared by their ratio, so of 1e-4 and 1e-3 it is the second that is nearest to 4e-4.
+
+    None stands for no limit, and so is nearest to the largest number. A word that is no choice becomes the first.
+    """
+    number = value if isinstance(value, int | float) else math.inf
+    if isinstance(axis, Range):
+        inside = min(max(number, axis.low), axis.high)
+        return round(inside) if axis.integer else float(inside)
+    if value in axis:
+        return axis[axis.index(value)]
+    numbers = [choice for choice in axis if isinstance(choice, int | float)]
+    if not numbers:
+        return axis[0]
+    number = min(max(number, min(numbers)), max(numbers))
+    positive = [choice for choice in numbers if choice > 0]
+    if number > 0:
+        return min(positive, key=lambda choice: abs(math.log(choice / number)))
+    return min(numbers, key=lambda choice: abs(choice - number))
 
 
 def _spelt(values: Iterable[JsonValue]) -> str:

@@ -22,6 +22,7 @@ class Trial:
     reference: bool = False
     requested: bool = False  # by the user, with --try
     inherited: bool = False
+    start: bool = False  # its config had done well elsewhere
     awaits_memory: bool = False  # it has failed for lack of it, and the next command tries it again
     seconds: float = 0.0  # all that it has taken
     epoch_seconds: float = 0.0  # of a typical epoch of its last stage
@@ -40,6 +41,7 @@ class Trial:
             reference=reference,
             requested=run.requested,
             inherited=run.inherited_from is not None,
+            start=run.start is not None,
             awaits_memory=run.awaits_memory,
             seconds=run.seconds,
             epoch_seconds=run.median_seconds.get("epoch", 0),
@@ -50,6 +52,11 @@ class Trial:
     def protected(self) -> bool:
         """Whether it is never pruned."""
         return self.reference or self.requested
+
+    @property
+    def sampled(self) -> bool:
+        """Whether this sweep's sampler proposed it."""
+        return not (self.reference or self.requested or self.inherited or self.start)
 
     @property
     def finished(self) -> bool:

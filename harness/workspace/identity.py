@@ -35,6 +35,7 @@ def sweep_identity(spec: SweepSpec, config_class: type[ModelConfig]) -> dict[str
         "the axes": (spec.axes, spec.scoring, spec.conditions, spec.constraints),
         "the reference trial": spec.reference_trial,
         "pruning": (spec.pruner, spec.grace),
+        "--cold": spec.cold,
         **config_class.earlier_values,
         **spec.reference,
     }

@@ -45,7 +45,7 @@ def test_an_inherited_trial_is_not_charged(search):
     trials = [replace(FIRST, inherited=True), SECOND]
     scheduler = scheduler_of(trials, **search)
     assert scheduler.suggest(trials) == Start()
-    assert scheduler.propose(trials) == {"a": 3}
+    assert scheduler.propose(trials).config == {"a": 3}
 
 
 def test_an_interrupted_trial_goes_before_a_new_one():

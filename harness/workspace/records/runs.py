@@ -50,6 +50,14 @@ class Scored(Part):
     seconds: float
 
 
+class StartOrigin(Part):
+    """Where a config that a sweep started from had done well."""
+
+    kind: Literal["workspace", "list", "tuned", "preset"]
+    name: str  # of the SWEEP:TRIAL, the list's model, the tuned config's split, or the preset
+    datasets: list[str]  # those whose validation rows chose it
+
+
 class Run(Record):
     """One training: a sweep's trial, a seed of a final, a point of a study, or a run on its own."""
 
@@ -70,6 +78,7 @@ class Run(Record):
     test: Metrics | None = None
     evaluation: int = EVALUATION_RULES
     requested: bool = False  # a trial that the user asked for, with --try
+    start: StartOrigin | None = None  # if it is one of the known configs that its sweep started from
     stands_in: bool = False  # it led when the sweep's time ran out, and so can win without being complete
     inherited_from: str | None = None  # SWEEP:TRIAL, if it is a copy of another sweep's trial
     refit: dict[str, int] | None = None  # if it trains on the validation rows too: the epochs of each validated stage

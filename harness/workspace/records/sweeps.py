@@ -32,6 +32,16 @@ class Space(Part):
     def is_reference(self, run: Run) -> bool:
         return self.reference_trial and run.trial == 0
 
+    def origin(self, run: Run) -> str:
+        """What proposed the trial: "inherited", "reference", the kind of its start, "try" or "sampler"."""
+        if run.inherited_from:
+            return "inherited"
+        if self.is_reference(run):
+            return "reference"
+        if run.start:
+            return run.start.kind
+        return "try" if run.requested else "sampler"
+
 
 class SweepSpec(Space):
     """Everything that changes a trial's score. Two sweeps with equal specs are the same sweep."""
@@ -39,6 +49,7 @@ class SweepSpec(Space):
     setup: Setup
     pruner: str
     grace: int
+    cold: bool = False  # whether it takes neither starts nor trials from elsewhere
 
     @property
     def spaces_checks(self) -> bool:

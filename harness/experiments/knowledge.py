@@ -1,0 +1,113 @@
+"""The configs that have done well for a model: in this workspace, and in the searches that ship with the harness.
+
+Only validation scores choose them. Each is trained afresh, so it may come from other code, other data or other rules.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from harness.datasets.cards import card_paths
+from harness.declarations import Declaration, read_declaration, shipped
+from harness.experiments.tuned import current_configs
+from harness.search.spaces import configure, space_file
+from harness.search.starts import Proposal
+from harness.workspace.folders import SweepFolder
+from harness.workspace.layout import Workspace
+from harness.workspace.records.runs import Run, StartOrigin
+from harness.workspace.records.setups import Settings
+from harness.workspace.records.sweeps import Sweep
+from recommenders.diffusion.settings import SWITCH
+from recommenders.registry import MODELS, built_in_ancestor, model_class
+
+FROM_THE_WORKSPACE = 4  # configs at most, which leaves room for those that ship
+FROM_THE_CLOSEST = 3  # of the closest sweep on the same dataset; every other sweep gives its best one
+
+
+class StartingList(Declaration):
+    """A file in search_spaces/starts. benchmarks/starts.py builds it."""
+
+    format: Literal[1] = 1
+    model_version: int  # it serves only this version of the model
+    datasets: list[str]  # those that it was learned on
+    configs: list[Settings]  # in the order in which to try them
+
+
+def list_path(model: str) -> Path:
+    return shipped("search_spaces") / "starts" / f"{model}.yaml"
+
+
+def known_configs(workspace: Workspace, sweep: SweepFolder) -> Iterator[Proposal]:
+    """Those from which ``sweep`` should start, in their order."""
+    if sweep.record.spec.cold:
+        return
+    yield from _from_workspace(workspace, sweep)
+    if built_in := built_in_ancestor(sweep.record.setup.model):
+        yield from _shipped_configs(built_in, sweep.record.setup.data.name)
+
+
+def _from_workspace(workspace: Workspace, sweep: SweepFolder) -> list[Proposal]:
+    dataset, found = sweep.record.setup.data.name, list[Proposal]()
+    for other in _related_sweeps(workspace, sweep):
+        is_closest = not found and other.record.setup.data.name == dataset
+        scored = [run for run in other.trials() if run.score is not None]
+        scored.sort(key=lambda run: -(run.score or 0))
+        found += [_taken_from(other, run) for run in scored[: FROM_THE_CLOSEST if is_closest else 1]]
+        if len(found) >= FROM_THE_WORKSPACE:
+            break
+    return found
+
+
+def _related_sweeps(workspace: Workspace, sweep: SweepFolder) -> list[SweepFolder]:
+    """Those of the same class or of its parents, the closest first. None of their code is run."""
+    ours = sweep.record
+    lineage = [kind.__name__ for kind in model_class(ours.setup.model).__mro__]
+
+    def can_teach(theirs: Sweep) -> bool:
+        only_synthetic = theirs.setup.data.synthetic and not ours.setup.data.synthetic
+        lacks_diffusion = _is_control(theirs) and not _is_control(ours)
+        return _class_name(theirs) in lineage and not (only_synthetic or lacks_diffusion)
+
+    def distance(theirs: Sweep) -> tuple[float, ...]:
+        other_data = theirs.setup.data.name != ours.setup.data.name
+        other_split = theirs.setup.split != ours.setup.split
+        return other_data, other_split, lineage.index(_class_name(theirs)), theirs.fixed != ours.fixed, -theirs.at
+
+    related = [other for other in workspace.sweeps() if other != sweep and can_teach(other.record)]
+    return sorted(related, key=lambda other: distance(other.record))
+
+
+def _class_name(sweep: Sweep) -> str:
+    """A class keeps its name when its file is edited, copied or moved."""
+    model = sweep.setup.model
+    return MODELS.get(model, model).rpartition(":")[2]
+
+
+def _is_control(sweep: Sweep) -> bool:
+    return sweep.fixed.get(SWITCH) is False
+
+
+def _taken_from(sweep: SweepFolder, run: Run) -> Proposal:
+    """If the trial was itself a start, the datasets that it came from are among the sources too."""
+    datasets = {run.setup.data.name, *(run.start.datasets if run.start else [])}
+    origin = StartOrigin(kind="workspace", name=f"{sweep.path.name}:{run.trial}", datasets=sorted(datasets))
+    return Proposal(run.config, origin)
+
+
+def _shipped_configs(model: str, dataset: str) -> Iterator[Proposal]:
+    """A config that was tuned on this dataset, and then the model's list. Without one, whatever else ships for it."""
+    tuned = [
+        Proposal(one.config, StartOrigin(kind="tuned", name=one.label, datasets=[one.dataset]))
+        for one in current_configs(model)
+    ]
+    yield from (one for one in tuned if one.start and one.start.datasets == [dataset])
+
+    listed = read_declaration(list_path(model), StartingList) if list_path(model).exists() else None
+    if listed and listed.model_version == model_class(model).version:
+        origin = StartOrigin(kind="list", name=model, datasets=listed.datasets)
+        yield from (Proposal(config, origin) for config in listed.configs)
+        return
+    yield from tuned
+    for name in space_file(model).presets:
+        origin = StartOrigin(kind="preset", name=name, datasets=[name] if name in card_paths() else [])
+        yield Proposal(configure(model, name).model_dump(mode="json"), origin)

@@ -1,0 +1,122 @@
+"""A new sweep starts from what the workspace and the harness know."""
+
+import pytest
+
+from harness.experiments.knowledge import known_configs
+from harness.experiments.resolving import resolve_sweep
+from harness.requests import DataRequest
+from harness.sweep_requests import NewSearch
+from harness.workspace.layout import Workspace
+from tests.commands.inline import call, call_json
+
+MODEL = """
+from recommenders import api
+
+class Config(api.ModelConfig):
+    power: float = 1.0
+
+class Mine(api.Recommender):
+    config_class = Config
+    scenarios = ("cf",)
+
+    def __init__(self, config, data):
+        super().__init__(config, data)
+        rows = data.histories.dense(data.item_count)
+        self.similar = (rows.T @ rows) / (1 + rows.sum(0)) ** config.power
+
+    def stages(self):
+        return [api.Stage("fit", [api.Step(lambda: None)], api.After(1))]
+
+    def score(self, queries):
+        return queries.histories.dense(self.data.item_count) @ self.similar
+"""
+CHILD = """
+class Child(Mine):
+    def score(self, queries):
+        return super().score(queries).sqrt()
+"""
+
+
+def tune(folder, *flags, model="mine.py:Mine", trials=5):
+    flags = ["--model", model, "--dataset", "demo", "--space", "space.yaml", "--trials", trials, *flags]
+    return call_json("tune", *flags, cwd=folder)
+
+
+def origins(swept):
+    return [trial["origin"] for trial in swept["trials"]]
+
+
+def best_three(swept):
+    return sorted(swept["trials"], key=lambda trial: -trial["score"])[:3]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "mine.py").write_text(MODEL)
+    (tmp_path / "space.yaml").write_text("axes: {power: {low: 0, high: 2}}")
+    return tmp_path
+
+
+def test_after_an_edit_the_best_configs_are_trained_afresh_and_the_appendix_says_so(folder):
+    before = tune(folder)
+    assert origins(before) == ["sampler"] * 5
+    (folder / "mine.py").write_text(MODEL.replace("(1 + rows", "(30 + rows"))
+
+    after = tune(folder, trials=4)
+    assert origins(after) == ["workspace"] * 3 + ["sampler"]
+    for start, earlier in zip(after["trials"], best_three(before), strict=False):
+        assert start["config"] == earlier["config"]
+        assert start["start"]["name"] == f"{before['sweep']}:{earlier['number']}"
+    assert [trial["score"] for trial in after["trials"][:3]] != [trial["score"] for trial in best_three(before)]
+
+    call("final", "--sweep", after["sweep"], "--seeds", 1, cwd=folder)
+    call("report", cwd=folder)
+    appendix = (folder / "runs/report/appendix.tex").read_text("utf-8")
+    assert "3 from earlier sweeps in this workspace. They were chosen on demo, so demo was a source." in appendix
+
+
+def test_a_subclass_starts_from_its_parent_and_a_cold_sweep_from_nothing(folder):
+    parent = tune(folder, trials=3)
+    (folder / "child.py").write_text("from mine import Mine\n" + CHILD)
+    child = tune(folder, model="child.py:Child", trials=1)
+    assert child["trials"][0]["config"] == parent["best"]["config"]
+    assert origins(child) == ["workspace"]
+
+    cold = tune(folder, "--cold", trials=2)
+    assert cold["sweep"] != parent["sweep"]
+    assert origins(cold) == ["sampler"] * 2
+    assert origins(call_json("tune", "--sweep", cold["sweep"], "--trials", 3, cwd=folder)) == ["sampler"] * 3
+
+
+def test_a_built_in_model_starts_from_its_shipped_configs_on_the_paper_s_grid(tmp_path):
+    swept = call_json("tune", "--model", "ease", "--dataset", "demo", "--trials", 2, cwd=tmp_path)
+    reference, start = swept["trials"]
+    assert reference["origin"] == "reference"
+    assert start["origin"] == "tuned"
+    (sweep,) = Workspace(tmp_path).sweeps()
+    assert start["config"]["l2"] in sweep.record.spec.axes["l2"]
+
+
+def test_a_control_starts_from_its_model_and_not_the_reverse(tmp_path):
+    flags = ["--model", "diffrec", "--dataset", "demo", "--trials", 1, "--max-epochs", 1, "--set", "hidden=8"]
+    model = call_json("tune", *flags, cwd=tmp_path)["sweep"]
+    control = call_json("tune", *flags, "--control", cwd=tmp_path)["sweep"]
+    workspace = Workspace(tmp_path)
+
+    def sources(name):
+        (sweep,) = [one for one in workspace.sweeps() if one.path.name == name]
+        return [one.start.name for one in known_configs(workspace, sweep) if one.start.kind == "workspace"]
+
+    assert sources(control) == [f"{model}:0"]
+    assert sources(model) == []
+
+
+def test_real_data_takes_no_start_from_the_demo_but_does_from_other_real_data(tmp_path, data_dir):
+    flags = ["--model", "ease", "--trials", 1, "--data-dir", data_dir]
+    call("tune", *flags, "--dataset", "demo", cwd=tmp_path)
+    call("tune", *flags, "--dataset", "ml-100k", cwd=tmp_path)
+    workspace = Workspace(tmp_path, data_dir)
+    sweep, _ = workspace.open_sweep(resolve_sweep(workspace, NewSearch("ease", DataRequest("ml-1m", data_dir))).record)
+    first, second, *_ = (one.start for one in known_configs(workspace, sweep))
+    assert (first.kind, first.datasets) == ("workspace", ["ml-100k"])
+    assert (second.kind, second.datasets) == ("tuned", ["ml-1m"])
