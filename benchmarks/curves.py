@@ -8,10 +8,12 @@ import os
 import sys
 import tempfile
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
-from tables import TABLES, Curve, Table
+from recordings import Curve
+from tables import TABLES, Table
 
 from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
@@ -47,7 +49,7 @@ def record(table: Table, data_dir: Path | None) -> None:
             Training(build_model(model_class(table.model), config, rows, 0), validation, table.rules, 0), point
         )
         with table.path.open("a") as file:
-            print(json.dumps(curve._asdict(), separators=(",", ":")), file=file)
+            print(json.dumps(asdict(curve), separators=(",", ":")), file=file)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
-"""Runs searches over a recorded table with a simulated clock, one trial at a time."""
+"""Runs searches over recorded curves with a simulated clock, one trial at a time."""
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import optuna
 from optuna.trial import TrialState
-from tables import Curve, Table
+from recordings import Curve
+from tables import Table
 
 from harness.patience import last_epoch
 from harness.requests import Search
@@ -15,9 +16,12 @@ from harness.search.budget import Budget
 from harness.search.proposals import Proposer
 from harness.search.scheduler import Resume, Scheduler
 from harness.search.search_space import SearchSpace
+from harness.search.starts import Proposal
 from harness.search.trials import Trial
 from harness.training.stopping import turns_to_next_check
-from harness.workspace.records.sweeps import Space
+from harness.workspace.records.setups import Rules, Settings
+
+CurveOf = Callable[[Settings, int], Curve]  # a config's curve, for at least so many epochs unless it ends sooner
 
 START_SECONDS = 0.25  # what the harness takes to start a trial, and again to take up a paused one
 STATE_AFTER = {"continue": "running", "pause": "paused", "prune": "pruned"}
@@ -32,60 +36,79 @@ class History:
     check_seconds: float = 0.0
     best_seen: float = -math.inf
     leaders: list[tuple[float, float]] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
 
     def check(self, curve: Curve, epoch: int) -> float:
-        """A trial can stop later than the recording stopped. It then keeps its last recorded score."""
-        score = curve.scores[min(epoch, len(curve.scores)) - 1]
+        score = curve.score_at(epoch)
         self.seconds += curve.check_seconds
         self.check_seconds += curve.check_seconds
         if score > self.best_seen:
             self.best_seen = score
-            self.leaders.append((self.seconds, max(curve.scores)))
+            self.leaders.append((self.seconds, curve.best))
         return score
 
     def quality(self, seconds: float) -> float:
         return next((worth for at, worth in reversed(self.leaders) if at <= seconds), 0.0)
 
 
-def harness_search(table: Table, curves: list[Curve], search: Search, seconds: float = math.inf) -> History:
+def harness_search(
+    space: SearchSpace,
+    rules: Rules,
+    curve_of: CurveOf,
+    search: Search,
+    seconds: float = math.inf,
+    known: Sequence[Proposal] = (),
+) -> History:
     """The product's scheduler on one simulated worker, until it suggests nothing or these ``seconds`` have passed.
 
-    It is not told of the limit, so that it can be compared with the others at any moment before.
+    It is not told of that limit, so that it can be compared with the others at any moment before.
     """
-    space = SearchSpace(Space(axes=table.axes, reference={}, reference_trial=False))
-    options = search.options()
-    proposer = Proposer(space, options.sampler, options.sampler_seed, table.rules)
-    scheduler = Scheduler(proposer, Budget(options, space, table.rules, []), *search.pruning())
-    recorded = {space.identity(curve.point): curve for curve in curves}
-    trials: list[Trial] = []
-    history = History()
+    options, history = search.options(), History()
+    trials = history.trials
+    if space.definition.reference_trial:
+        trials.append(Trial(space.definition.reference, "interrupted", reference=True))
+    proposer = Proposer(space, options.sampler, options.sampler_seed, rules)
+    scheduler = Scheduler(proposer, Budget(options, space, rules, trials), *search.pruning(), known)
     while history.seconds < seconds and (suggestion := scheduler.suggest(trials)):
         if isinstance(suggestion, Resume):
-            place = trials.index(suggestion.trial)
-            _play(scheduler, trials, place, recorded[space.identity(suggestion.trial.config)], history)
-        elif config := scheduler.propose(trials):
-            curve = recorded[space.identity(config)]
-            trials.append(Trial(config, "running", epoch_seconds=curve.epoch_seconds))
-            _play(scheduler, trials, len(trials) - 1, curve, history)
+            _play(scheduler, trials.index(suggestion.trial), curve_of, history)
+        elif proposal := scheduler.propose(trials):
+            trials.append(Trial(proposal.config, "running", start=proposal.start is not None))
+            _play(scheduler, len(trials) - 1, curve_of, history)
     return history
 
 
-def _play(scheduler: Scheduler, trials: list[Trial], place: int, curve: Curve, history: History) -> None:
-    """A worker's part: read the scores of ``trials[place]`` from its ``curve``, until it ends or is stopped."""
-    rules = scheduler.budget.rules
+def _play(scheduler: Scheduler, place: int, curve_of: CurveOf, history: History) -> None:
+    """A worker's part: read the scores of the trial in this ``place`` from its curve, until it ends or is stopped."""
+    rules, trials = scheduler.budget.rules, history.trials
     history.seconds += START_SECONDS
     trial, state = trials[place], "running"
+    every = curve_of(trial.config, 1).check_every
     while state == "running":
-        turns = turns_to_next_check(trial.epoch, rules) if scheduler.pruner == "pause" else 1
-        epoch = min(trial.epoch + turns, rules.max_epochs)
-        started = history.seconds
-        history.seconds += (epoch - trial.epoch) * curve.epoch_seconds
+        turns = turns_to_next_check(trial.epoch // every, rules) if scheduler.pruner == "pause" else 1
+        epoch = min(trial.epoch + turns * every, rules.max_epochs)
+        curve = curve_of(trial.config, epoch)
+        seconds = (epoch - trial.epoch) * curve.epoch_seconds
+        history.seconds += seconds
         score = history.check(curve, epoch)
-        checks = [*trial.checks, (epoch, score)]
-        spent = trial.seconds + history.seconds - started
-        trial = trials[place] = replace(trial, state=state, checks=checks, score=max(trial.best, score), seconds=spent)
-        ended = epoch >= min(last_epoch(checks, rules.patience, check_every=1), rules.max_epochs)
-        state = "complete" if ended else STATE_AFTER[scheduler.decide(trial, trials)]
+        trial = trials[place] = replace(
+            trial,
+            state=state,
+            checks=[*trial.checks, (epoch, score)],
+            score=max(trial.best, score),
+            seconds=trial.seconds + seconds + curve.check_seconds,
+            epoch_seconds=curve.epoch_seconds,
+        )
+        recorded_end = curve.stop if epoch >= curve.epochs else None
+        stop_at = min(last_epoch(trial.checks, rules.patience, every), rules.max_epochs)
+        if recorded_end == "failure":
+            trial, state = replace(trial, score=None), "failed"
+        elif recorded_end == "schedule" or epoch >= stop_at:
+            state = "complete"
+        elif scheduler.budget.out_of_time(trials):
+            state = "interrupted"
+        else:
+            state = STATE_AFTER[scheduler.decide(trial, trials)]
     trials[place] = replace(trial, state=state)
 
 
@@ -130,4 +153,4 @@ def _train(trial: optuna.Trial, curve: Curve, history: History) -> tuple[float |
             trial.report(score, epoch)
             if epoch < len(curve.scores) and trial.should_prune():
                 return None, TrialState.PRUNED
-    return max(curve.scores), TrialState.COMPLETE
+    return curve.best, TrialState.COMPLETE

@@ -15,6 +15,8 @@ from replays import History, harness_search, optuna_search
 from tables import TABLES, Table
 
 from harness.requests import Search
+from harness.search.search_space import SearchSpace
+from harness.workspace.records.sweeps import Space
 
 SEEDS, TRIALS = range(20), 30
 MOMENTS = {"1/6": 1 / 6, "1/3": 1 / 3, "2/3": 2 / 3, "1": 1}
@@ -38,6 +40,12 @@ def rival(name: str, table: Table, **limit: float) -> list[History]:
     return [optuna_search(table, curves, study, seed, **limit) for seed, study in zip(SEEDS, studies, strict=True)]
 
 
+def ours(table: Table, search: Search, seconds: float = math.inf) -> History:
+    space = SearchSpace(Space(axes=table.axes, reference={}, reference_trial=False))
+    curves = {space.identity(curve.point): curve for curve in table.curves()}
+    return harness_search(space, table.rules, lambda config, epochs: curves[space.identity(config)], search, seconds)
+
+
 def time_to_reach(histories: list[History], quality: float) -> float:
     """The first moment at which the mean over the seeds is this good."""
     moments = sorted(at for history in histories for at, _ in history.leaders)
@@ -54,7 +62,7 @@ def compare(table: Table) -> None:
         f"\n{table.name}: {len(curves)} configs. {TRIALS} TPE trials take {unit:.0f} s and reach {target / best:.2%}."
     )
 
-    default = [harness_search(table, curves, Search(sampler_seed=seed)) for seed in SEEDS]
+    default = [ours(table, Search(sampler_seed=seed)) for seed in SEEDS]
     seconds, quality = fmean(one.seconds for one in default), fmean(one.quality(math.inf) for one in default)
     checking = fmean(one.check_seconds / one.seconds for one in default)
     print(f"The default sweep takes {seconds / unit:.2f} of that and reaches {quality / best:.2%}.", end=" ")
@@ -62,10 +70,8 @@ def compare(table: Table) -> None:
 
     searches = {name: rival(name, table, seconds=unit) for name in RIVALS}
     earlier = (Search(trials=len(curves), sampler="tpe", sampler_seed=seed, pruner="asha") for seed in SEEDS)
-    searches["`--sampler tpe --pruner asha`"] = [harness_search(table, curves, search, unit) for search in earlier]
-    searches["Default"] = [
-        harness_search(table, curves, Search(trials=len(curves), sampler_seed=seed), unit) for seed in SEEDS
-    ]
+    searches["`--sampler tpe --pruner asha`"] = [ours(table, search, unit) for search in earlier]
+    searches["Default"] = [ours(table, Search(trials=len(curves), sampler_seed=seed), unit) for seed in SEEDS]
     print(
         "search", *(f"quality at {moment} (standard error)" for moment in MOMENTS), "time to TPE's quality", sep=" | "
     )

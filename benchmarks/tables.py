@@ -1,23 +1,15 @@
 """The tables of learning curves on which searches are compared. curves.py records them, and search.py replays them."""
 
 import itertools
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from recordings import Curve, recorded
 
 from harness.workspace.records.setups import Rules, Settings
 
 FOLDER = Path(__file__).parent / "tables"
-
-
-class Curve(NamedTuple):
-    """One config, trained until early stopping with a check after every epoch."""
-
-    point: Settings
-    epoch_seconds: float
-    check_seconds: float
-    scores: list[float]  # validation NDCG@20, in percent
 
 
 @dataclass(frozen=True)
@@ -47,7 +39,7 @@ class Table:
 
     def curves(self) -> list[Curve]:
         """Those that have been recorded so far."""
-        return [Curve(**json.loads(line)) for line in self.path.read_text().splitlines()] if self.path.exists() else []
+        return recorded(self.path)
 
 
 # The search was designed on these.

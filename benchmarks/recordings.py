@@ -1,0 +1,133 @@
+"""The validation curves of a task's trials, as kept in benchmarks/trials. What is not there yet is trained and added.
+
+A curve has a score for every turn to validate, so any spacing of checks can be replayed on it. Its seconds are
+processor time on one thread. Settings that affect scoring alone stay at the value that training watches.
+"""
+
+import json
+import os
+import tempfile
+import time
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from tasks import Task
+
+from harness.datasets.dataset import SearchData
+from harness.datasets.loading import open_dataset
+from harness.evaluation.holdouts import training_data, validation_holdout
+from harness.evaluation.ranking import DivergedError
+from harness.requests import RULES, DataRequest
+from harness.search.search_space import SearchSpace
+from harness.search.spaces import own_space, requested_space
+from harness.training.loop import Training
+from harness.training.models import build_model
+from harness.workspace.files import replacing
+from harness.workspace.records.setups import Settings
+from recommenders.registry import model_class
+
+CPU = torch.device("cpu")
+
+
+@dataclass
+class Curve:
+    point: Settings  # its value on each searched axis
+    epoch_seconds: float = 0.0
+    check_seconds: float = 0.0
+    scores: list[float] = field(default_factory=list)  # validation NDCG@20, in percent
+    seed: int = 0
+    check_every: int = 1
+    stop: str | None = None  # what ended its training, unless no search has needed its end yet
+    won_on: list[str] = field(default_factory=list)  # the datasets on which a search has chosen this config
+
+    @property
+    def epochs(self) -> int:
+        return len(self.scores) * self.check_every
+
+    @property
+    def best(self) -> float:
+        return 0 if self.stop == "failure" else max(self.scores)
+
+    @property
+    def seconds(self) -> float:
+        return self.epochs * self.epoch_seconds + len(self.scores) * self.check_seconds
+
+    def score_at(self, epoch: int) -> float:
+        """A trial that skips checks can stop later than the recording did. It then keeps the last recorded score."""
+        return self.scores[min(epoch, self.epochs) // self.check_every - 1]
+
+
+def recorded(path: Path) -> list[Curve]:
+    lines = path.read_text("utf-8").splitlines() if path.exists() else []
+    return [Curve(**json.loads(line)) for line in lines]
+
+
+class Recordings:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        wide = requested_space(task.model, "wide")
+        assert wide is not None
+        self.space = SearchSpace(own_space(task.model, task.dataset, {}, wide, lambda config: None))
+        self.curves = {(self.space.identity(curve.point), curve.seed): curve for curve in recorded(task.path)}
+        self._trainings: dict[tuple[str, int], Training] = {}
+
+    def curve(self, config: Settings, epochs: int = RULES.max_epochs, seed: int = 0) -> Curve:
+        """The config's curve, for at least so many ``epochs`` unless it ends sooner."""
+        key = self.space.identity(config), seed
+        curve = self.curves.get(key)
+        if curve is not None and (curve.stop or curve.epochs >= epochs):
+            return curve
+        if key not in self._trainings:  # a curve that an earlier command left unfinished is trained from its start
+            self._trainings[key] = self._new_training(config, seed)
+            point = {name: config[name] for name in self.space.searched}
+            check_every = getattr(self._trainings[key].stages[-1].stop, "check_every", 1)
+            self.curves[key] = Curve(point, seed=seed, check_every=check_every)
+        curve = self.curves[key]
+        while not curve.stop and curve.epochs < epochs:
+            _add_check(curve, self._trainings[key])
+        if curve.stop:
+            del self._trainings[key]
+            self.save()
+        return curve
+
+    def save(self) -> None:
+        rows = [asdict(curve) for curve in self.curves.values()]
+        for row in rows:
+            row["epoch_seconds"], row["check_seconds"] = round(row["epoch_seconds"], 4), round(row["check_seconds"], 4)
+        with replacing(self.task.path) as partial:
+            partial.write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows), "utf-8")
+
+    @cached_property
+    def _data(self) -> SearchData:
+        request = DataRequest(self.task.dataset, Path(os.environ["HARNESS_DATA_DIR"]), self.task.scenario)
+        with tempfile.TemporaryDirectory() as folder:
+            return open_dataset(request, Path(folder)).dataset.visible
+
+    def _new_training(self, config: Settings, seed: int) -> Training:
+        torch.set_num_threads(1)
+        kind = model_class(self.task.model)
+        model = build_model(kind, kind.config_class.from_stored(config), training_data(self._data, CPU), seed)
+        return Training(model, validation_holdout(self._data, True, CPU), RULES, seed)
+
+
+def _add_check(curve: Curve, training: Training) -> None:
+    """Train up to the next check. A run that diverges or collapses ends with a score of 0."""
+    started, before = time.process_time(), len(training.curve)
+    try:
+        while training.advance().validation_seconds is None:
+            pass
+    except DivergedError:
+        curve.scores.append(0)
+        curve.stop = "failure"
+        return
+    seconds = time.process_time() - started
+    epochs, last = training.curve[before:], training.curve[-1]
+    checking = seconds * (last.validation_seconds or 0) / sum(epoch.total_seconds for epoch in epochs)
+
+    curve.scores.append(round(100 * (last.validation or {}).get(RULES.metric, 0), 3))
+    curve.stop = last.stop
+    weight = 1 / len(curve.scores)  # of this turn in the running means
+    curve.epoch_seconds += weight * ((seconds - checking) / curve.check_every - curve.epoch_seconds)
+    curve.check_seconds += weight * (checking - curve.check_seconds)
