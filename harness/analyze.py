@@ -23,7 +23,7 @@ def analyze(
     only: opt.SweepFlags,
     machine: Machine,
     seeds: Annotated[int, Option(min=1, help="Seeds for each point.")] = SEEDS,
-    metric: Annotated[str, Option(help="The metric to show.")] = "recall@20",
+    metric: Annotated[str | None, Option(help="The metric to show.", show_default="the one tuned for")] = None,
     values: Annotated[list[str] | None, Option(help="The values to try, or the bounds of groups, with commas.")] = None,
     setting: Annotated[str | None, Option(help="The setting that the study `setting` varies.")] = None,
     on_test: Annotated[bool, Option("--on-test", help="Read that study on test, and not on validation.")] = False,
@@ -37,7 +37,7 @@ def analyze(
     home = Workspace(workspace, data_dir)
     selected = only.sweeps(home)  # first, so that a mistyped name need not wait for torch
 
-    from harness.analysis.running import run_studies, tuned_models
+    from harness.analysis.running import run_studies, tuned_metric, tuned_models
     from harness.analysis.studies import STUDIES, StudyRequest
     from harness.console.progress import announcing
     from harness.console.reports import print_tables
@@ -54,17 +54,13 @@ def analyze(
     chosen = [tuned.trial.setup.model for tuned in models]
     if absent := [typed for typed in opt.listed(only.model) if not set(meant_models(typed, chosen)) & set(chosen)]:
         raise InputError(f"{absent[0]} has not been tuned on {models[0].trial.setup.label}. Run harness.tune first.")
+    shown = metric_name(metric) if metric else tuned_metric(models)
     try:
         with Cluster(machine) as cluster:
-            request = StudyRequest(
-                models, metric_name(metric), cluster.resources.hardware, opt.listed(values), setting, on_test
-            )
+            request = StudyRequest(models, shown, cluster.resources.hardware, opt.listed(values), setting, on_test)
             for outcome in run_studies(home, names, request, cluster, announcing(cluster.resources.slots)):
-                print_tables(study_tables(outcome.analysis), stderr=as_json)
-                say(
-                    f"The figure is {outcome.files[f'{outcome.analysis.study}.png']}, beside its PDF and tables.\n",
-                    as_json,
-                )
+                print_tables(study_tables(outcome.shown), stderr=as_json)
+                say(f"Its figures, numbers and LaTeX are in {next(iter(outcome.files.values())).parent}\n", as_json)
                 files = {name: str(path) for name, path in outcome.files.items()}
                 found.append(outcome.analysis.model_dump(exclude={"format"}) | {"files": files})
                 failures = outcome.failures

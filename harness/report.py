@@ -58,6 +58,10 @@ def report(
             if output or error.errno not in (errno.EROFS, errno.EACCES):
                 raise
             files = {}
+        if files:
+            print_files(files, stderr=as_json or shown != "terminal")
+        else:
+            say("The workspace is read-only, so no file was written. --output DIR puts them elsewhere.", stderr=True)
         if as_json:
             print_json(files_json(found, files))
         elif shown == "terminal":
@@ -65,10 +69,6 @@ def report(
         else:
             content = files[FORMATS[shown]].read_bytes() if files else report_files(found)[FORMATS[shown]]
             print(content.decode("utf-8-sig"), end="")
-    if files:
-        print_files(files, stderr=as_json or shown != "terminal")
-    else:
-        say("The workspace is read-only, so no file was written. --output DIR puts them elsewhere.", stderr=True)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,15 @@ from harness.execution.cluster import Cluster
 from harness.execution.queue import Observer
 from harness.inspection.lookup import by_row
 from harness.reporting.documents import write_study
+from harness.reporting.studies import as_shown
 from harness.reporting.tables import number
 from harness.tracking.mirror import MlflowMirror
 from harness.workspace.analyses import Analysis, Series
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.finals import SeedStats
+from harness.workspace.records.setups import deciding_metric
+from harness.workspace.suites import ReportStyle, SuiteRecord
 from recommenders.errors import InputError
 from recommenders.registry import model_class
 
@@ -27,12 +30,18 @@ class StudyOutcome:
     analysis: Analysis
     files: dict[str, Path]
     failures: list[str]
+    shown: Analysis  # under the labels of the workspace's suite
 
 
 def tuned_models(workspace: Workspace, sweeps: Sequence[SweepFolder], seeds: int) -> list[TunedModel]:
     chosen = {row.title: tuned_trial(workspace, group) for row, group in by_row(workspace, sweeps).items()}
     dataset = sweep_dataset(workspace, sweeps[0])
     return [TunedModel(sweep, trial, title, dataset, seeds) for title, (sweep, trial) in chosen.items()]
+
+
+def tuned_metric(models: Sequence[TunedModel]) -> str:
+    """What a study shows by default: the metric that all of the models were tuned for, or else NDCG@20."""
+    return deciding_metric([tuned.trial.setup for tuned in models])
 
 
 def run_studies(
@@ -92,11 +101,14 @@ def _conclude(
         panels=[plan.panel.model_copy(update={"series": list(map(_series, plan.curves))}) for plan in plans],
         notes=notes,
     )
-    files = write_study(analysis, workspace.study_folder(name, setup))
+    suite = workspace.suite_record
+    shown = as_shown(analysis, workspace.rows(), SuiteRecord.read(suite).style if suite.exists() else ReportStyle())
+    analysis.name = shown.name
+    files = write_study(analysis, shown, workspace.runs / "studies" / analysis.name)
     for tuned in models:
         with MlflowMirror(workspace, tuned.trial.setup, tuned.sweep) as mirror:
             mirror.copy_sweep("complete", {}, {}, list(files.values()))
-    return StudyOutcome(analysis, files, failures)
+    return StudyOutcome(analysis, files, failures, shown)
 
 
 def _arguments(name: str, request: StudyRequest) -> list[str]:

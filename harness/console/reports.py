@@ -1,22 +1,36 @@
 """Prints the tables of reports and studies."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from rich.text import Text
 
 from harness.console.output import console, say, table
 from harness.reporting import layout
+from harness.reporting.across import across_datasets
 from harness.reporting.documents import report_json
 from harness.reporting.report import Report
-from harness.reporting.summary import sentences
+from harness.reporting.summary import across_verdict, brief_warnings, verdicts
 from harness.reporting.tables import Entry, Table
 
 
 def print_report(report: Report, stderr: bool = False) -> None:
-    one_split_each = layout.result_tables(report, most_columns=1)
-    print_tables([*one_split_each, *layout.detail_tables(report)], stderr)
-    for sentence in sentences(report):
+    """The warnings, the results and the verdicts, in that order for each split. The files have the rest."""
+    _print_sentences([*report.notes, layout.brief_caption(report)], stderr)
+    for split in report.splits:
+        _print_sentences(["", *brief_warnings(report, split), ""], stderr)
+        print_tables((replace(one, caption="") for one in layout.split_tables(report, split)), stderr)
+        _print_sentences([verdict.brief for verdict in verdicts(report, split)], stderr)
+    for across in across_datasets(report):
+        _print_sentences([""], stderr)
+        print_tables([replace(layout.across_table(report, across), caption="")], stderr)
+        _print_sentences([across_verdict(report, across)], stderr)
+
+
+def _print_sentences(sentences: Iterable[str], stderr: bool) -> None:
+    for sentence, _ in groupby(sentences):  # so that there are no two empty lines in a row
         console(stderr).print(sentence, soft_wrap="`" in sentence)  # a command must stay on one line
 
 
@@ -25,7 +39,7 @@ def files_json(report: Report, files: Mapping[str, Path]) -> dict[str, object]:
 
 
 def print_files(files: Mapping[str, Path], stderr: bool) -> None:
-    say(f"The report is {files['report.html']}, beside its Markdown, CSV and LaTeX.", stderr)
+    say(f"The whole report, with intervals, remedies, figures and LaTeX: {files['report.html']}", stderr)
 
 
 def print_tables(tables: Iterable[Table], stderr: bool = False) -> None:

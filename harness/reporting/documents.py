@@ -1,62 +1,94 @@
 """The files of a report and of a study, and a report's figures as plain data."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
 from harness.datasets.protection import protect_inputs
 from harness.metric_names import VISITS
 from harness.reporting import formats, layout
+from harness.reporting.across import Across, across_datasets
 from harness.reporting.appendix import appendix_tables
-from harness.reporting.charts import rendered, study_chart
+from harness.reporting.charts import ReportCharts, study_charts
 from harness.reporting.comparisons import Column
 from harness.reporting.controls import Cost, Gain
+from harness.reporting.drawing import Chart
 from harness.reporting.page import html_page
 from harness.reporting.ranks import rank_changes
 from harness.reporting.report import Report, Split
 from harness.reporting.results import Result, TunedResult
-from harness.reporting.summary import control_verdict, notes, reference_verdict, sentences, verdict
+from harness.reporting.summary import (
+    across_verdict,
+    control_verdict,
+    diffusion_verdict,
+    notes,
+    reference_verdict,
+    sentences,
+)
 from harness.reporting.tables import STALE
 from harness.workspace.analyses import Analysis
 from harness.workspace.files import replacing
 from harness.workspace.layout import ANALYSIS_RECORD, Workspace
 
+FIGURES = "figures/"
 CSV_ENCODING = "utf-8-sig"  # without the mark, Excel misreads every character outside ASCII
 
 
 def report_files(report: Report) -> dict[str, bytes]:
-    tables, details, appendix = (
-        list(layout.result_tables(report)),
-        layout.detail_tables(report),
-        list(appendix_tables(report)),
-    )
-    return {
-        "report.html": html_page(report).encode(),
+    """The content of each, by its path within the report's folder."""
+    tables, details, charts = layout.main_tables(report), layout.detail_tables(report), ReportCharts.of(report)
+    appendix = list(appendix_tables(report))
+    files = {
         "report.md": formats.markdown([*tables, *details, *appendix], sentences(report)).encode(),
         "table.tex": formats.latex(tables).encode(),
         "details.tex": formats.latex(details).encode(),
         "appendix.tex": formats.latex(appendix).encode(),
-        "preview.tex": formats.latex_document(["table", "details", "appendix"]).encode(),
+        "figures.tex": _latex_figures(charts, FIGURES).encode(),
+        "preview.tex": formats.latex_document(["table", "details", "figures", "appendix"]).encode(),
         "table.csv": formats.csv_tables(tables).encode(CSV_ENCODING),
-        "cells.csv": formats.csv_rows(_result_rows(report)).encode(CSV_ENCODING),
+        "cells.csv": formats.csv_records(_cells(report)).encode(CSV_ENCODING),
     }
+    page = html_page(report, charts, list(files), FIGURES)
+    return {"report.html": page.encode(), **files, **_chart_files(charts, FIGURES)}
 
 
 def write_report(report: Report, workspace: Workspace, folder: Path | None = None) -> dict[str, Path]:
     """Write the files into ``folder``, by default the workspace's own. Returns the path of each by its name."""
     contents = report_files(report)
     protect_inputs(workspace, [folder / name for name in contents] if folder else [])
-    return _write(contents, folder or workspace.report)
+    files = _write(contents, folder or workspace.report)
+    if folder is None:  # a figure that this report lacks is out of date; in another folder, it may be the user's own
+        for path in set((workspace.report / FIGURES).glob("[!.]*.*")) - set(files.values()):
+            path.unlink(missing_ok=True)
+    return files
 
 
-def write_study(study: Analysis, folder: Path) -> dict[str, Path]:
-    tables, chart = list(layout.study_tables(study)), study_chart(study)
-    contents = {kind: rendered(chart, kind) for kind in ("png", "pdf")}
-    contents |= {"md": formats.markdown(tables).encode(), "tex": formats.latex(tables).encode()}
-    contents["csv"] = formats.csv_tables(tables).encode(CSV_ENCODING)
+def write_study(study: Analysis, shown: Analysis, folder: Path) -> dict[str, Path]:
+    """Store ``study``, with the figures and tables of it as it is ``shown``.
+
+    Returns the paths under keys such as long-tail.pdf, which have the kind of study in place of its whole name.
+    """
+    tables, charts = list(layout.study_tables(shown)), study_charts(shown).values()
+    contents = _chart_files(charts) | {
+        f"{shown.name}.md": formats.markdown(tables).encode(),
+        f"{shown.name}.tex": f"{_latex_figures(charts)}\n{formats.latex(tables)}".encode(),
+    }
     study.write(folder / ANALYSIS_RECORD)
-    return _write({f"{study.study}.{kind}": content for kind, content in contents.items()}, folder)
+    files = _write(contents, folder)
+    return {study.study + name.removeprefix(shown.name): path for name, path in files.items()}
+
+
+def _chart_files(charts: Iterable[Chart], folder: str = "") -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    for chart in charts:
+        contents = chart.pictures | {"csv": formats.csv_records(chart.rows).encode(CSV_ENCODING)}
+        files |= {f"{folder}{chart.name}.{kind}": content for kind, content in contents.items()}
+    return files
+
+
+def _latex_figures(charts: Iterable[Chart], folder: str = "") -> str:
+    return formats.latex_figures({chart.name: f"{chart.title}. {chart.caption}" for chart in charts}, folder)
 
 
 def report_json(report: Report) -> dict[str, object]:
@@ -64,7 +96,7 @@ def report_json(report: Report) -> dict[str, object]:
         {
             "data": split.setup.data.model_dump(),
             "hide_seen": split.setup.rules.hide_seen,
-            "verdict": verdict(report, split),
+            "verdict": _verdict(report, split),
             "reference": _reference(report, split),
             "controls": [_gain(report, split, gain) for gain in split.gains],
             "results": [
@@ -88,14 +120,41 @@ def report_json(report: Report) -> dict[str, object]:
     return {
         "splits": splits,
         "ranks": ranks,
+        "across": [_across(report, across) for across in across_datasets(report)],
         "stars": report.stars,
         "evaluation": report.evaluation,
         "notes": notes(report),
     }
 
 
-def _result_rows(report: Report) -> Iterator[list[object]]:
-    """A row for each figure of the tables, under a header."""
+def _verdict(report: Report, split: Split) -> str:
+    if found := diffusion_verdict(report, split):
+        return found.sentence
+    lacking = "baseline" if split.headline.ranked[0].diffusion else "diffusion model"
+    return f"On {split.label} there is no {lacking} to compare with."
+
+
+def _across(report: Report, across: Across) -> dict[str, object]:
+    return {
+        "scenario": across.splits[0].task[0],
+        "datasets": [
+            split.setup.data.model_dump(include={"name", "protocol", "fingerprint"}) for split in across.splits
+        ],
+        "metric": across.metric,
+        "verdict": across_verdict(report, across),
+        "mean_ranks": {row.name: across.mean_ranks.get(row) for row in across.means},
+        "friedman_p": across.friedman_p,
+        "reference": across.reference and across.reference.name,
+        "against": [
+            {"name": row.name, "datasets": len(tally.comparisons), "ahead": tally.ahead, **tally.outcomes}
+            | {"median_gain": tally.median_gain, "p": tally.p, "settled": tally.settled}
+            for row, tally in across.tallies.items()
+        ],
+    }
+
+
+def _cells(report: Report) -> list[dict[str, object]]:
+    """One for each figure of the tables."""
     rows = [
         {"dataset": split.setup.data.name}
         | split.setup.data.model_dump(include={"scenario", "protocol", "fingerprint"})
@@ -106,9 +165,10 @@ def _result_rows(report: Report) -> Iterator[list[object]]:
         for result in split.results
         for column in _columns(report, split, result)
     ]
-    yield list(rows[0])
-    for row in rows:
-        yield [json.dumps(value) if isinstance(value, dict | list | tuple) else value for value in row.values()]
+    return [
+        {key: json.dumps(value) if isinstance(value, dict | list | tuple) else value for key, value in row.items()}
+        for row in rows
+    ]
 
 
 def _columns(report: Report, split: Split, result: Result) -> list[Column]:
@@ -136,7 +196,8 @@ def _reference(report: Report, split: Split) -> dict[str, object] | None:
                 "star": report.stars is not None and found.starred,
                 "against": against,
             }
-    return {"name": reference.row.name, "verdict": reference_verdict(report, split), "test": metrics}
+    verdict = reference_verdict(report, split)
+    return {"name": reference.row.name, "verdict": verdict and verdict.sentence, "test": metrics}
 
 
 def _gain(report: Report, split: Split, gain: Gain) -> dict[str, object]:
@@ -144,7 +205,7 @@ def _gain(report: Report, split: Split, gain: Gain) -> dict[str, object]:
     return {
         "name": gain.model.row.name,
         "control": gain.control.row.name,
-        "verdict": control_verdict(report, split, gain),
+        "verdict": control_verdict(report, split, gain).sentence,
         "metric": split.headline.metric,
         "gain": comparison.difference,
         "interval": comparison.interval,

@@ -5,22 +5,34 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from harness.reporting.tables import BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STALE, STAR, WEAKENED, Entry, Table
+from harness.reporting.tables import (
+    BASELINE,
+    COMMAND,
+    NOT_CONVERGED,
+    OUTSIDE_MARK,
+    STALE,
+    STAR,
+    WEAKENED,
+    Entry,
+    Table,
+    slug,
+)
 
 # pdfLaTeX has no Greek in text, and ablations are often named after a weight such as λ, which Unicode spells "lamda".
 GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
     for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 }
+# The marks are set as mathematics, since many installations have them for text only in a Type 3 font.
 LATEX_TEXT = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"}
-    | {"±": r"$\pm$", BASELINE: r"\dag{}", NOT_CONVERGED: r"\ddag{}", "\n": " ", "\r": " "}
+    | {"±": r"$\pm$", BASELINE: r"$\dagger$", NOT_CONVERGED: r"$\ddagger$", "\n": " ", "\r": " "}
     | {letter: f"$\\{name.capitalize() if letter.isupper() else name}$" for letter, name in GREEK.items()}
-    | {OUTSIDE_MARK: r"\S{}", STALE: r"\P{}", WEAKENED: r"$\diamond$"}
+    | {OUTSIDE_MARK: r"$\S$", STALE: r"$\P$", WEAKENED: r"$\diamond$"}
 )
 LATEX_MARKS = {STAR: "*", BASELINE: r"\dagger", NOT_CONVERGED: r"\ddagger", OUTSIDE_MARK: r"\S"}
 LATEX_MARKS |= {STALE: r"\P", WEAKENED: r"\diamond"}
@@ -30,7 +42,7 @@ FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e-?\d+)?$)\s*[=+\-@]|[\t\r]")
 
 
 def markdown(tables: Iterable[Table], paragraphs: Iterable[str] = ()) -> str:
-    blocks = [_markdown_text(paragraph) for paragraph in paragraphs]
+    blocks = [_markdown_paragraph(paragraph) for paragraph in paragraphs]
     for table in tables:
         aligned = ["---" if n < table.text_columns else "---:" for n in range(len(table.header))]
         rows = [
@@ -41,6 +53,11 @@ def markdown(tables: Iterable[Table], paragraphs: Iterable[str] = ()) -> str:
         lines = (f"| {' | '.join(row)} |" for row in rows)
         blocks += [f"### {_markdown_text(table.title)}", "\n".join(lines), _markdown_text(table.caption)]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _markdown_paragraph(text: str) -> str:
+    pieces = COMMAND.split(" ".join(text.splitlines()))  # every second one is a command
+    return "".join(f"`{piece}`" if place % 2 else _markdown_text(piece) for place, piece in enumerate(pieces))
 
 
 def _markdown_text(text: str) -> str:
@@ -64,6 +81,11 @@ def csv_rows(rows: Iterable[Iterable[object]]) -> str:
     return file.getvalue()
 
 
+def csv_records(records: Sequence[Mapping[str, object]]) -> str:
+    """A row for each, under the first one's keys."""
+    return csv_rows([records[0].keys(), *(record.values() for record in records)])
+
+
 def csv_tables(tables: Iterable[Table]) -> str:
     """One below the other, each with its title in the corner."""
     return "\n".join(
@@ -76,10 +98,26 @@ def latex(tables: Iterable[Table]) -> str:
     """A table's label is made of its words, as in tab:results-cf-standard. The second with those words ends in -2."""
     blocks, uses = [r"% Needs \usepackage{booktabs,graphicx} and \usepackage[T1]{fontenc}."], Counter[str]()
     for count, table in enumerate(tables, 1):
-        words = "-".join(re.findall("[a-z0-9]+", (table.label or table.title).lower()))
+        words = slug(table.label or table.title)
         uses[words] += 1
         blocks.append("\n".join(_latex_lines(table, f"tab:{words}" + f"-{uses[words]}" * (uses[words] > 1))))
         blocks += [r"\clearpage"] * (count % FLOATS_IN_A_ROW == 0)
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex_figures(captions: Mapping[str, str], folder: str = "") -> str:
+    """A float for each PDF, which is given by its name without the ending. Each is as wide as it was drawn."""
+    blocks = [r"% Needs \usepackage{graphicx} and \usepackage[T1]{fontenc}."]
+    for count, (name, caption) in enumerate(captions.items(), 1):
+        lines = [
+            r"\begin{figure}[tbp]",
+            r"\centering",
+            rf"\includegraphics{{{folder}{name}.pdf}}",
+            rf"\caption{{{_latex_text(caption)}}}",
+            rf"\label{{fig:{name}}}",
+            r"\end{figure}",
+        ]
+        blocks += ["\n".join(lines), *[r"\clearpage"] * (count % FLOATS_IN_A_ROW == 0)]
     return "\n\n".join(blocks) + "\n"
 
 

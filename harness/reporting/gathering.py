@@ -13,6 +13,7 @@ from harness.reporting.controls import is_control
 from harness.reporting.effort import Effort
 from harness.reporting.report import Abandoned, Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
+from harness.reporting.studies import as_shown, studied_sweeps
 from harness.workspace.analyses import Analysis
 from harness.workspace.folders import OutsideFolder, RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
@@ -65,16 +66,11 @@ def gather(
     _name(splits)
     names = {sweep.path.name for sweep in sweeps}
     said += [*_outdated(sweeps, rules), *_disclosures(workspace, splits, rows), *_unknown_rows(style, rows)]
-    studies = []
-    for study in workspace.analyses():
-        if names & set(study.trials):
-            if reason := _why_left_out(workspace, study, rules, splits, rows):
-                said.append(
-                    f"The {study.study} study is left out, since {reason}. Run `{_study_command(study, rows)}`."
-                )
-            else:
-                studies.append(study)
-    return Report(splits, studies, said, stars, style)
+    studied = [study for study in workspace.analyses() if names & set(study.trials)]
+    studies, left_out = _standing_studies(workspace, studied, rules, splits, rows)
+    # An earlier release's record has no name, and gives way to the same study made since.
+    shown = (as_shown(study, rows, style) for study in sorted(studies, key=lambda study: study.name))
+    return Report(splits, studies, [*said, *left_out], stars, style, list({one.name: one for one in shown}.values()))
 
 
 def _tuned_result(
@@ -163,6 +159,27 @@ def _outdated(sweeps: Sequence[SweepFolder], shown: int) -> list[str]:
     return [f"The finals of {', '.join(names)} {fate} scored under earlier evaluation rules. {remedy}"] if names else []
 
 
+def _standing_studies(
+    workspace: Workspace,
+    studies: Sequence[Analysis],
+    rules: int,
+    splits: Sequence[Split],
+    rows: Mapping[RowFolder, Row],
+) -> tuple[list[Analysis], list[str]]:
+    """Those that stand, and a sentence for each of the others that has not been done again."""
+
+    def asked(study: Analysis) -> set[str]:
+        return {word for word in _study_command(study, rows) if not word.startswith("--seeds")}
+
+    reasons = [(study, _why_left_out(workspace, study, rules, splits, rows)) for study in studies]
+    kept = [study for study, reason in reasons if reason is None]
+    return kept, [
+        f"The {study.study} study is left out, since {reason}. Run `{shlex.join(_study_command(study, rows))}`."
+        for study, reason in reasons
+        if reason and not any(asked(study) <= asked(other) for other in kept)
+    ]
+
+
 def _why_left_out(
     workspace: Workspace, study: Analysis, rules: int, splits: Sequence[Split], rows: Mapping[RowFolder, Row]
 ) -> str | None:
@@ -170,7 +187,7 @@ def _why_left_out(
     if study.evaluation != rules:
         return "it was scored under other evaluation rules"
     shown = {(result.row, result.setup.split): result for split in splits for result in split.tuned}
-    for sweep in _studied(study, rows):
+    for sweep in studied_sweeps(study, rows):
         title, found = rows[sweep].title, standing(workspace, sweep)
         if found != CURRENT:
             return f"it has {title} as it was, and {found.reason}"
@@ -180,16 +197,12 @@ def _why_left_out(
     return None
 
 
-def _studied(study: Analysis, rows: Mapping[RowFolder, Row]) -> list[SweepFolder]:
-    return [folder for folder in only_sweeps(rows) if folder.path.name in study.trials]
-
-
-def _study_command(study: Analysis, rows: Mapping[RowFolder, Row]) -> str:
-    sweeps = _studied(study, rows)
+def _study_command(study: Analysis, rows: Mapping[RowFolder, Row]) -> list[str]:
+    sweeps = studied_sweeps(study, rows)
     data = sweeps[0].record.setup.data
     place = [f"--dataset={data.name}", f"--scenario={data.scenario}", f"--protocol={data.protocol}"]
     names = [f"--name={rows[sweep].name}" for sweep in sweeps]
-    return shlex.join(["python", "-m", "harness.analyze", *study.arguments, *place, *names])
+    return ["python", "-m", "harness.analyze", *study.arguments, *place, *names]
 
 
 def _disclosures(workspace: Workspace, splits: Sequence[Split], rows: Mapping[RowFolder, Row]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from harness.durations import duration
 from harness.metric_names import VISITS
+from harness.reporting.across import Across, across_datasets
 from harness.reporting.comparisons import TEST_NAMES, Comparison
 from harness.reporting.controls import Cost
 from harness.reporting.effort import Effort
@@ -12,6 +13,7 @@ from harness.reporting.ranks import rank_tables
 from harness.reporting.report import Report, Split
 from harness.reporting.results import OutsideResult, Result, TunedResult
 from harness.reporting.significance import LEVEL
+from harness.reporting.studies import panel_caption, panel_title
 from harness.reporting.summary import edge_list, footnotes, legend, p_value
 from harness.reporting.tables import (
     BASELINE,
@@ -48,19 +50,28 @@ TESTS = {
 }
 
 
-def result_tables(report: Report, most_columns: int = MOST_COLUMNS) -> Iterator[Table]:
-    for (scenario, protocol), group in groupby(report.splits, key=lambda split: split.task):
+def result_tables(report: Report) -> Iterator[Table]:
+    for _, group in groupby(report.splits, key=lambda split: split.task):
         splits = list(group)
-        metrics = report.metrics(splits[0])
-        count = max(1, most_columns // len(metrics))
+        count = max(1, MOST_COLUMNS // len(report.metrics(splits[0])))
         for start in range(0, len(splits), count):
-            shown, label = splits[start : start + count], f"results {scenario} {protocol}"
-            given = all(split.setup.data.given_split for split in shown)
-            title = f"{SCENARIO_TITLES[scenario]}, {'as the data came split' if given else f'{protocol} protocol'}"
-            yield _result_table(report, shown, metrics, title, label)
-            for kind in VISITS if scenario == "poi" else ():
-                apart, words = [f"{kind}/{name}" for name in metrics], f"{kind.replace('-', ' ')}s"
-                yield _result_table(report, shown, apart, f"{title}: {words}", f"{label} {words}")
+            yield from _task_tables(report, splits[start : start + count])
+
+
+def split_tables(report: Report, split: Split) -> Iterator[Table]:
+    """The results on that split alone."""
+    return _task_tables(report, [split])
+
+
+def _task_tables(report: Report, splits: Sequence[Split]) -> Iterator[Table]:
+    (scenario, protocol), metrics = splits[0].task, report.metrics(splits[0])
+    given = all(split.setup.data.given_split for split in splits)
+    title = f"{SCENARIO_TITLES[scenario]}, {'as the data came split' if given else f'{protocol} protocol'}"
+    label = f"results {scenario} {protocol}"
+    yield _result_table(report, splits, metrics, title, label)
+    for kind in VISITS if scenario == "poi" else ():
+        apart, words = [f"{kind}/{name}" for name in metrics], f"{kind.replace('-', ' ')}s"
+        yield _result_table(report, splits, apart, f"{title}: {words}", f"{label} {words}")
 
 
 def _result_table(report: Report, splits: Sequence[Split], metrics: Sequence[str], title: str, label: str) -> Table:
@@ -155,6 +166,71 @@ def _caption(report: Report, results: Sequence[Result], published: bool, referen
     return " ".join(parts)
 
 
+def brief_caption(report: Report) -> str:
+    """For the terminal: only what is needed to read the tables of results. The warnings explain the other marks."""
+    seeds = _most_seeds(report)
+    parts = [f"Test results in percent, over {seeds} seeds." if seeds > 1 else "Test results in percent."]
+    if report.stars:
+        parts.append(f"{STAR} Beats all rivals, by {TESTS[report.stars]}.")
+    if not all(result.diffusion for result in report.results):
+        parts.append(f"{BASELINE} No diffusion.")
+    if any(isinstance(result, OutsideResult) for result in report.results):
+        parts.append(f"{OUTSIDE_MARK} Another tool's lists, whose tuning effort is unknown.")
+    if report.evaluation < EVALUATION_RULES:
+        parts.append(f"Scored under version {report.evaluation} of the evaluation rules.")
+    return " ".join(parts)
+
+
+def main_tables(report: Report) -> list[Table]:
+    return [*result_tables(report), *(across_table(report, across) for across in across_datasets(report))]
+
+
+def across_table(report: Report, across: Across) -> Table:
+    ranks, tallies, datasets = across.mean_ranks, across.tallies, len(across.splits)
+    header = ["Model", "Mean rank"]
+    if tallies:
+        header += ["Ahead on", "Wins / ties / losses", "Median gain", "p"]
+    results = sorted((result for split in across.splits for result in split.results), key=report.position)
+    lines = []
+    for row in dict.fromkeys(result.row for result in results):
+        if row in ranks:
+            rank = Entry(f"{ranks[row]:.2f}", bold=ranks[row] == min(ranks.values()))
+        else:
+            present = seed_note(len(across.means.get(row, [])), datasets)
+            rank = Entry("n/a", note=present and f"on {present}")
+        cells: list[object] = [Entry(report.title(row), across.marks(row)), rank]
+        if tally := tallies.get(row):
+            *counts, unsettled = tally.outcomes.values()
+            record = Entry(" / ".join(map(str, counts)), note=f"{unsettled} unsettled" if unsettled else "")
+            p = Entry(p_value(tally.p), note="unsettled" if tally.significant and not tally.settled else "")
+            cells += [f"{tally.ahead} of {len(tally.comparisons)}", record, relative_gain(tally.median_gain), p]
+        lines.append(entries(cells + [""] * (len(header) - len(cells))))
+    title = f"Across {across.label}, in {metric_title(across.metric)}"
+    if tallies and across.reference:
+        title += f": {report.title(across.reference)} against each row"
+    return Table(title, header, lines, _across_caption(across), label=f"across {' '.join(across.splits[0].task)}")
+
+
+def _across_caption(across: Across) -> str:
+    parts = [f"The datasets are {'; '.join(split.name for split in across.splits)}."]
+    if across.passed_over:
+        others = "; ".join(split.name for split in across.passed_over)
+        parts.append(f"A dataset counts once, so these further splits are left out: {others}.")
+    parts.append("Ranks are by the test means, among the rows that every dataset has.")
+    if across.friedman_p is not None:
+        parts.append(f"Friedman's test of whether those rows differ: p {p_value(across.friedman_p)}.")
+    if across.tallies:
+        parts.append(
+            "Ahead, wins, losses and the relative gain are the reference's, on the datasets that have both rows. A win "
+            f"or a loss is significant on its dataset and settled, by {TESTS[across.splits[0].test]}, and a tie is not "
+            "significant. p is from Wilcoxon's two-sided signed-rank test on the relative leads, after Holm's "
+            "correction for the rows."
+        )
+    if across.too_few:
+        parts.append(f"No p can be below {LEVEL} on fewer than {across.datasets_needed} datasets.")
+    return " ".join(parts) + legend(across.splits)
+
+
 def detail_tables(report: Report) -> list[Table]:
     kinds = (rank_tables, test_tables, control_tables, budget_tables, config_tables)
     return [table for kind in kinds for table in kind(report)]
@@ -170,11 +246,11 @@ def test_tables(report: Report) -> Iterator[Table]:
         if rows:
             yield Table(
                 f"{title} against the others on {split.label}, in {metric_title(column.metric)}",
-                ["Against", "Lead (points)", "95% interval", "Could show", "p"],
+                ["Against", "Lead (points)", "95% interval", "Detectable lead", "p"],
                 rows,
                 f"The test is over {TEST_NAMES[split.test]}. The p-values are Holm-corrected, and the intervals "
-                "are not corrected. Could show: the lead that the test would find four times in five. A smaller one "
-                f"may well go unnoticed.{legend([split])}",
+                "are not corrected. The detectable lead is the smallest that the test would find four times in five. "
+                f"A smaller one may well go unnoticed.{legend([split])}",
                 label=f"tests {split.label}",
             )
 
@@ -202,17 +278,17 @@ def control_tables(report: Report) -> Iterator[Table]:
                 _interval(report, comparison),
                 p_value(comparison.deciding_p),
                 " / ".join(str(result.effort.trials) for result in pair),
-                " / ".join(f"{cost.training_seconds:,.1f}" for cost in costs),
-                " / ".join(f"{cost.inference_seconds:,.2f}" for cost in costs),
+                " / ".join(duration(cost.training_seconds) for cost in costs),
+                " / ".join(duration(cost.inference_seconds) for cost in costs),
             ]
             rows.append(entries(cells))
         if rows:
             yield Table(
                 f"What diffusion adds on {split.label}, in {metric_title(split.headline.metric)}",
-                ["Model", "Control", "Gain (points)", "95% interval", "p", "Trials", "Training (s)", "Inference (s)"],
+                ["Model", "Control", "Gain (points)", "95% interval", "p", "Trials", "Training", "Inference"],
                 rows,
                 f"The test is over {TEST_NAMES[split.test]}, and the p-values are Holm-corrected. The last three "
-                "columns give the model's figure and then the control's. Seconds are wall times for one seed, and "
+                "columns give the model's figure and then the control's. The times are wall times for one seed, and "
                 f"inference is for all validation queries.{legend([split])}",
                 text_columns=2,
                 label=f"controls {split.label}",
@@ -285,10 +361,8 @@ def study_tables(study: Analysis) -> Iterator[Table]:
             [Entry(series.label), *(_study_entry(panel, value, series.seeds) for value in series.values)]
             for series in panel.series
         ]
-        units = [f"{panel.y_label}, by {panel.x_label}."] if panel.x_label else []
-        notes = [f"{series.label} {series.note}." for series in panel.series if series.note]
-        caption = " ".join([*units, *notes, *(study.notes if panel is study.panels[-1] else [])])
-        yield Table(f"{panel.title} on {study.data}", ["Model", *panel.points], rows, caption)
+        header, label = ["Model", *panel.points], f"{study.name} {panel.title}"
+        yield Table(panel_title(study, panel), header, rows, panel_caption(study, panel), label=label)
 
 
 def _study_entry(panel: Panel, value: SeedStats | None, seeds: int) -> Entry:

@@ -1,12 +1,13 @@
 """A report: the splits on which results can be compared, and how their rows are shown."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.reporting.caveats import Caveat
 from harness.reporting.comparisons import Column, Test
-from harness.reporting.controls import Gain, control_pairs
+from harness.reporting.controls import Gain, control_pairs, is_control
 from harness.reporting.effort import Effort
 from harness.reporting.results import Result, TunedResult
 from harness.reporting.tables import Entry, number
@@ -102,10 +103,11 @@ class Split:
 @dataclass(frozen=True)
 class Report:
     splits: list[Split]
-    studies: list[Analysis]
+    studies: list[Analysis]  # those that stand, as they are stored
     notes: list[str]
     stars: Test | None
     style: ReportStyle
+    shown_studies: list[Analysis]  # each of those once, under the style's labels
 
     def __post_init__(self) -> None:
         for split in self.splits:
@@ -134,16 +136,38 @@ class Report:
 
     def group(self, row: Row) -> str | None:
         """The heading that it stands under."""
+        row = self._followed[row].row if row in self._followed else row
         groups = self.style.groups.items()
         return next((heading for heading, names in groups if any(self._means(name, row) for name in names)), None)
 
     def position(self, result: Result) -> tuple[object, ...]:
-        """Sorts the rows: by group, then as the style lists them, and then baselines first and own models last."""
-        row, style = result.row, self.style
-        listed = [*style.order, *(name for names in style.groups.values() for name in names)]
+        """Sorts the rows: by group, then as the style lists them, and then baselines first and own models last.
+
+        A control comes straight after its model, unless the style gives it a place.
+        """
+        model = self._followed.get(result.row)
+        return (*self._own_position(model or result), model is not None, result.row.name)
+
+    @cached_property
+    def _followed(self) -> dict[Row, Result]:
+        """The model of each control that has no place of its own. A backbone is a baseline in its own right."""
+        pairs = [
+            (control, model)
+            for split in self.splits
+            for control in split.tuned
+            for model in split.tuned
+            if control.model == model.model and is_control(control, model) and self._listed_place(control.row) is None
+        ]
+        followed: dict[Row, Result] = {}
+        for control, model in sorted(pairs, key=lambda pair: (pair[1].parent is not None, len(pair[1].fixed))):
+            followed.setdefault(control.row, model)
+        return followed
+
+    def _own_position(self, result: Result) -> tuple[object, ...]:
+        row, place = result.row, self._listed_place(result.row)
         return (
-            [None, *style.groups].index(self.group(row)),
-            next((place for place, name in enumerate(listed) if self._means(name, row)), len(listed)),
+            [None, *self.style.groups].index(self.group(row)),
+            math.inf if place is None else place,
             result.diffusion,
             isinstance(result, TunedResult),
             [*MODELS, row.model].index(row.model),
@@ -151,6 +175,10 @@ class Report:
             isinstance(result, TunedResult) and (result.parent is not None, len(result.fixed)),
             row.name,
         )
+
+    def _listed_place(self, row: Row) -> int | None:
+        listed = [*self.style.order, *(name for names in self.style.groups.values() for name in names)]
+        return next((place for place, name in enumerate(listed) if self._means(name, row)), None)
 
     def metrics(self, split: Split) -> Sequence[str]:
         if not self.style.metrics and (cutoffs := split.setup.data.cutoffs):

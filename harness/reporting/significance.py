@@ -86,6 +86,15 @@ def users_and_seeds_test(first: Values, second: Values, shares: Values | None = 
     return Difference(paired.mean, math.sqrt(variance), freedom)
 
 
+def signed_rank_test(leads: Values) -> tuple[float | None, bool]:
+    """Wilcoxon's exact two-sided p, and whether the positive leads have the greater ranks. One lead gives no p."""
+    unequal = leads[np.abs(leads) > ROUNDING]
+    positive = float(np.sign(unequal) @ stats.rankdata(np.abs(unequal))) >= 0
+    if len(leads) < 2:
+        return None, positive
+    return float(stats.wilcoxon(unequal, method="exact").pvalue) if len(unequal) else 1.0, positive
+
+
 def per_user(values: Values, users: NDArray[np.intp]) -> Values:
     """One value for each user, whose mean is that of the queries.
 

@@ -1,5 +1,6 @@
 """Tables as plain records, which every format renders."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,8 @@ from harness.workspace.records.sweeps import Axis, Range
 
 BASELINE, NOT_CONVERGED, OUTSIDE_MARK, STAR = "†", "‡", "§", "*"
 STALE, WEAKENED = "¶", "◊"
+COMMAND = re.compile(r"`(python -m harness\.[^`]+)`")  # as a sentence holds it
+LONGEST_SLUG = 90  # two of them fit into the name of a file
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,11 @@ def metric_title(metric: str) -> str:
         return metric.rpartition(":")[2]
     name = metric.rpartition("/")[2]
     return name.capitalize() if name.startswith("recall") else name.upper() if "@" in name else name
+
+
+def slug(text: str) -> str:
+    """For a file's name or a LaTeX label: "ML-100K [cf, standard]" gives ml-100k-cf-standard."""
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:LONGEST_SLUG]
 
 
 def setting(value: object) -> str:

@@ -107,7 +107,8 @@ def test_the_report_s_tests_are_scipy_s_on_values_that_average_to_the_cell(job):
         assert [figures[model][key] for model in (TASTE, FLAKY)] == pytest.approx(expected, rel=1e-6, abs=0)
     assert figures[TASTE]["interval"][0] <= users[0].confidence_interval().low
     assert not any(one["star"] for one in figures.values())  # one rival was cut short, and the other lost a seed
-    assert "has an unsettled gap to the best baseline, EASE" in job.split["verdict"]
+    assert "is behind the best baseline, EASE" in job.split["verdict"]
+    assert "but that is unsettled, because" in job.split["verdict"]
 
 
 @pytest.mark.slow
@@ -149,7 +150,7 @@ def test_identical_models_get_no_star(job):
 
 def test_every_format_keeps_names_as_text_and_shows_a_missing_seed(job, tmp_path):
     printed = call("report", "--output", tmp_path, "--stars", "seeds", cwd=job.folder).stdout
-    files = {path.name: path.read_text("utf-8-sig") for path in tmp_path.iterdir()}
+    files = {path.name: path.read_text("utf-8-sig") for path in tmp_path.glob("*.*")}
     for text in (printed, *(files[name] for name in ("report.html", "report.md", "table.tex", "table.csv"))):
         assert "(4 of 5)" in text
         assert "a paired t-test over seeds" in text
@@ -215,6 +216,20 @@ def test_named_users(job):
     assert "Several models have a final" in call("recommend", cwd=job.folder, status=2).stderr
 
 
+@pytest.mark.slow
+def test_a_study_shows_the_tuned_metric_and_overwrites_no_other(job, tmp_path):
+    folder = shutil.copytree(job.folder, tmp_path / "copy")
+    for flags in (["--model", "ease"], ["--model", "ease", "--metric", "hr@5"], ["--model", f"ease,{TASTE}"]):
+        (study,) = call_json("analyze", "history-length", "--seeds", 1, *flags, cwd=folder)["studies"]
+    assert sorted((one.panels[0].y_label, len(one.trials)) for one in Workspace(folder).analyses()) == [
+        ("Test HR@5 (%)", 1),
+        ("Test NDCG@20 (%)", 1),
+        ("Test NDCG@20 (%)", 2),
+    ]
+    means = [value["mean"] for series in study["panels"][0]["series"] for value in series["values"]]
+    assert list(pd.read_csv(study["files"]["history-length.csv"])["value"]) == pytest.approx(means)
+
+
 @pytest.fixture(scope="module")
 def studied(job, tmp_path_factory, ray_session):
     """On Ray, whose workers can measure a run's peak memory."""
@@ -239,7 +254,8 @@ def test_every_study_gives_its_files_and_joins_the_report(studied):
         folder = studied.folder / next(iter(study["files"].values()))
         assert folder.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
         assert folder.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
-    assert call("report", "--format", "html", cwd=studied.folder).stdout.count(" study on ") == 9
+    page = call("report", "--format", "html", cwd=studied.folder).stdout
+    assert all(f'href="figures/{study["name"]}.pdf"' in page for study in studied.done["studies"])
     runs = mlflow_runs(studied.folder)[1]
     assert any("missing=0.5" in one.info.run_name for one in runs)
     assert "RUNNING" not in {one.info.status for one in runs}

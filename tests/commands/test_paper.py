@@ -63,7 +63,7 @@ def rows_in(report):
 
 
 def files_in(folder):
-    return {path.name: path.read_bytes() for path in (folder / "runs/report").iterdir()}
+    return {path.name: path.read_bytes() for path in (folder / "runs/report").rglob("*.*")}
 
 
 def edit(folder, old, new):
@@ -87,7 +87,7 @@ def test_one_ablation_inherits_the_winner_and_the_other_is_tuned_afresh(paper):
 
 
 def test_a_name_stays_text_in_every_format(paper):
-    files = {name: content.decode("utf-8-sig") for name, content in files_in(paper.folder).items()}
+    files = {name: content.decode("utf-8-sig", "replace") for name, content in files_in(paper.folder).items()}
     assert all(r"w/o R\&D\_2" in files[name] for name in ("table.tex", "details.tex", "appendix.tex", "report.md"))
     assert html.escape(ODD) in files["report.html"]
     assert ODD not in files["report.html"]

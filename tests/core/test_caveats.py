@@ -21,7 +21,7 @@ def workspace(tmp_path):
 def reported(workspace, **style):
     report = gather(workspace, workspace.sweeps(), style=ReportStyle(**style))
     (split,) = report_json(report)["splits"]
-    files = {name: content.decode() for name, content in report_files(report).items()}
+    files = {name: content.decode() for name, content in report_files(report).items() if "/" not in name}
     return split, {result["name"]: result for result in split["results"]}, files
 
 
@@ -38,7 +38,8 @@ def test_a_weakened_rival_is_marked_in_every_format_and_not_beaten(workspace, le
     add_trials(store_final(workspace, "diffrec", STRONG), leader_s_trials)
     store_final(workspace, "bpr-mf", WEAK, **facts)
     split, rows, files = reported(workspace)
-    assert "has an unsettled lead over" in split["verdict"]
+    assert " is ahead of the best baseline" in split["verdict"]
+    assert reason in split["verdict"].partition("but that is unsettled, because BPR-MF")[2]
     assert not rows["diffrec"]["test"]["ndcg@20"]["star"]
     assert rows["diffrec"]["caveats"] == []
     for name in ("report.html", "report.md", "table.tex", "appendix.tex", "table.csv", "cells.csv"):
