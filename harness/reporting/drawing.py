@@ -18,10 +18,11 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "osD^vPX*<>"
 PAPER: dict[Any, Any] = {
     "figure.figsize": (3.25, 2.1),  # in inches; the columns of ACM's, IEEE's and ICML's papers are at least as wide
-    "font.size": 8,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
-    "legend.fontsize": 7,
+    "font.family": ["STIXGeneral", "DejaVu Sans"],  # matplotlib's own; the first is like Times, and quick to embed
+    "font.size": 9,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.fontsize": 8,
     "lines.linewidth": 1,
     "lines.markersize": 3.5,
     "errorbar.capsize": 2,

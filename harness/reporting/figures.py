@@ -45,6 +45,7 @@ def has_curves(trials: Sequence[Run]) -> bool:
 
 def _picture(setup: Setup, draw: Callable[[Axes], None], figure: Figure) -> None:
     """It keeps a title, because MLflow shows it without a caption."""
+    figure.set_figheight(1.2 * figure.get_figheight())
     plot = figure.subplots()
     plot.set_title(textwrap.fill(f"{setup.model} on {setup.data.name}", CHARACTERS - 10), fontsize="medium")
     plot.set_ylabel(f"validation {metric_title(setup.rules.metric)} (%)")
