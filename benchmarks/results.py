@@ -13,7 +13,7 @@ from matplotlib.transforms import Bbox
 from harness.datasets.cards import Card, card_paths
 from harness.datasets.published import COLUMNS as METRICS
 from harness.declarations import read_declaration
-from harness.reporting.charts import COLOURS
+from harness.reporting.drawing import COLOURS
 from recommenders.registry import FLOOR, model_title
 
 FILE = Path(__file__).with_name("results.csv")

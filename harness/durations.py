@@ -20,6 +20,8 @@ def seconds(duration: str | None) -> float | None:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{round(seconds, 3):.2g}s"
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h{minutes:02d}m" if hours else f"{minutes}m{rest:02d}s" if minutes else f"{rest}s"

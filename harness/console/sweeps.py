@@ -17,7 +17,6 @@ from harness.workspace.records.sweeps import Space
 if TYPE_CHECKING:  # a dry run need not wait for MLflow
     from harness.experiments.sweep import SweepResult
 
-TRIALS_FOR_IMPORTANCES = 10
 STOP_MESSAGES = {
     "trials": "The sweep has all its trials. A larger --trials extends it.",
     "space-exhausted": "Every config of the space has been tried.",
@@ -95,7 +94,7 @@ def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> N
     if result.best is None:
         say("No trial is complete yet, so there is nothing for a final to re-run.", stderr)
         return
-    if len(result.importances) > 1 and len(scored) >= TRIALS_FOR_IMPORTANCES:
+    if len(result.importances) > 1:
         shares = ", ".join(f"{axis} {share:.0%}" for axis, share in result.importances.items())
         say(f"What mattered, as estimated from {len(scored)} trials: {shares}.", stderr)
     if inert := inert_axes(spec, result.trials):

@@ -50,7 +50,7 @@ def store(dataset: Dataset, folder: Path) -> None:
 
 def reopen(folder: Path) -> Dataset:
     if not is_stored(folder):
-        raise InputError(f"The prepared data in {folder} is gone. Run the command that made it again.")
+        raise InputError(f"The prepared data in {folder} is gone. harness.prepare makes it again from the raw files.")
     record = Prepared.read(folder / "dataset.json")
     damaged = InputError(f"The prepared data in {folder} is damaged. Delete that folder, and prepare it again.")
     try:

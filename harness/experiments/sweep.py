@@ -88,11 +88,13 @@ def _tell_apart(workspace: Workspace, record: Sweep, other: SweepFolder) -> None
     name, found = other.path.name, standing(workspace, other)
     if found.state == "stale":
         diff = workspace.command("sweeps", "diff", name)
-        log.info("It is not %s, because %s. To see the edit: %s", name, found.reason, diff)
+        log.info("The earlier sweep %s cannot go on, because %s. To see the edit: %s", name, found.reason, diff)
         return
     differing = ", ".join(differences(record.spec, other.record.spec, model_class(record.setup.model).config_class))
     going_on = workspace.command("tune", "--sweep", name)
-    log.info("It is not %s, which differs in %s. To go on with that: %s", name, differing, going_on)
+    log.info(
+        "The earlier sweep %s differs in %s, so it is not continued. To continue it: %s", name, differing, going_on
+    )
 
 
 def _publish(result: SweepResult, queue: SweepQueue, mirror: MlflowMirror) -> None:

@@ -24,6 +24,7 @@ RANDOM_DRAWS = 5000  # a space that cannot be listed counts as exhausted when so
 # A model of the scores sees only the best trials and the latest, so that a proposal's cost does not grow.
 BEST_SEEN, LATEST_SEEN = 20, 80
 SLOWNESS_PENALTY = 0.005  # the forecast sampler takes this share off a score for each doubling of an epoch's seconds
+TRIALS_FOR_IMPORTANCES = 10
 JUDGED = ("complete", "pruned", "paused")
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -56,15 +57,19 @@ class Proposer:
         return self._asked(optuna.create_study(sampler=RandomSampler(seed)), count)
 
     def importances(self, trials: Sequence[Trial]) -> dict[str, float]:
-        """Each axis's share by PED-ANOVA, with a pruned trial at its best score. Empty while the trials cannot tell."""
+        """The share of each axis that varied, by PED-ANOVA, with a pruned trial at its best score.
+
+        It is empty while the trials cannot tell.
+        """
         scored = [trial for trial in self._inside(trials) if trial.state in JUDGED]
-        if len({trial.score for trial in scored}) < 2:
+        varied = [name for name in self.distributions if len({repr(trial.config[name]) for trial in scored}) > 1]
+        if len(scored) < TRIALS_FOR_IMPORTANCES or len({trial.score for trial in scored}) < 2 or not varied:
             return {}
         study = optuna.create_study(direction="maximize")
         study.add_trials(self._frozen(trial, TrialState.COMPLETE, trial.score) for trial in scored)
         with warnings.catch_warnings(action="ignore"):
             evaluator = optuna.importance.PedAnovaImportanceEvaluator()
-            shares = optuna.importance.get_param_importances(study, evaluator=evaluator, normalize=False)
+            shares = optuna.importance.get_param_importances(study, evaluator=evaluator, params=varied, normalize=False)
         total = sum(shares.values())  # Optuna would turn no evidence at all into equal shares
         return {name: float(share / total) for name, share in shares.items()} if total > 0 else {}
 

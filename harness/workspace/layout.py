@@ -116,10 +116,6 @@ class Workspace:
         place = [] if self.root == Path.cwd() else ["--workspace", str(self.root)]
         return shlex.join(["python", "-m", f"harness.{name}", *arguments, *place])
 
-    def study_folder(self, study: str, setup: Setup) -> Path:
-        digest = hashlib.sha256(repr(setup.split).encode()).hexdigest()
-        return self.runs / "studies" / safe_name(f"{study}-{setup.data.name}", digest)
-
     def analyses(self) -> list[Analysis]:
         return [Analysis.read(path) for path in sorted(self.runs.glob(f"studies/*/{ANALYSIS_RECORD}"))]
 

@@ -146,7 +146,7 @@ def test_mlflow_mirrors_everything(job):
     seed = children[f"trial {job.final['trial']} seed 2"]
     assert seed.data.metrics["test/recall_at_20"] == job.final["test"]["recall@20"]["values"][1]
     artifacts = {artifact.path for artifact in client.list_artifacts(parent.info.run_id)}
-    pictures = {"history.png", "importances.png", "curves.png", "front.png"}
+    pictures = {"history.png", "curves.png", "front.png"}
     assert artifacts == {"best-config.yaml", "final-config.yaml", "final.json", "winner", *pictures}
 
 

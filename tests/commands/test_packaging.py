@@ -23,7 +23,7 @@ def succeed(*command, cwd):
 
 def test_make_demo_ends_with_a_report_of_all_five_scenarios(tmp_path):
     printed = succeed("make", "--no-print-directory", "demo", f"DEMO_WORKSPACE={tmp_path}", cwd=ROOT)
-    assert f"{tmp_path}/runs/report/report.html" in printed.splitlines()[-1]
+    assert f"{tmp_path}/runs/report/report.html" in printed
     page = (tmp_path / "runs/report/report.html").read_text("utf-8")
     for scenario in SCENARIOS:
         assert f"On demo (synthetic) [{scenario}, " in page

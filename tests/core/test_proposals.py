@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from dataclasses import replace
 
 import optuna
 import pytest
@@ -182,3 +183,6 @@ def test_importances_find_the_axis_that_matters():
     assert proposer.importances([]) == {}
     trials = completed(proposer, lambda config: config["decisive"] + config["idle"] / 100, 60)
     assert proposer.importances(trials)["decisive"] > 0.7
+    assert proposer.importances(trials[:9]) == {}
+    held = [replace(trial, config=trial.config | {"idle": 0}) for trial in trials]
+    assert proposer.importances(held) == {"decisive": 1}

@@ -341,7 +341,7 @@ def test_only_what_changes_a_score_starts_a_new_sweep(workspace, caplog):
     first = sweep_for(workspace)
     assert sweep_for(workspace, model="Di_MM", layers="1", trials=9, search={"sampler": "random"}) == first
     assert sweep_for(workspace, rules=RuleRequest(max_epochs=9), layers=2) != first
-    assert f"It is not {first.path.name}, which differs in max_epochs, layers." in caplog.text
+    assert f"The earlier sweep {first.path.name} differs in max_epochs, layers, so" in caplog.text
     assert f"python -m harness.tune --sweep {first.path.name}" in caplog.text
     assert sweep_for(workspace, search={"pruner": "none"}) != first
     with first.locked(), pytest.raises(InputError, match="Another command"):

@@ -61,7 +61,7 @@ class StartOrigin(Part):
 class Run(Record):
     """One training: a sweep's trial, a seed of a final, a point of a study, or a run on its own."""
 
-    remedy: ClassVar = "Delete its folder, and run the command that made it again. Only that run is lost."
+    remedy: ClassVar = "Delete its folder, and repeat your command that trained it. Only that run is lost."
 
     key: str = Field(default_factory=new_key)
     setup: Setup
