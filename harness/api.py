@@ -9,7 +9,7 @@ The functions share these arguments:
 - ``machine``: where the runs go. ``device`` and ``threads`` say the same for work in this process.
 - ``workspace``: the folder that holds runs/ and mlflow.db.
 
-Wrong input raises InputError. Ray, Optuna and MLflow are imported only by the functions that need them.
+Wrong input raises InputError. Torch, Ray, Optuna and MLflow are imported only by the functions that need them.
 """
 
 import os
@@ -17,19 +17,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 import pyarrow as pa
 
 from harness.console.groups import with_groups_spread
-from harness.console.progress import announcing
+from harness.console.options import star_test
 from harness.datasets.loading import open_dataset
-from harness.experiments import recommend
-from harness.experiments.resolving import resolve_sweep
-from harness.experiments.single import TrainRequest, train_once
-from harness.experiments.usable import usable_sweeps
 from harness.inspection import lookup
+from harness.metric_names import metric_name
+from harness.reporting.frames import Results, curve_frame, trials_frame
 from harness.requests import (
     FINALISTS,
     SEEDS,
@@ -42,19 +40,25 @@ from harness.requests import (
 )
 from harness.requests import DataRequest as Data
 from harness.sweep_requests import Origin, Try
-from harness.training.devices import choose_device, using_threads
-from harness.workspace.folders import SweepFolder
+from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records.runs import Run
+from harness.workspace.records.setups import deciding_metric
 from recommenders import plugins
 from recommenders.errors import InputError
+from recommenders.names import match_name
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from harness.experiments import recommend
 
 __all__ = [
-    "Data", "FinalResult", "InputError", "Machine", "Prepared", "Stopping", "Swept", "Trained", "Winner",
-    "final", "load", "prepare", "train", "tune",
+    "Data", "FinalResult", "InputError", "Machine", "Prepared", "Results", "Stopping", "Swept", "Trained", "Winner",
+    "analyze", "benchmark", "final", "load", "open", "prepare", "report", "score", "train", "tune",
 ]  # fmt: skip
 
 Place = str | os.PathLike[str]
+Some = Place | Sequence[Place] | None  # one, or a list of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +108,26 @@ class FinalResult:
 class Winner:
     """What ``load`` returns."""
 
-    def __init__(self, opened: recommend.Winner) -> None:
+    def __init__(self, opened: "recommend.Winner") -> None:
         self._opened = opened
         self.model: str = opened.run.setup.model
         self.config: dict[str, Any] = opened.run.scored_config
         self.seed: int = opened.run.seed
+
+    @property
+    def module(self) -> "nn.Module":
+        """The trained network, in evaluation mode. It knows users and items by their places in the next two lists."""
+        return self._opened.model
+
+    @property
+    def users(self) -> list[str]:
+        """The data's own id of each user's number."""
+        return list(self._opened.dataset.ids.users.to_pylist())
+
+    @property
+    def items(self) -> list[str]:
+        """The data's own id of each item's number."""
+        return list(self._opened.dataset.ids.items.to_pylist())
 
     def recommend(
         self,
@@ -141,6 +160,11 @@ class Winner:
         return self._opened.lists([users] if isinstance(users, str | int | Integral) else users, k, as_tested)
 
 
+def open(path: Place = ".") -> Results:
+    """A workspace, or a file of harness.archive, as DataFrames. It writes nothing there, and runs none of its code."""
+    return Results(Path(path).expanduser())
+
+
 def prepare(data: Data | Place, *, workspace: Place = ".") -> Prepared:
     """Read, filter and split ``data``."""
     dataset = open_dataset(_data_request(data), _open(workspace).prepared).dataset
@@ -170,6 +194,9 @@ def train(
 
     ``test`` evaluates on the test rows too, which goes into the ledger. Without ``tracking``, MLflow is left out.
     """
+    from harness.experiments.single import TrainRequest, train_once
+    from harness.training.devices import choose_device, using_threads
+
     require_counts(threads=threads)
     home, rules = _open(workspace), _rules(stopping, precision, compile)
     request = TrainRequest(
@@ -177,17 +204,7 @@ def train(
     )
     with using_threads(threads):
         run, _ = train_once(home, request, choose_device(device), lambda run: None)
-    epochs = [
-        {
-            "stage": epoch.stage,
-            "epoch": epoch.number,
-            "seconds": epoch.seconds,
-            **epoch.figures,
-            **(epoch.validation or {}),
-        }
-        for epoch in run.curve
-    ]
-    return Trained(run.scored_config, run.validation, run.test, run.converged, pd.DataFrame(epochs))
+    return Trained(run.scored_config, run.validation, run.test, run.converged, curve_frame(run))
 
 
 @with_groups_spread
@@ -199,6 +216,7 @@ def tune(
     search: Search,
     settings: Mapping[str, object] | None = None,
     tries: Sequence[Try] = (),
+    note: str | None = None,
     stopping: Stopping | None = None,
     precision: str | None = None,
     compile: bool = False,
@@ -217,8 +235,11 @@ def tune(
     - ``tries``: values of the axes, such as ``[{"lr": 3e-3}]``, or "tuned". They are trained first, and never pruned.
     - ``sampler`` proposes configs. It is a name, seeded by ``sampler_seed``, or any Optuna sampler.
     - ``pruner`` pauses or stops poor trials, after ``grace`` epochs. ``paused_gb`` caps the paused ones' checkpoints.
+    - ``note``: a line for the list of sweeps, such as what you have changed.
     """
+    from harness.console.progress import announcing
     from harness.execution.cluster import Cluster
+    from harness.experiments.resolving import resolve_sweep
     from harness.experiments.sweep import run_sweep
 
     home = _open(workspace)
@@ -235,10 +256,11 @@ def tune(
     )
     with Cluster(machine or Machine()) as cluster:
         resolved = resolve_sweep(home, request, cluster.device)
+        resolved.record.note = note
         (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])
-    table = pd.DataFrame([_trial_row(trial, list(resolved.record.spec.axes)) for trial in result.trials])
+    table = trials_frame(result.trials, resolved.record.spec.axes)
     config, score = (best.scored_config, best.score) if (best := result.best) else (None, None)
-    return Swept(result.sweep.path.name, result.stop_reason, config, score, table.rename_axis("trial"))
+    return Swept(result.sweep.path.name, result.stop_reason, config, score, table)
 
 
 def final(
@@ -261,8 +283,10 @@ def final(
     ``until_converged`` trains the seeds that a limit cut short again, without limits. ``upload_data`` sends the dataset
     to a tracking server too. RuntimeError says which final has no result, once the others are done and stored.
     """
+    from harness.console.progress import announcing
     from harness.execution.cluster import Cluster
     from harness.experiments.finals import run_finals
+    from harness.experiments.usable import usable_sweeps
 
     request = FinalRequest(seeds=seeds, top=top, until_converged=until_converged, upload_data=upload_data)
     home = _open(workspace)
@@ -299,6 +323,9 @@ def load(
 
     The first six arguments select it in the workspace. ``mlflow_run`` instead names its sweep's run in MLflow.
     """
+    from harness.experiments import recommend
+    from harness.training.devices import choose_device
+
     home, place, selection = _open(workspace), choose_device(device), (model, dataset, scenario, protocol, sweep, name)
     if mlflow_run is None:
         return Winner(recommend.workspace_winner(home, _selected(home, *selection), place, seed))
@@ -307,14 +334,187 @@ def load(
     return Winner(recommend.tracked_winner(home, mlflow_run, place))
 
 
-def _open(workspace: Place) -> Workspace:
+def benchmark(
+    suite: Place,
+    *,
+    model: Some = None,
+    dataset: Some = None,
+    scenario: Some = None,
+    trials: int | None = None,
+    compute_budget: str | None = None,
+    seeds: int | None = None,
+    controls: bool = False,
+    estimate: bool = False,
+    note: str | None = None,
+    stars: str = "both",
+    stopping: Stopping | None = None,
+    precision: str | None = None,
+    compile: bool = False,
+    upload_data: bool = False,
+    machine: Machine | None = None,
+    data_dir: Place | None = None,
+    workspace: Place = ".",
+) -> dict[str, Any]:
+    """Run a suite, or only ``estimate`` its time. It returns the JSON of harness.benchmark, whose flags these are.
+
+    A cell that fails raises nothing, so look at each one's state.
+    """
+    from harness.console import suites
+    from harness.console.progress import announcing
+    from harness.console.reports import files_json
+    from harness.execution.cluster import Cluster
+    from harness.reporting.documents import write_report
+    from harness.suites.estimates import estimate_suite
+    from harness.suites.files import narrowed, read_suite
+    from harness.suites.reports import suite_report
+    from harness.suites.running import check_suite, run_suite, suite_overrides, survey_suite
+
+    require_counts(trials=trials, seeds=seeds)
+    home, test, rules = _open(workspace, data_dir), star_test(stars), _rules(stopping, precision, compile)
+    overrides = suite_overrides(rules, trials, compute_budget, seeds=seeds, upload_data=upload_data, controls=controls)
+    read = read_suite(os.fspath(suite), home.data_dir, overrides)
+    cells = narrowed(read.cells, _several(scenario), _several(model), _several(dataset))
+    with Cluster(machine or Machine()) as cluster:
+        outcomes = check_suite(home, cells, cluster.device)
+        if all(outcome.state == "skipped" for outcome in outcomes):
+            raise InputError(f"No cell of the suite can run. {outcomes[0].reason}")
+        if estimate:
+            survey_suite(home, outcomes, read.finals, cluster.device)
+            return suites.suite_json(outcomes, None, estimate_suite(home, outcomes, cluster))
+        run_suite(home, Path(suite).name, read, outcomes, cluster, announcing(cluster.resources.slots), note)
+    found = suite_report(home, read, outcomes, test)
+    return suites.suite_json(outcomes, files_json(found, write_report(found, home)) if found else None, None)
+
+
+def report(
+    model: Some = None,
+    dataset: Some = None,
+    *,
+    scenario: Some = None,
+    protocol: Some = None,
+    sweep: Some = None,
+    name: Some = None,
+    metric: Some = None,
+    stars: str | None = None,
+    reference: str | None = None,
+    order: Some = None,
+    groups: Mapping[str, Some] | None = None,
+    labels: Mapping[str, str] | None = None,
+    digits: int | None = None,
+    output: Place | None = None,
+    data_dir: Place | None = None,
+    workspace: Place = ".",
+) -> dict[str, Any]:
+    """Write the report's files. It returns the JSON of harness.report, whose flags these are.
+
+    ``groups`` maps a heading to its rows, and ``labels`` maps a row to the text that is printed for it.
+    """
+    from harness.console.report_flags import ReportFlags
+    from harness.console.reports import files_json
+    from harness.reporting.documents import write_report
+
+    flags = ReportFlags(
+        metric=_several(metric),
+        stars=stars,
+        reference=reference,
+        order=_several(order),
+        group=[f"{heading}={row}" for heading, rows in (groups or {}).items() for row in _several(rows)],
+        label=[f"{row}={text}" for row, text in (labels or {}).items()],
+        digits=digits,
+    )
+    home = _open(workspace, data_dir)
+    found = flags.report(home, _matching(home, model, dataset, scenario, protocol, sweep, name))
+    return files_json(found, write_report(found, home, None if output is None else Path(output)))
+
+
+def analyze(
+    studies: str | Sequence[str],
+    model: Some = None,
+    dataset: Some = None,
+    *,
+    scenario: Some = None,
+    protocol: Some = None,
+    sweep: Some = None,
+    name: Some = None,
+    seeds: int = SEEDS,
+    metric: str | None = None,
+    values: Sequence[object] = (),
+    setting: str | None = None,
+    on_test: bool = False,
+    machine: Machine | None = None,
+    data_dir: Place | None = None,
+    workspace: Place = ".",
+) -> dict[str, Any]:
+    """Run studies of the tuned models. It returns the JSON of harness.analyze, whose flags these are."""
+    from harness.analysis.running import run_studies, tuned_models
+    from harness.analysis.studies import STUDIES, StudyRequest
+    from harness.console.progress import announcing
+    from harness.execution.cluster import Cluster
+    from harness.experiments.usable import usable_sweeps
+
+    require_counts(seeds=seeds)
+    names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in _several(studies)))
+    if "all" in names:
+        names = [study for study in STUDIES if study != "setting" or setting]
+    home = _open(workspace, data_dir)
+    sweeps = usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep, name))
+    models = tuned_models(home, sweeps, seeds)
+    shown = metric_name(metric) if metric else deciding_metric([tuned.trial.setup for tuned in models])
+    with Cluster(machine or Machine()) as cluster:
+        request = StudyRequest(models, shown, cluster.resources.hardware, list(map(str, values)), setting, on_test)
+        outcomes = list(run_studies(home, names, request, cluster, announcing(cluster.resources.slots)))
+    found = [
+        one.analysis.model_dump(exclude={"format"}) | {"files": {file: str(path) for file, path in one.files.items()}}
+        for one in outcomes
+    ]
+    return {"studies": found, "failures": outcomes[-1].failures if outcomes else []}
+
+
+def score(
+    name: str,
+    data: Data | Place,
+    lists: Place | Sequence[Place],
+    *,
+    columns: str | None = None,
+    deterministic: bool = False,
+    diffusion: bool = False,
+    drop_seen: bool = False,
+    keep_seen: bool = False,
+    workspace: Place = ".",
+) -> pd.DataFrame:
+    """Score another tool's ``lists`` on test, one file for each seed, as the row ``name``. See harness.score.
+
+    The result has a row for each seed and a column for each metric. ``columns`` is that command's --list-columns.
+    """
+    from harness.experiments.outside import ScoreRequest, score_lists
+
+    if not (files := list(map(Path, _several(lists)))):
+        raise InputError("Give a file of lists for each seed.")
+    request = ScoreRequest(name, _data_request(data), files, keep_seen, drop_seen, deterministic, diffusion, columns)
+    folder = score_lists(_open(workspace), request)
+    tests = {seed: run.test for seed in folder.record.seeds if (run := folder.seed(seed).load())}
+    return pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="seed"))
+
+
+def _open(workspace: Place, data_dir: Place | None = None) -> Workspace:
     plugins.forget()  # in a notebook, the model's file may have been edited since the last call
-    return Workspace(Path(workspace), _data_request("").data_dir)
+    return Workspace(Path(workspace), Path(data_dir) if data_dir else _data_request("").data_dir)
 
 
-def _selected(home: Workspace, model: str | None, *others: Place | None) -> list[SweepFolder]:
-    selection = (model and _name(model), *map(_text, others))
-    return lookup.only_sweeps(lookup.matching_folders(home, *([one] if one else [] for one in selection)))
+def _matching(home: Workspace, *selection: Some) -> list[RowFolder]:
+    return lookup.matching_folders(home, *map(_several, selection))
+
+
+def _selected(home: Workspace, *selection: Some) -> list[SweepFolder]:
+    return lookup.only_sweeps(_matching(home, *selection))
+
+
+def _several(given: Some) -> list[str]:
+    """A name or a path, or several of them, as a list."""
+    several = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(one, str | os.PathLike) for one in several):
+        raise InputError("Give names or paths. A DataFrame must be saved first, and a model goes by 'FILE.py:CLASS'.")
+    return [os.fspath(one) for one in several if one]
 
 
 def _name(model: object) -> str:
@@ -339,13 +539,3 @@ def _data_request(data: Data | Place) -> Data:
 
 def _rules(stopping: Stopping | None, precision: str | None, compile: bool) -> RuleRequest:
     return RuleRequest(**vars(stopping or Stopping()), precision=precision, compile=compile)
-
-
-def _trial_row(trial: Run, axes: Sequence[str]) -> dict[str, object]:
-    facts = {"state": trial.state, "score": trial.score, "epochs": trial.epochs, "converged": trial.converged}
-    return {
-        **facts,
-        "seconds": trial.seconds,
-        "cause": trial.cause,
-        **{axis: trial.scored_config[axis] for axis in axes},
-    }

@@ -1,5 +1,6 @@
 """python -m harness.sweeps"""
 
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -26,7 +27,7 @@ Reason = Annotated[str, Option(help="Why. Reports repeat it.")]
 
 
 def list_(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
-    """List the sweeps and the outside lists, with what tells them apart."""
+    """List the sweeps and the outside lists, oldest first, with their scores and what tells them apart."""
     home = Workspace(workspace)
     sweeps = list_sweeps(home)
     if as_json:
@@ -34,7 +35,8 @@ def list_(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
         return
     for dataset in dict.fromkeys(sweep.dataset for sweep in sweeps):
         rows = [_cells(sweep) for sweep in sweeps if sweep.dataset == dataset]
-        console().print(table(dataset, ["id", "row", "trials", "best %", "seeds", "looks", "details"], rows))
+        header = ["id", "started", "row", "trials", "metric", "best %", "test %", "seeds", "looks", "details"]
+        console().print(table(dataset, header, rows))
     if not sweeps:
         say(f"{home.root} has no sweep.")
 
@@ -42,7 +44,10 @@ def list_(workspace: opt.Workspace = Path(), as_json: opt.Json = False) -> None:
 def _cells(sweep: Listed) -> list[object]:
     short_id = sweep.name.rpartition("-")[2]
     trials = "" if sweep.trials is None else sweep.trials
-    return [short_id, sweep.row, trials, percent(sweep.best), sweep.final_seeds, sweep.test_looks, _details(sweep)]
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(sweep.started)) if sweep.started else ""
+    scores = [sweep.metric, percent(sweep.best), percent(sweep.test)]
+    details = "; ".join(filter(None, [sweep.note, _details(sweep)]))
+    return [short_id, started, sweep.row, trials, *scores, sweep.final_seeds, sweep.test_looks, details]
 
 
 def _details(sweep: Listed) -> str:

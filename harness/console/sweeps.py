@@ -8,7 +8,7 @@ from harness.console.output import console, percent, say, table
 from harness.console.progress import runs_table, state_label
 from harness.execution.resources import Resources
 from harness.experiments.resolving import ResolvedSweep
-from harness.reporting.sweep_diagnostics import edges, front, inert_axes, tradeoffs
+from harness.reporting.sweep_diagnostics import edges, front, inert_axes, telling_edges, tradeoffs
 from harness.reporting.tables import axis_values, setting
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
@@ -100,7 +100,7 @@ def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> N
     if inert := inert_axes(spec, result.trials):
         say(f"These made no difference when changed alone: {', '.join(inert)}.", stderr)
     config = result.best.scored_config
-    if found := edges(spec, config):
+    if found := telling_edges(spec, config, len(result.trials)):
         named = ", ".join(f"{axis}={config[axis]} ({end})" for axis, end in found.items())
         say(f"Warning: the best config is at or past the edge of its grid in {named}. --space widens it.", stderr=True)
     if result.link:

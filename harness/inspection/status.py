@@ -2,10 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from harness.inspection.winners import best_score
 from harness.patience import check_interval, last_epoch
 from harness.requests import SEEDS
 from harness.search.budget import Budget
@@ -29,40 +30,81 @@ class Progress:
     trials: int  # its own that have ended or are paused
     trials_wanted: int | None  # None if only time limits them
     seeds: int  # those of its final that are complete
-    best: float | None  # on validation
+    best: float | None  # on validation, counting the trials that are paused or running
     seconds: float  # of training and validation so far
     seconds_left: float | None  # with its final; None if there is nothing to go by
     stale: str | None = None  # why its results are not, or may not be, those of today's code
     redo: str | None = None  # the command that brings it up to date
+    counted: bool = True  # whether the totals count it; after a suite, only its cells and the sweeps under way are
+
+
+@dataclass(frozen=True)
+class Running:
+    """A run that is training now, as of its latest record."""
+
+    name: str  # the row's
+    dataset: str  # its name
+    sweep: str  # its sweep's name
+    trial: int | None  # for a final's seed, the trial that it repeats
+    seed: int  # 0 in a search
+    stage: str | None  # None before its first epoch has ended
+    epoch: int  # within that stage
+    latest: float | None  # the score of its last check
+    best: float | None  # the score of its best check
+    seconds: float  # of training and validation so far
 
 
 @dataclass(frozen=True)
 class Status:
     suite: str | None
     rows: list[Progress]
-    seconds_left: float | None  # on the clock
+    running: list[Running]
+    seconds_left: float | None  # on the clock, for the rows that are counted
 
 
 def workspace_status(workspace: Workspace) -> Status:
-    """Of every sweep, and of the cells that the latest suite has yet to start."""
+    """Of every sweep that no later one has replaced, and of the cells that the latest suite has yet to start."""
     suite = SuiteRecord.read(workspace.suite_record) if workspace.suite_record.exists() else None
-    cells = list(suite.cells) if suite else []
-    rows, found = workspace.rows(), []
+    cells, rows = suite.cells if suite else [], workspace.rows()
     standings = {sweep: standing(workspace, sweep) for sweep in workspace.sweeps()}
-    redone = {(rows[sweep], sweep.record.setup.split) for sweep, one in standings.items() if one.state != "stale"}
-    for sweep, one in standings.items():
-        cell = next((cell for cell in cells if cell.record and cell.record.spec == sweep.record.spec), None)
-        cells = [other for other in cells if other is not cell]
-        if one.state == "stale" and (rows[sweep], sweep.record.setup.split) in redone:
-            continue
-        progress = _progress(sweep, rows[sweep].name, cell)
+    busy = [sweep for sweep in standings if sweep.is_busy]
+    current = {
+        (rows[sweep], sweep.record.setup.split): sweep for sweep, one in standings.items() if one.state != "stale"
+    }
+    # A stale sweep that has been done again gives way to the new one, in a suite's cell too.
+    shown_as = {
+        sweep: current.get((rows[sweep], sweep.record.setup.split), sweep) if one.state == "stale" else sweep
+        for sweep, one in standings.items()
+    }
+    planned: dict[SweepFolder, PlannedCell] = {}
+    waiting = []
+    for cell in cells:
+        matching = [shown_as[sweep] for sweep in standings if cell.record and cell.record.spec == sweep.record.spec]
+        planned |= dict.fromkeys(matching, cell)
+        if not matching:
+            waiting.append(Progress(cell.name, cell.dataset, None, "waiting", 0, cell.trials, 0, None, 0, None))
+
+    found = []
+    for sweep in dict.fromkeys(shown_as.values()):
+        one, name = standings[sweep], rows[sweep].name
+        progress = _progress(sweep, name, planned.get(sweep), sweep in busy)
+        progress = replace(progress, counted=suite is None or sweep in planned or sweep in busy)
         if one != CURRENT:
-            progress = replace(progress, stale=one.reason, redo=remedy(sweep, one, rows[sweep].name))
+            progress = replace(progress, stale=one.reason, redo=remedy(sweep, one, name))
         found.append(replace(progress, state="stale", seconds_left=0) if one.state == "stale" else progress)
-    found += [Progress(cell.name, cell.dataset, None, "waiting", 0, cell.trials, 0, None, 0, None) for cell in cells]
-    busy = [sweep for sweep in workspace.sweeps() if sweep.is_busy]
-    running = sum(Run.read(path).state == "running" for sweep in busy for path in sweep.path.glob("*/*/run.json"))
-    return Status(suite.name if suite else None, found, _time_left(found, running or (suite.slots if suite else 1)))
+    found += waiting
+    running = [run for sweep in busy for run in _running(sweep, rows[sweep].name)]
+    left = _time_left([row for row in found if row.counted], len(running) or (suite.slots if suite else 1))
+    return Status(suite.name if suite else None, found, running, left)
+
+
+def _running(sweep: SweepFolder, name: str) -> Iterator[Running]:
+    for run in map(Run.read, sorted(sweep.path.glob("*/*/run.json"))):
+        if run.state == "running":
+            stage, epoch = (run.curve[-1].stage, run.curve[-1].number) if run.curve else (None, 0)
+            latest = run.checks[-1][1] if run.checks else None
+            place = (name, run.setup.data.name, sweep.path.name, run.trial, run.seed)
+            yield Running(*place, stage, epoch, latest, run.score, run.seconds)
 
 
 def seconds_left(runs: Sequence[Run], total: int, slots: int, precedents: Sequence[Run] = ()) -> float | None:
@@ -96,7 +138,7 @@ def _projected_seconds(run: Run) -> float:
     return max(run.seconds, min(projected, rules.time_limit or float("inf")))
 
 
-def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progress:
+def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None, busy: bool) -> Progress:
     record, final, runs = sweep.record, sweep.final(), sweep.trials()
     own = [run for run in runs if not run.inherited_from]
     seeds = [Run.read(path) for path in sweep.path.glob("finals/*/run.json")]
@@ -113,7 +155,7 @@ def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progre
     if left is not None and not done:
         left += _final_seconds_left(seeds, cell.seeds if cell else SEEDS, own)
 
-    state = _state(tuned, done, has_winner=best is not None, busy=sweep.is_busy)
+    state = _state(tuned, done, has_winner=best is not None, busy=busy)
     return Progress(
         name=name,
         dataset=record.setup.label,
@@ -122,7 +164,7 @@ def _progress(sweep: SweepFolder, name: str, cell: PlannedCell | None) -> Progre
         trials=sum(run.judged for run in own),
         trials_wanted=wanted,
         seeds=len(final.seeds) if final and done else sum(run.state == "complete" for run in seeds),
-        best=best.score if best else None,
+        best=best_score(runs),
         seconds=sum(run.seconds for run in [*own, *seeds]),
         seconds_left=0 if state == "failed" else left,
     )

@@ -7,8 +7,14 @@ from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, same_code, standing
 from harness.workspace.records.finals import Final
-from harness.workspace.records.runs import LedgerEntry
+from harness.workspace.records.runs import LedgerEntry, Run, ranked
 from harness.workspace.records.setups import deciding_metric
+
+
+def best_score(trials: Sequence[Run]) -> float | None:
+    """The winner's on validation, unless a trial that is paused or still running leads."""
+    alive = [*ranked(trials), *(trial for trial in trials if not trial.finished)]
+    return max((trial.score for trial in alive if trial.score is not None), default=None)
 
 
 def best_final(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final] | None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import torch
@@ -13,13 +13,17 @@ from harness.experiments.finals import run_final, seeds_of
 from harness.experiments.resolving import ResolvedSweep, resolve_sweep
 from harness.experiments.setups import resolve_run
 from harness.experiments.sweep import run_sweep
+from harness.requests import FinalRequest, RuleRequest, given
 from harness.suites.files import Suite, SuiteCell
+from harness.suites.remaining import Remaining, remaining
 from harness.sweep_requests import ShippedConfig, TakenWinner
 from harness.training.runs import failure_cause
 from harness.workspace.files import is_storage_fault
 from harness.workspace.folders import SweepFolder
+from harness.workspace.identity import differences
 from harness.workspace.layout import Workspace
 from harness.workspace.records.setups import Setup
+from harness.workspace.records.sweeps import Sweep
 from harness.workspace.suites import PlannedCell, SuiteRecord
 from recommenders.errors import InputError, UnavailableError
 from recommenders.registry import model_class
@@ -36,6 +40,29 @@ class CellOutcome:
     resolved: ResolvedSweep | None = None  # None also while it waits for its parent's winner
     sweep: SweepFolder | None = None
     stale: str | None = None  # why its earlier results no longer stand
+    # ``survey_suite`` fills in these two, and an estimate the last.
+    left: Remaining | None = None
+    differs: list[str] = field(default_factory=list)  # what keeps it from going on with its row's latest sweep
+    seconds: tuple[float, float] | None = None  # that it will take on one worker
+
+    @property
+    def progress(self) -> Literal["new", "stale", "begun", "done"]:
+        """As it was before this command trained anything."""
+        if self.left and self.left.done:
+            return "done"
+        if self.left and (self.left.is_tuned or self.left.seconds_spent):
+            return "begun"
+        return "stale" if self.stale else "new"
+
+
+def suite_overrides(
+    rules: RuleRequest, trials: int | None, compute_budget: str | None, **others: object
+) -> dict[str, object]:
+    """What a caller has given in place of the suite's own values, as ``read_suite`` takes it."""
+    overrides = given(rules) | {name: value for name, value in {"trials": trials, **others}.items() if value}
+    if compute_budget:  # it takes the place of the suite's trials, unless those are given too
+        overrides |= {"compute_budget": compute_budget, "trials": trials}
+    return overrides
 
 
 def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], device: torch.device | None) -> list[CellOutcome]:
@@ -50,10 +77,10 @@ def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], device: torch.
             if request.data in unusable:  # so that a download is not tried again for each model
                 raise InputError(unusable[request.data])
             if cell.parent:
-                if _parent(outcome, outcomes).state == "skipped":
+                if parent_of(outcome, outcomes).state == "skipped":
                     raise InputError(f"It takes over the config of {cell.parent.name}, which cannot run.")
-                outcome.setup = _parent(outcome, outcomes).setup
-                outcome.stale = _parent(outcome, outcomes).stale
+                outcome.setup = parent_of(outcome, outcomes).setup
+                outcome.stale = parent_of(outcome, outcomes).stale
                 _check_derived(workspace, cell, device)
             else:
                 outcome.resolved = resolve_sweep(workspace, request, device)
@@ -69,15 +96,59 @@ def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], device: torch.
     return outcomes
 
 
+def survey_suite(
+    workspace: Workspace, outcomes: Sequence[CellOutcome], finals: FinalRequest, device: torch.device | None
+) -> None:
+    """Fill in what each cell has left to train, going by the workspace's records."""
+    for outcome in [one for one in outcomes if one.state != "skipped"]:
+        resolved = outcome.resolved
+        if resolved is None:
+            resolved = _after_finished_parent(workspace, outcome, outcomes, device)
+        elif not (outcome.stale or workspace.find_sweep(resolved.record.spec)):
+            outcome.differs = _differences_from_latest(workspace, resolved.record)
+        outcome.left = remaining(workspace, str(outcome.cell.request.model), resolved, finals)
+
+
+def _after_finished_parent(
+    workspace: Workspace, outcome: CellOutcome, outcomes: Sequence[CellOutcome], device: torch.device | None
+) -> ResolvedSweep | None:
+    """The sweep of a cell that takes over a winner, if that winner can no longer change."""
+    left, request = parent_of(outcome, outcomes).left, outcome.cell.request
+    assert isinstance(request, TakenWinner)
+    if not (left and left.done):
+        return None
+    try:
+        return resolve_sweep(workspace, replace(request, parent=left.done.path.name), device)
+    except InputError:  # the cell fails when its turn comes, and says why
+        return None
+
+
+def _differences_from_latest(workspace: Workspace, record: Sweep) -> list[str]:
+    def row(one: Sweep) -> object:
+        return one.setup.model, one.setup.task, one.setup.data.name, one.name or None
+
+    earlier = [sweep.record for sweep in workspace.sweeps() if row(sweep.record) == row(record)]
+    latest = max(earlier, key=lambda one: one.at, default=None)
+    return differences(record.spec, latest.spec, model_class(record.setup.model).config_class) if latest else []
+
+
 def run_suite(
-    workspace: Workspace, name: str, suite: Suite, outcomes: Sequence[CellOutcome], cluster: Cluster, observe: Observer
+    workspace: Workspace,
+    name: str,
+    suite: Suite,
+    outcomes: Sequence[CellOutcome],
+    cluster: Cluster,
+    observe: Observer,
+    note: str | None = None,
 ) -> None:
     """Run the cells that ``check_suite`` has let through, and fill in their ``outcomes``.
 
-    Those that take over another's winner go in a later round than that one.
+    Those that take over another's winner go in a later round than that one. The sweeps that it starts get the ``note``.
     """
 
     def sweep_and_final(outcome: CellOutcome, resolved: ResolvedSweep) -> Workflow[str | None]:
+        if workspace.find_sweep(resolved.record.spec) is None:
+            resolved.record.note = note
         swept = yield from run_sweep(workspace, resolved, cluster, observe)
         outcome.sweep = swept.sweep
         cause = next((trial.cause for trial in reversed(swept.trials) if trial.cause), None)
@@ -90,7 +161,7 @@ def run_suite(
         return final.failure or (stopped if swept.stop_reason == "failures" else None)
 
     while waiting := [one for one in outcomes if one.state == "waiting"]:
-        for outcome in [one for one in waiting if not one.resolved and _parent(one, outcomes).state != "waiting"]:
+        for outcome in [one for one in waiting if not one.resolved and parent_of(one, outcomes).state != "waiting"]:
             try:
                 _take_over_winner(workspace, outcome, outcomes, cluster.device)
             except InputError as error:
@@ -101,7 +172,7 @@ def run_suite(
             _end(outcome, outcome.reason)
 
 
-def _parent(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> CellOutcome:
+def parent_of(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> CellOutcome:
     return next(one for one in outcomes if one.cell == outcome.cell.parent)
 
 
@@ -119,7 +190,7 @@ def _check_derived(workspace: Workspace, cell: SuiteCell, device: torch.device |
 def _take_over_winner(
     workspace: Workspace, outcome: CellOutcome, outcomes: Sequence[CellOutcome], device: torch.device | None
 ) -> None:
-    parent = _parent(outcome, outcomes)
+    parent = parent_of(outcome, outcomes)
     if not (parent.sweep and parent.sweep.final_record.exists()):
         raise InputError(f"{parent.cell.name} has no winner to take over")
     request = outcome.cell.request

@@ -1,5 +1,6 @@
 """What a workspace remembers of the suite that last ran in it, and how a report is laid out."""
 
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import ConfigDict, Field
@@ -49,3 +50,8 @@ class SuiteRecord(Record):
     cells: list[PlannedCell]
     slots: int  # how many runs train at a time
     style: ReportStyle
+
+
+def stored_style(suite_record: Path) -> ReportStyle:
+    """The layout of the latest suite, if one has run."""
+    return SuiteRecord.read(suite_record).style if suite_record.exists() else ReportStyle()

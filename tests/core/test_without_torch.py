@@ -42,6 +42,9 @@ EXPECTED = {
     "report --dataset made-op": (2, "Did you mean 'made-up'?"),
     "analyze noise --sweep nothing": (2, "Unknown sweep 'nothing'"),
     "recommend --model difrec": (2, "Did you mean 'diffrec'?"),
+    "benchmark dmeo": (2, "Did you mean 'demo'?"),
+    "benchmark model.yaml": (2, "Did you mean 'diffrec'?"),
+    "benchmark dataset.yaml": (2, "Did you mean 'tiktok'?"),
     "sweeps check nothing": (2, "Unknown sweep 'nothing'"),
 }
 
@@ -51,6 +54,8 @@ def test_looking_and_mistyping_import_no_torch(tmp_path):
         sweep = store_final(Workspace(tmp_path), model, seeds_by_users(0.2, seeds=2, users=5))
         for folder in (sweep.seed(0, 1), sweep.seed(0, 2)):  # as if an earlier report had added this metric
             folder.save_queries(folder.queries().append_column("ndcg@50", pa.array([0.5] * 5)))
+    (tmp_path / "model.yaml").write_text("{datasets: demo, models: [ease, difrec]}")
+    (tmp_path / "dataset.yaml").write_text("{datasets: tictok, models: ease}")
     command = [sys.executable, "-c", SCRIPT, *EXPECTED]
     done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
