@@ -30,7 +30,7 @@ from harness.checks.findings import Finding
 from harness.datasets import protocols
 from harness.datasets.cards import Card, catalogue
 from harness.experiments.tuned import TunedConfig
-from harness.inspection.status import Progress
+from harness.inspection.status import Progress, Running
 from harness.search import space_files
 from harness.search.spaces import space_file
 from harness.suites.schema import SuiteFile
@@ -348,7 +348,12 @@ def python_page() -> Blocks:
 def json_page() -> Blocks:
     yield "# Objects in the JSON output"
     yield "The [reference](../reference.md#json) says which command prints which keys."
-    objects = {"The object `data`": DataInfo, "A row of `status`": Progress, "A step of `check`": Finding}
+    objects = {
+        "The object `data`": DataInfo,
+        "A row of `status`": Progress,
+        "A running trial of `status`": Running,
+        "A step of `check`": Finding,
+    }
     for title, kind in objects.items():
         yield f"## {title}"
         yield table(["Key", "Meaning"], ([code(name), meaning(kind, name)] for name in own_notes(kind)))

@@ -381,7 +381,9 @@ def benchmark(
         if estimate:
             survey_suite(home, outcomes, read.finals, cluster.device)
             return suites.suite_json(outcomes, None, estimate_suite(home, outcomes, cluster))
-        run_suite(home, Path(suite).name, read, outcomes, cluster, announcing(cluster.resources.slots), note)
+        run_suite(
+            home, Path(suite).name, read, outcomes, cluster, announcing(cluster.resources.slots, every_run=False), note
+        )
     found = suite_report(home, read, outcomes, test)
     return suites.suite_json(outcomes, files_json(found, write_report(found, home)) if found else None, None)
 
@@ -511,7 +513,7 @@ def _selected(home: Workspace, *selection: Some) -> list[SweepFolder]:
 
 def _several(given: Some) -> list[str]:
     """A name or a path, or several of them, as a list."""
-    several = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    several: list[Any] = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     if not all(isinstance(one, str | os.PathLike) for one in several):
         raise InputError("Give names or paths. A DataFrame must be saved first, and a model goes by 'FILE.py:CLASS'.")
     return [os.fspath(one) for one in several if one]

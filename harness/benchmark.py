@@ -69,7 +69,7 @@ def benchmark(
         suites.print_remarks(outcomes, stderr=as_json)
         if all(outcome.state == "skipped" for outcome in outcomes):
             raise InputError("No cell of the suite can run.")
-        say(f"{suite.finals.seeds} seeds for each cell; {cluster.resources}.", stderr=as_json)
+        say(f"Seeds for each cell: {suite.finals.seeds}. Runs: {cluster.resources}.", stderr=as_json)
         if estimate:
             seconds = estimate_suite(home, outcomes, cluster)
             suites.print_estimate(outcomes, seconds, stderr=as_json)

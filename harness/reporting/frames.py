@@ -2,7 +2,7 @@
 
 import shlex
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -208,8 +208,13 @@ class Results:
 
 
 def trials_frame(trials: Sequence[Run], axes: Iterable[str]) -> pd.DataFrame:
-    def row(trial: Run) -> Mapping[str, object]:
-        facts = {"state": trial.state, "score": trial.score, "epochs": trial.epochs, "converged": trial.converged}
+    def row(trial: Run) -> dict[str, object]:
+        facts: dict[str, object] = {
+            "state": trial.state,
+            "score": trial.score,
+            "epochs": trial.epochs,
+            "converged": trial.converged,
+        }
         facts |= {"seconds": trial.seconds, "cause": trial.cause, "inherited_from": trial.inherited_from}
         return facts | {f"{axis}_setting" if axis in facts else axis: trial.scored_config[axis] for axis in axes}
 

@@ -43,12 +43,8 @@ def remaining(workspace: Workspace, model: str, resolved: ResolvedSweep | None, 
     tries = sum(resolved.space.identity(config) not in ended for config in resolved.tries)
     if sweep and budget.is_spent(trials) and not tries:
         finalists = ranked(runs)[: finals.top]
-        seed_runs = [
-            [sweep.seed(trial.trial or 0, seed, unlimited).load() for unlimited in (False, True)]
-            for trial in finalists
-            for seed in seeds
-        ]
-        lacking = sum(not _is_done(*pair, finals.until_converged) for pair in seed_runs)
+        wanted = [(trial.trial or 0, seed) for trial in finalists for seed in seeds]
+        lacking = sum(not _has_seed(sweep, trial, seed, finals.until_converged) for trial, seed in wanted)
         final = None if lacking else sweep.final()
         is_done = final is not None and final.trial in [trial.trial for trial in finalists]
         return Remaining(lacking, is_tuned=True, finalists=finalists, done=sweep if is_done else None)
@@ -64,7 +60,8 @@ def remaining(workspace: Workspace, model: str, resolved: ResolvedSweep | None, 
     )
 
 
-def _is_done(limited: Run | None, unlimited: Run | None, until_converged: bool) -> bool:
+def _has_seed(sweep: SweepFolder, trial: int, seed: int, until_converged: bool) -> bool:
+    limited, unlimited = sweep.seed(trial, seed).load(), sweep.seed(trial, seed, unlimited=True).load()
     if unlimited and unlimited.state == "complete":
         return True
     return limited is not None and (limited.converged if until_converged else limited.state == "complete")

@@ -14,14 +14,14 @@ from typing import Any
 import torch
 
 from harness.datasets.dataset import SearchData
-from harness.evaluation.holdouts import Holdout, validation_holdout
+from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import evaluate
 from harness.training.epochs import StageRunner
 from harness.training.models import Model
 from harness.training.precision import products_in
-from harness.training.runs import untrained_model
+from harness.training.runs import start_training, untrained_model
 from harness.training.sharing import settings_behind
-from harness.workspace.records.runs import Run
+from harness.workspace.records.runs import Epoch, Run
 from harness.workspace.records.setups import Rules
 from recommenders.stages import After, OnLoss, OnValidation, Pass, Scorer, Stage, Step
 
@@ -45,6 +45,7 @@ class StageCost:
     epoch: Cost
     check_seconds: float
     shared_by: set[str] | None  # if trials can share it: the settings in which they must agree
+    has_gradients: bool = True
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class RunCost:
 
 
 def now() -> float:
-    if torch.cuda.is_initialized():
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
     return time.perf_counter()
 
@@ -133,12 +134,14 @@ def validation_cost(model: Model, holdout: Holdout, budget: float, own: Callable
 
 def run_cost(run: Run, data: SearchData, device: torch.device, budget: float) -> RunCost:
     """Times each part of ``run`` for about ``budget`` seconds. A step without batches is run whole, once."""
-    rules, started = run.setup.rules, now()
-    model = untrained_model(run, run.config, data, device)
-    holdout = validation_holdout(data, rules.hide_seen, device)
+    torch.optim.SGD([torch.zeros(1)])  # a process's first optimiser takes seconds to import, which no later run pays
+    started = now()
+    training = start_training(run, data, device)
     build_seconds = now() - started
+    model, stages, holdout, rules = training.model, training.stages, training.validation, training.rules
+    del training  # and with it, its optimisers
 
-    stages, costs = model.stages(), []
+    costs = []
     for position, stage in enumerate(stages):
         epoch, is_last = epoch_cost(model, stage, rules, budget), stage is stages[-1]
         check = 0.0
@@ -147,7 +150,8 @@ def run_cost(run: Run, data: SearchData, device: torch.device, budget: float) ->
         elif is_last:
             check = validation_cost(model, holdout, budget).seconds
         shared_by = None if is_last or stage.product is None else settings_behind(model, position)
-        costs.append(StageCost(stage.name, stage.stop, epoch, check, shared_by))
+        has_gradients = not all(isinstance(part, Step) for part in stage.epoch)
+        costs.append(StageCost(stage.name, stage.stop, epoch, check, shared_by, has_gradients))
 
     variant_seconds = []
     for variant in run.variants[:: -math.ceil(len(run.variants) / TIMED_VARIANTS) or 1]:
@@ -155,3 +159,11 @@ def run_cost(run: Run, data: SearchData, device: torch.device, budget: float) ->
         rebuilt.load_state_dict(model.state_dict())
         variant_seconds.append(validation_cost(rebuilt, holdout, budget).seconds)
     return RunCost(build_seconds, costs, variant_seconds, len(run.variants))
+
+
+def curve_within(run: Run, data: SearchData, device: torch.device, budget: float) -> list[Epoch]:
+    """Trains ``run`` to its end, or for ``budget`` seconds."""
+    deadline, training = now() + budget, start_training(run, data, device)
+    while not training.done and now() < deadline:
+        training.advance()
+    return training.curve

@@ -140,6 +140,6 @@ def test_every_built_in_model_can_be_timed(tmp_path, monkeypatch):
         {"scenario": kind.scenarios[0], "models": [{"model": name, "set": dict(kind.small_settings)}]}
         for name, kind in kinds.items()
     ]
-    (tmp_path / "all.yaml").write_text(json.dumps({"datasets": "demo", "trials": 1, "groups": groups}))
+    (tmp_path / "all.yaml").write_text(json.dumps({"datasets": "demo", "trials": 1, "max_epochs": 2, "groups": groups}))
     cells = call_json("benchmark", "all.yaml", "--estimate", cwd=tmp_path)["cells"]
     assert [cell["model"] for cell in cells if cell["seconds"]] == list(MODELS)

@@ -33,6 +33,11 @@ def seconds(stages, left, rules=None, pruner="pause", known=None):
     return [cell_work([RunCost(0, stages, [], 0)], left, spec, one, one, False).total / one.pace for one in ends]
 
 
+def last_epoch(number, stop):
+    timing = {"seconds": 1, "validation_seconds": 1, "ended_at": 0}
+    return Epoch(stage="train", final_stage=True, number=number, figures={}, validation=None, stop=stop, **timing)
+
+
 def about(*values):
     return pytest.approx(list(values), rel=0.01)
 
@@ -72,12 +77,25 @@ def test_trials_that_are_done_are_not_charged_again():
 
 def test_earlier_runs_that_ended_by_the_same_rule_say_how_long_a_run_lasts():
     def run(epochs, stop, **rules):
-        timing = {"seconds": 1, "validation_seconds": 1, "ended_at": 0}
-        last = Epoch(stage="train", final_stage=True, number=epochs, figures={}, validation=None, stop=stop, **timing)
-        return Run(setup=setup_under(Rules(**rules)), config={}, seed=0, curve=[last])
+        return Run(setup=setup_under(Rules(**rules)), config={}, seed=0, curve=[last_epoch(epochs, stop)])
 
     telling = [run(500, "patience"), run(700, "patience", max_epochs=800)]
     others = [run(22, None), run(30, "max-epochs", max_epochs=30), run(9, "patience", patience=3), run(5, "time-limit")]
     known = known_epochs([*telling, *others], Rules())
     assert known == {"train": 600}
     assert seconds([TRAIN], Remaining(1, is_tuned=True), known=known) == about(50_000, 72_000)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "stop", "expected"), [(100, "patience", 100), (400, None, 600), (900, None, 1000), (10, None, None)]
+)
+def test_a_run_that_the_estimate_has_trained_corrects_the_usual_length(epochs, stop, expected):
+    usual = Lengths(Rules(), end=0, known={})
+    corrected = usual.corrected(RunCost(0, [TRAIN], [], 0), [last_epoch(epochs, stop)])
+    assert corrected.epochs(TRAIN) == pytest.approx(expected or usual.epochs(TRAIN))
+
+
+def test_a_config_with_a_lower_rate_than_the_first_trains_for_longer():
+    lengths = Lengths(Rules(), end=0, known={}, first=RunCost(0, [TRAIN], [], 0))
+    slower = replace(TRAIN, epoch=Cost(100, movement=TRAIN.epoch.movement / 10))
+    assert lengths.epochs(slower) / lengths.epochs(TRAIN) == pytest.approx(3.5, rel=0.05)
