@@ -30,6 +30,7 @@ def benchmark(
     seeds: Annotated[int | None, Option(min=1, help="Seeds for each final, instead of the suite's.")] = None,
     controls: Annotated[bool, Option("--controls", help="Add each diffusion model's control as a row.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and list the cells.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Train nothing if any cell cannot run.")] = False,
     estimate: Annotated[
         bool, Option("--estimate", help="Time a few batches of each cell, and say how long it all takes.")
     ] = False,
@@ -69,6 +70,8 @@ def benchmark(
         suites.print_remarks(outcomes, stderr=as_json)
         if all(outcome.state == "skipped" for outcome in outcomes):
             raise InputError("No cell of the suite can run.")
+        if strict and any(outcome.state == "skipped" for outcome in outcomes):
+            raise InputError("Some cells cannot run, and --strict skips none.")
         say(f"Seeds for each cell: {suite.finals.seeds}. Runs: {cluster.resources}.", stderr=as_json)
         if estimate:
             seconds = estimate_suite(home, outcomes, cluster)
