@@ -8,7 +8,6 @@ from typing import Annotated
 
 import torch
 import typer
-from costs import epoch_cost, validation_cost
 from machine import in_own_process, product_rate
 from profiles import epoch_profile
 
@@ -17,6 +16,7 @@ from harness.datasets.loading import open_dataset
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.requests import DataDir, DataRequest, Device, RuleRequest
 from harness.search.spaces import configure
+from harness.training.costs import epoch_cost, validation_cost
 from harness.training.devices import choose_device, peak_bytes
 from harness.training.models import build_model
 from harness.workspace.records.setups import Rules

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import torch
-from costs import Timer, batch_count, batches_of, over, part_timer
 from torch.profiler import profile
 
+from harness.training.costs import Timer, batch_count, batches_of, over, part_timer
 from harness.training.models import Model
 from harness.workspace.records.setups import Rules
 from recommenders.stages import Pass, Stage, Step

@@ -3,11 +3,11 @@
 import time
 
 import torch
-from costs import epoch_cost
 from machine import in_own_process
 
 from harness.evaluation.holdouts import Holdout
 from harness.search.spaces import configure
+from harness.training.costs import epoch_cost
 from harness.training.devices import keep_freed_memory, peak_bytes
 from harness.training.models import build_model, evaluate_model
 from harness.workspace.records.setups import Rules

@@ -31,6 +31,7 @@ def tune(
         list[str] | None,
         Option("--try", metavar="KEY=VALUE,...", help="Train this config next, or those that ship: tuned."),
     ] = None,
+    note: Annotated[str | None, Option(help="A line for `sweeps list`, such as what you have changed.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the space, its size and the resources.")] = False,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
@@ -60,6 +61,7 @@ def tune(
     home = Workspace(workspace, data.data_dir)
     with Cluster(machine) as cluster:
         resolved, resources = resolve_sweep(home, request, cluster.device), cluster.resources
+        resolved.record.note = note
         if dry_run:
             if as_json:
                 print_json(sweeps.plan_json(resolved, resources))

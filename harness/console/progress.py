@@ -50,13 +50,17 @@ def outlook(queue: RunQueue, slots: int) -> str:
     return count + (f", about {duration(left)} left" if 0 < left < math.inf else "")
 
 
-def announcing(slots: int) -> Observer:
-    """An observer that prints a line when a run ends, and now and then before. ``slots`` runs train at a time."""
+def announcing(slots: int, every_run: bool = True) -> Observer:
+    """An observer that prints a line now and then, and when ``every_run`` ends. ``slots`` runs train at a time."""
     last_line = time.monotonic()
 
     def observe(queue: RunQueue, run: Run) -> None:
         nonlocal last_line
-        if run.judged or (run.curve and time.monotonic() - last_line >= QUIET_SECONDS):
+        if (
+            (run.judged and every_run)
+            or run.state == "failed"
+            or (run.curve and time.monotonic() - last_line >= QUIET_SECONDS)
+        ):
             last_line = time.monotonic()
             name = f"trial {run.trial}" + f" seed {run.seed}" * bool(run.seed) + f", {run.change}" * bool(run.change)
             best = f"best {run.setup.rules.metric} {percent(run.score) or '-'}%"
@@ -85,7 +89,7 @@ def watching(slots: int, inline: bool) -> Iterator[Observer]:
 def watching_suite(slots: int, inline: bool, cells_ended: Callable[[], tuple[int, int]]) -> Iterator[Observer]:
     """Like ``watching``, with a line for each cell under way. ``cells_ended`` gives that number, and the total."""
     queues: dict[SweepFolder, RunQueue] = {}
-    started, last_count, announce = time.monotonic(), 0, announcing(slots)
+    started, last_count, announce = time.monotonic(), 0, announcing(slots, every_run=False)
     trained: set[SweepFolder] = set()
 
     def overall() -> str:

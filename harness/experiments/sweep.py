@@ -72,15 +72,16 @@ def run_sweep(
 
 
 def open_sweep(workspace: Workspace, record: Sweep) -> SweepFolder:
-    """Find or create the sweep with this record's identity. Of a new one, say how it differs from similar ones."""
+    """Find or create the sweep with this record's identity. Of a new one, say how it differs from the last like it."""
     setup, (sweep, created) = record.spec.setup, workspace.open_sweep(record)
     verb = "Starting" if created else "Continuing"
     log.info("%s the sweep %s: %s on %s.", verb, sweep.path.name, record.name or setup.model, setup.data.label)
-    for other in workspace.sweeps() if created else []:
+    for other in sorted(workspace.sweeps(), key=lambda one: -one.record.at) if created else []:
         earlier = other.record.spec
         alike = (earlier.setup.model, earlier.setup.data.name) == (setup.model, setup.data.name)
         if other != sweep and alike and not (record.name and other.record.name != record.name):
             _tell_apart(workspace, record, other)
+            break
     return sweep
 
 

@@ -12,7 +12,7 @@ from harness.metric_names import VISITS
 from harness.reporting.caveats import Caveat, own_caveats
 from harness.reporting.effort import Effort
 from harness.reporting.significance import Values, per_user, user_shares
-from harness.reporting.sweep_diagnostics import edges
+from harness.reporting.sweep_diagnostics import telling_edges
 from harness.workspace.folders import OutsideFolder, RowFolder, RunFolder, SweepFolder
 from harness.workspace.records.finals import Final, SeedStats
 from harness.workspace.records.runs import Run
@@ -129,12 +129,8 @@ class TunedResult(Result):
 
     @property
     def edges(self) -> dict[str, str]:
-        """The axes whose range the winner lies at an end of. One trial, or a choice of two, shows nothing."""
-        spec = self.folder.record.spec
-        found = edges(spec, self.final.config) if len(self.trials) > 1 else {}
-        return {
-            name: end for name, end in found.items() if not isinstance(axis := spec.axes[name], list) or len(axis) > 2
-        }
+        """The axes whose range the winner lies at an end of."""
+        return telling_edges(self.folder.record.spec, self.final.config, len(self.trials))
 
     def seeds_command(self, seeds: int) -> str:
         top = f" --top {len(self.final.candidates)}" * (len(self.final.candidates) > 1)

@@ -64,6 +64,12 @@ def edges(space: Space, config: Settings) -> dict[str, str]:
     return {name: end for name, end in found.items() if end}
 
 
+def telling_edges(space: Space, config: Settings, trials: int) -> dict[str, str]:
+    """Those of its ``edges`` that are worth a remark. One trial, or a choice of two, shows nothing."""
+    found = edges(space, config) if trials > 1 else {}
+    return {name: end for name, end in found.items() if not isinstance(axis := space.axes[name], list) or len(axis) > 2}
+
+
 def _edge(axis: Axis, value: object) -> str | None:
     if (
         not isinstance(value, int | float) or value == 0 or (isinstance(value, int) and value == 1)

@@ -12,7 +12,7 @@ from pydantic import JsonValue
 from harness.datasets.cards import card_paths
 from harness.datasets.protocols import is_definition, protocol_name, read_protocol
 from harness.datasets.sources import find_source
-from harness.declarations import about, read_declaration, shipped
+from harness.declarations import about, read_declaration
 from harness.evaluation.metrics import check_metric
 from harness.experiments.controls import control_request
 from harness.experiments.tuned import tuned_configs
@@ -21,6 +21,7 @@ from harness.metric_names import metric_name
 from harness.requests import SPACES, DataRequest, FinalRequest, RuleRequest, Search
 from harness.search.space_files import typed_value
 from harness.search.spaces import requested_space
+from harness.suites.names import suite_path
 from harness.suites.schema import Group, ModelEntry, SuiteFile
 from harness.sweep_requests import Borrowed, NewSearch, ShippedConfig, TakenWinner, Try
 from harness.workspace.rows import checked_name
@@ -58,18 +59,12 @@ class Suite:
     style: ReportStyle
 
 
-def shipped_suites() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((shipped("search_spaces") / "suites").glob("*.yaml"))}
-
-
 def read_suite(typed: str, data_dir: Path | None, overrides: Mapping[str, object]) -> Suite:
     """The suite with this name or path. ``overrides`` replace its values: ``trials``, ``seeds``, or any rule.
 
     A slip in the file is an error. Data that cannot be had is not: that is found out cell by cell.
     """
-    path = Path(typed).expanduser()
-    if not (path.suffix or path.is_file()):
-        path = shipped_suites()[match_name(typed, shipped_suites(), "suite")]
+    path = suite_path(typed)
     file = read_declaration(path, SuiteFile)
     values: dict[str, Any] = dict(file) | {"metric": _beside(path, file.metric)} | dict(overrides)
 

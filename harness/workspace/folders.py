@@ -114,10 +114,11 @@ class SweepFolder(_Droppable):
     def update(self, asked: Sweep) -> None:
         """Store what a command asks of this sweep. The same rows may now come from other files, with other ids.
 
-        The row keeps its name unless another is asked for. An empty name takes it away.
+        The row keeps its name unless another is asked for. An empty name takes it away. The same goes for a note.
         """
         name = self.record.name if asked.name is None else asked.name or None
-        record = self.__dict__["record"] = asked.model_copy(update={"key": self.record.key, "name": name})
+        note = self.record.note if asked.note is None else asked.note or None
+        record = self.__dict__["record"] = asked.model_copy(update={"key": self.record.key, "name": name, "note": note})
         record.write(self.path / SWEEP_RECORD)
 
     @property

@@ -100,6 +100,7 @@ class Sweep(RowRecord):
     parent: Parent | None = None
     shipped: ShippedSearch | None = None  # if it takes a shipped config in place of a search
     at: float = 0  # when a command last asked for it by its model and settings, in Unix seconds
+    note: str | None = None  # the user's, from --note
 
     @classmethod
     def upgraded(cls, content: Content, path: Path) -> Content:
