@@ -233,6 +233,7 @@ def tune(
     - ``compute_budget``: the trials' total time. Without ``trials``, it alone ends the sweep.
     - ``space``: "paper", "wide" or a YAML file of your own. Whatever ``settings`` fixes is not searched.
     - ``tries``: values of the axes, such as ``[{"lr": 3e-3}]``, or "tuned". They are trained first, and never pruned.
+    - ``cold``: start from nothing, and not from the configs that have done well elsewhere.
     - ``sampler`` proposes configs. It is a name, seeded by ``sampler_seed``, or any Optuna sampler.
     - ``pruner`` pauses or stops poor trials, after ``grace`` epochs. ``paused_gb`` caps the paused ones' checkpoints.
     - ``note``: a line for the list of sweeps, such as what you have changed.
@@ -258,7 +259,7 @@ def tune(
         resolved = resolve_sweep(home, request, cluster.device)
         resolved.record.note = note
         (result,) = cluster.run([run_sweep(home, resolved, cluster, announcing(cluster.resources.slots))])
-    table = trials_frame(result.trials, resolved.record.spec.axes)
+    table = trials_frame(result.trials, resolved.record.spec)
     config, score = (best.scored_config, best.score) if (best := result.best) else (None, None)
     return Swept(result.sweep.path.name, result.stop_reason, config, score, table)
 

@@ -37,17 +37,17 @@ def list_path(model: str) -> Path:
     return shipped("search_spaces") / "starts" / f"{model}.yaml"
 
 
-def known_configs(workspace: Workspace, sweep: SweepFolder) -> Iterator[Proposal]:
+def known_configs(workspace: Workspace, sweep: Sweep) -> Iterator[Proposal]:
     """Those from which ``sweep`` should start, in their order."""
-    if sweep.record.spec.cold:
+    if sweep.spec.cold:
         return
     yield from _from_workspace(workspace, sweep)
-    if built_in := built_in_ancestor(sweep.record.setup.model):
-        yield from _shipped_configs(built_in, sweep.record.setup.data.name)
+    if built_in := built_in_ancestor(sweep.setup.model):
+        yield from _shipped_configs(built_in, sweep.setup.data.name)
 
 
-def _from_workspace(workspace: Workspace, sweep: SweepFolder) -> list[Proposal]:
-    dataset, found = sweep.record.setup.data.name, list[Proposal]()
+def _from_workspace(workspace: Workspace, sweep: Sweep) -> list[Proposal]:
+    dataset, found = sweep.setup.data.name, list[Proposal]()
     for other in _related_sweeps(workspace, sweep):
         is_closest = not found and other.record.setup.data.name == dataset
         scored = [run for run in other.trials() if run.score is not None]
@@ -58,9 +58,8 @@ def _from_workspace(workspace: Workspace, sweep: SweepFolder) -> list[Proposal]:
     return found
 
 
-def _related_sweeps(workspace: Workspace, sweep: SweepFolder) -> list[SweepFolder]:
+def _related_sweeps(workspace: Workspace, ours: Sweep) -> list[SweepFolder]:
     """Those of the same class or of its parents, the closest first. None of their code is run."""
-    ours = sweep.record
     lineage = [kind.__name__ for kind in model_class(ours.setup.model).__mro__]
 
     def can_teach(theirs: Sweep) -> bool:
@@ -73,7 +72,7 @@ def _related_sweeps(workspace: Workspace, sweep: SweepFolder) -> list[SweepFolde
         other_split = theirs.setup.split != ours.setup.split
         return other_data, other_split, lineage.index(_class_name(theirs)), theirs.fixed != ours.fixed, -theirs.at
 
-    related = [other for other in workspace.sweeps() if other != sweep and can_teach(other.record)]
+    related = [other for other in workspace.sweeps() if other.record.key != ours.key and can_teach(other.record)]
     return sorted(related, key=lambda other: distance(other.record))
 
 

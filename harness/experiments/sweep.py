@@ -55,7 +55,7 @@ def run_sweep(
         sweep.update(resolved.record)
         mirror.copy_sweep("running", {}, versions(), [])
         data = sweep_dataset(workspace, sweep).visible
-        inheritable, known = inheritable_trials(workspace, sweep), known_configs(workspace, sweep)
+        inheritable, known = inheritable_trials(workspace, sweep), known_configs(workspace, sweep.record)
         queue = SweepQueue(destination, resolved, data, inheritable, known)
         inherited = sum(trial.inherited for trial in queue.trials)
         if inherited:

@@ -25,6 +25,7 @@ from harness.workspace.folders import OutsideFolder, RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import CURRENT, standing
 from harness.workspace.records.runs import Run
+from harness.workspace.records.sweeps import Space
 from harness.workspace.suites import stored_style
 from recommenders.errors import InputError
 from recommenders.names import match_name
@@ -83,7 +84,7 @@ class Results:
     def trials(self, name: Names = None, dataset: str | None = None) -> pd.DataFrame:
         """Each trial of the row's sweeps, with its validation score and a column for each axis."""
         return self._stacked(
-            (sweep, trials_frame(sweep.trials(), sweep.record.spec.axes).reset_index())
+            (sweep, trials_frame(sweep.trials(), sweep.record.spec).reset_index())
             for sweep in self._sweeps(name, dataset)
         )
 
@@ -207,16 +208,19 @@ class Results:
         return pd.concat([left, right.rename(columns=clashing)], axis="columns")
 
 
-def trials_frame(trials: Sequence[Run], axes: Iterable[str]) -> pd.DataFrame:
+def trials_frame(trials: Sequence[Run], space: Space) -> pd.DataFrame:
     def row(trial: Run) -> dict[str, object]:
         facts: dict[str, object] = {
             "state": trial.state,
             "score": trial.score,
             "epochs": trial.epochs,
             "converged": trial.converged,
+            "seconds": trial.seconds,
+            "cause": trial.cause,
+            "origin": space.origin(trial),
+            "inherited_from": trial.inherited_from,
         }
-        facts |= {"seconds": trial.seconds, "cause": trial.cause, "inherited_from": trial.inherited_from}
-        return facts | {f"{axis}_setting" if axis in facts else axis: trial.scored_config[axis] for axis in axes}
+        return facts | {f"{axis}_setting" if axis in facts else axis: trial.scored_config[axis] for axis in space.axes}
 
     return pd.DataFrame(map(row, trials), pd.Index([trial.trial for trial in trials], name="trial"))
 

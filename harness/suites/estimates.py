@@ -15,7 +15,11 @@ import torch
 
 from harness.datasets.loading import open_dataset
 from harness.execution.cluster import Cluster
+from harness.experiments.knowledge import known_configs
+from harness.experiments.resolving import ResolvedSweep
+from harness.search.budget import Budget
 from harness.search.proposals import Proposer
+from harness.search.scheduler import Scheduler
 from harness.search.trials import Trial
 from harness.suites.cell_times import Work, cell_work
 from harness.suites.run_lengths import Lengths, known_epochs
@@ -56,7 +60,7 @@ class _Cell:
         self.outcome, self.left, self.device = outcome, outcome.left, device
         self.setup = outcome.setup.model_copy(update={"model": model})
         self.spec = outcome.resolved.record.spec if outcome.resolved else None
-        self.configs = list(_likely_configs(outcome, outcomes))
+        self.configs = list(_likely_configs(workspace, outcome, outcomes))
         self.data = partial(open_dataset, request.data, workspace.prepared, model, model_class(model).scenarios)
         self.timed: list[tuple[Run, RunCost]] = []
 
@@ -170,7 +174,9 @@ def _earlier_runs(workspace: Workspace, outcome: CellOutcome) -> Iterator[Run]:
         yield from map(Run.read, sweep.path.glob("finals/*/run.json"))
 
 
-def _likely_configs(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> Iterator[tuple[Settings, list[Settings]]]:
+def _likely_configs(
+    workspace: Workspace, outcome: CellOutcome, outcomes: Sequence[CellOutcome]
+) -> Iterator[tuple[Settings, list[Settings]]]:
     """Each with its ways to score. They are the finalists or, until those are known, a search's first trials."""
     assert outcome.left is not None
     resolved = outcome.resolved
@@ -178,17 +184,25 @@ def _likely_configs(outcome: CellOutcome, outcomes: Sequence[CellOutcome]) -> It
         yield from ((trial.scored_config, []) for trial in outcome.left.finalists)
     elif resolved is None:  # it takes over its parent's winner
         config_class = model_class(str(outcome.cell.request.model)).config_class
-        for config, _ in _likely_configs(parent_of(outcome, outcomes), outcomes):
+        for config, _ in _likely_configs(workspace, parent_of(outcome, outcomes), outcomes):
             inherited = {name: value for name, value in config.items() if name in config_class.model_fields}
             changed = config_class.from_layers(inherited, getattr(outcome.cell.request, "settings", {}))
             yield changed.model_dump(mode="json"), []
     else:
-        spec, options = resolved.record.spec, resolved.options
-        configs = [spec.reference, *resolved.tries] if spec.reference_trial else list(resolved.tries)
-        proposer = Proposer(resolved.space, options.sampler, options.sampler_seed, spec.setup.rules)
-        while len(configs) < min(resolved.trials or MOST_CONFIGS, MOST_CONFIGS):
-            proposed = proposer.propose([Trial(config, "running") for config in configs])
-            if proposed is None:
-                break
-            configs.append(proposed)
-        yield from ((config, resolved.space.variants(config)) for config in configs[:MOST_CONFIGS])
+        yield from ((config, resolved.space.variants(config)) for config in _first_configs(workspace, resolved))
+
+
+def _first_configs(workspace: Workspace, resolved: ResolvedSweep) -> list[Settings]:
+    """Those that the search would begin with, if none of them had a score yet."""
+    spec, options = resolved.record.spec, resolved.options
+    given = [spec.reference, *resolved.tries] if spec.reference_trial else resolved.tries
+    trials = [Trial(config, "running", requested=True) for config in given]
+    proposer = Proposer(resolved.space, options.sampler, options.sampler_seed, spec.setup.rules)
+    budget = Budget(options, resolved.space, spec.setup.rules, trials)
+    scheduler = Scheduler(proposer, budget, spec.pruner, spec.grace, known_configs(workspace, resolved.record))
+    while len(trials) < min(resolved.trials or MOST_CONFIGS, MOST_CONFIGS):
+        proposal = scheduler.propose(trials)
+        if proposal is None:
+            break
+        trials.append(Trial(proposal.config, "running", start=proposal.start is not None))
+    return [trial.config for trial in trials[:MOST_CONFIGS]]

@@ -105,7 +105,7 @@ def test_a_control_starts_from_its_model_and_not_the_reverse(tmp_path):
 
     def sources(name):
         (sweep,) = [one for one in workspace.sweeps() if one.path.name == name]
-        return [one.start.name for one in known_configs(workspace, sweep) if one.start.kind == "workspace"]
+        return [one.start.name for one in known_configs(workspace, sweep.record) if one.start.kind == "workspace"]
 
     assert sources(control) == [f"{model}:0"]
     assert sources(model) == []
@@ -117,6 +117,6 @@ def test_real_data_takes_no_start_from_the_demo_but_does_from_other_real_data(tm
     call("tune", *flags, "--dataset", "ml-100k", cwd=tmp_path)
     workspace = Workspace(tmp_path, data_dir)
     sweep, _ = workspace.open_sweep(resolve_sweep(workspace, NewSearch("ease", DataRequest("ml-1m", data_dir))).record)
-    first, second, *_ = (one.start for one in known_configs(workspace, sweep))
+    first, second, *_ = (one.start for one in known_configs(workspace, sweep.record))
     assert (first.kind, first.datasets) == ("workspace", ["ml-100k"])
     assert (second.kind, second.datasets) == ("tuned", ["ml-1m"])
