@@ -9,6 +9,8 @@ from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import run
 from harness.requests import DataRequest
+from recommenders.commands import ExportFormat
+from recommenders.errors import InputError
 
 if TYPE_CHECKING:
     from harness.datasets.dataset import Counts
@@ -29,10 +31,16 @@ FINDINGS = {
 def prepare(
     request: DataRequest,
     export: Annotated[Path | None, Option(help="Write the split into this folder as CSV, for another tool.")] = None,
+    kind: Annotated[
+        ExportFormat, Option("--format", case_sensitive=False, help="With recbole, --export adds its atomic files.")
+    ] = "csv",
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Read, filter and split a dataset, and show what came of it beside the published counts."""
+    if kind != "csv" and not export:
+        raise InputError("--format says what --export writes, so give that too.")
+
     from harness.datasets.loading import open_dataset
     from harness.datasets.summary import summarise
     from harness.workspace.layout import Workspace
@@ -40,9 +48,9 @@ def prepare(
     home = Workspace(workspace)
     opened = open_dataset(request, home.prepared)
     if export:
-        from harness.reporting.exports import write_split
+        from harness.datasets.exports import write_split
 
-        say(f"Wrote {', '.join(map(str, write_split(opened.dataset, home, export)))}.", stderr=True)
+        say(f"Wrote {', '.join(map(str, write_split(opened.dataset, home, export, kind)))}.", stderr=True)
     data, summary = opened.dataset, summarise(opened.dataset)
     sizes = {"train": len(data.visible.train), "validation": len(data.visible.validation), "test": len(data.test)}
     sizes |= {"context": len(data.visible.context)} if data.visible.context else {}

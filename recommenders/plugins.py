@@ -1,4 +1,7 @@
-"""Users' own models, schedules, noises, samplers and metrics: FILE.py:NAME, MODULE:NAME, or an entry point's name."""
+"""Users' own models, schedules, noises, samplers and metrics: FILE.py:NAME, MODULE:NAME, or an entry point's name.
+
+A model can also be SUITE.yaml:NAME, which is that suite's entry with a command.
+"""
 
 import traceback
 from collections.abc import Iterable, Mapping
@@ -8,11 +11,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
+from recommenders.commands import SUITE_ENDINGS, read_command
 from recommenders.errors import InputError
 from recommenders.names import find_name, match_name
 from recommenders.sources import Snapshot
 
 Kind = Literal["model", "schedule", "noise", "sampler", "metric", "encoder"]
+FILE_ENDINGS = (".py", *SUITE_ENDINGS)
 
 
 @dataclass(frozen=True)
@@ -34,10 +39,10 @@ def own_name(kind: Kind, typed: str) -> str | None:
         return typed
     place, colon, attribute = typed.strip().rpartition(":")
     if not colon:
-        if typed.endswith(".py"):
+        if typed.endswith(FILE_ENDINGS):
             raise InputError(f"Say which {kind} of that file, as in {typed}:NAME.")
         return find_name(typed, installed(kind))
-    if place.endswith(".py"):
+    if place.endswith(FILE_ENDINGS):
         path = Path(place).expanduser().resolve()
         place = (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
     return f"{place}:{attribute}"
@@ -108,13 +113,15 @@ def _plugin(reference: str, home: Path | None) -> Plugin:
     place, colon, attribute = reference.rpartition(":")
     if not colon:
         raise InputError("No installed package provides it.")
-    file = place if place.endswith(".py") else place.partition(".")[0]
+    file = place if place.endswith(FILE_ENDINGS) else place.partition(".")[0]
     starts = [Path.cwd(), *([home] if home else [])]
     start = next((one for one in starts if (one / file).exists() or (one / f"{file}.py").exists()), starts[0])
-    if not place.endswith(".py"):
+    if not place.endswith(FILE_ENDINGS):
         return Plugin(Snapshot.of_module(place, start), attribute)
     if not (start / place).is_file():
         raise InputError(f"There is no file {start / place}.")
+    if place.endswith(SUITE_ENDINGS):
+        return Plugin(read_command(start / place, attribute).snapshot((start / place).parent), "MODEL")
     return Plugin(Snapshot.of_file(start / place, start), attribute)
 
 

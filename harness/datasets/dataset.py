@@ -42,12 +42,24 @@ class Rows:
     def followed_by(self, later: "Rows") -> "Rows":
         """Each user's rows of both."""
         users, items = np.concatenate([self.users, later.users]), np.concatenate([self.items, later.items])
-        times = None if self.times is None or later.times is None else np.concatenate([self.times, later.times])
-        return Rows(users, items, times)[np.argsort(users, kind="stable")]
+        times, ratings = (
+            None if first is None or second is None else np.concatenate([first, second])
+            for first, second in ((self.times, later.times), (self.ratings, later.ratings))
+        )
+        return Rows(users, items, times, ratings)[np.argsort(users, kind="stable")]
 
     def arrays(self, prefix: str) -> Arrays:
         columns = {"users": self.users, "items": self.items, "times": self.times}
         return {f"{prefix}.{name}": column for name, column in columns.items() if column is not None}
+
+
+@dataclass(frozen=True)
+class Ids:
+    """The original id of each user and item, as text."""
+
+    users: pa.Array
+    items: pa.Array
+    source_items: pa.Array
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,7 @@ class SearchData:
     item_count: int
     train: Rows
     validation: Rows
+    ids: Ids
     features: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     coordinates: NDArray[np.float64] | None = None
     source: Rows | None = None
@@ -82,6 +95,20 @@ class SearchData:
     def known(self) -> list[Rows]:
         """The rows that come before the held-out ones."""
         return [self.train] if self.context is None else [self.context, self.train]
+
+    @property
+    def parts(self) -> dict[str, Rows]:
+        others = {name: rows for name, rows in {"context": self.context, "source": self.source}.items() if rows}
+        return {"train": self.train, "validation": self.validation} | others
+
+    def table(self, part: str, rows: Rows) -> pa.Table:
+        """The ``rows`` of a part under their original ids, with whichever other columns the data has."""
+        items = self.ids.source_items if part == "source" else self.ids.items
+        others = {"rating": rows.ratings, "timestamp": rows.times}
+        if (places := self.coordinates) is not None:
+            others |= {"latitude": places[rows.items, 0], "longitude": places[rows.items, 1]}
+        columns = {name: values for name, values in others.items() if values is not None}
+        return pa.table({"user": self.ids.users.take(rows.users), "item": items.take(rows.items), **columns})
 
     def asked_as(self, protocol: Protocol, test: Rows) -> "SearchData":
         """With the protocol's queries and cut-offs. ``queries`` stays None wherever the choice makes no difference."""
@@ -132,21 +159,15 @@ class Provenance(Part):
 
 
 @dataclass(frozen=True)
-class Ids:
-    """The original id of each user and item, as text."""
-
-    users: pa.Array
-    items: pa.Array
-    source_items: pa.Array
-
-
-@dataclass(frozen=True)
 class Dataset:
     info: DataInfo
     visible: SearchData
     test: Rows
-    ids: Ids
     provenance: Provenance
+
+    @property
+    def ids(self) -> Ids:
+        return self.visible.ids
 
     def refitted(self) -> "Dataset":
         return replace(self, visible=self.visible.refitted())
@@ -154,17 +175,10 @@ class Dataset:
     @property
     def parts(self) -> dict[str, Rows]:
         data = self.visible
-        parts = {"train": data.train, "validation": data.validation, "test": self.test}
-        return parts | {name: rows for name, rows in {"context": data.context, "source": data.source}.items() if rows}
+        return {"train": data.train, "validation": data.validation, "test": self.test} | data.parts
 
     def table(self, part: str) -> pa.Table:
-        """The rows of a part under their original ids, with whichever other columns the data has."""
-        rows, items = self.parts[part], self.ids.source_items if part == "source" else self.ids.items
-        others = {"rating": rows.ratings, "timestamp": rows.times}
-        if (places := self.visible.coordinates) is not None:
-            others |= {"latitude": places[rows.items, 0], "longitude": places[rows.items, 1]}
-        columns = {name: values for name, values in others.items() if values is not None}
-        return pa.table({"user": self.ids.users.take(rows.users), "item": items.take(rows.items), **columns})
+        return self.visible.table(part, self.parts[part])
 
 
 def fingerprint(visible: SearchData, test: Rows) -> str:

@@ -84,6 +84,7 @@ def build(raw: Raw, info: DataInfo, seed: int, log: Provenance, accepted: Collec
         item_count=len(item_ids),
         train=train,
         validation=validation,
+        ids=Ids(user_ids, item_ids, source_item_ids),
         features={modality: features.of(item_ids) for modality, features in raw.features.items()},
         recipes={modality: features.recipe for modality, features in raw.features.items() if features.recipe},
         coordinates=_places(raw, chosen, parts, item_ids, log) if scenario == "poi" else None,
@@ -100,7 +101,7 @@ def build(raw: Raw, info: DataInfo, seed: int, log: Provenance, accepted: Collec
         "leaks": leaks,
     }
     found["given_split"] = None if events.parts is None else proportions(parts)
-    return Dataset(info.model_copy(update=found), visible, test, Ids(user_ids, item_ids, source_item_ids), log)
+    return Dataset(info.model_copy(update=found), visible, test, log)
 
 
 def _require_inputs(raw: Raw, info: DataInfo) -> None:

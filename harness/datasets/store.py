@@ -71,6 +71,7 @@ def reopen(folder: Path) -> Dataset:
         item_count=len(ids.items),
         train=rows("train"),
         validation=rows("validation"),
+        ids=ids,
         features={name: arrays[f"features.{name}"] for name in record.info.modalities},
         recipes=record.info.recipes,
         coordinates=arrays.get("coordinates"),
@@ -85,7 +86,7 @@ def reopen(folder: Path) -> Dataset:
         raise damaged
     if record.info.leaks is None:  # release f9e358a did not look for them
         record.info.leaks = find_leaks(visible, test, ids)
-    return Dataset(record.info, visible, test, ids, record.provenance)
+    return Dataset(record.info, visible, test, record.provenance)
 
 
 def shareable_files(folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Checks another tool's lists against the test queries, and puts them in the form of a model's own."""
+"""Checks another tool's lists against held-out queries, and puts them in the form of a model's own."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.datasets.dataset import Dataset, Integers
+from harness.datasets.dataset import Ids, Integers
 from harness.datasets.readers.lists import ListedItems
 from harness.evaluation.holdouts import Holdout
 from harness.evaluation.ranking import best_items, queries_per_batch
@@ -16,14 +16,14 @@ from recommenders.errors import InputError
 
 @dataclass(frozen=True)
 class CheckedLists:
-    top: Tensor  # (test queries, depth), best first; -1 where the catalogue has no more to show
+    top: Tensor  # (queries, depth), best first; -1 where the catalogue has no more to show
     ignored: int  # the lists of users who have no test row
     seen: int  # the items that were taken out
     tied: int  # the lists in which equal scores were put in order by lot
 
 
-def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_seen: bool) -> CheckedLists:
-    """Raises InputError unless every test query has a list of enough distinct items, none of which it hides.
+def checked_lists(listed: ListedItems, ids: Ids, holdout: Holdout, drop_seen: bool, least: int = DEPTH) -> CheckedLists:
+    """Raises InputError unless every query has a list of at ``least`` so many distinct items, and hides none of them.
 
     With ``drop_seen``, hidden items are taken out instead, and the items below them move up.
     """
@@ -33,8 +33,8 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     asked = queries >= 0
     cells, items, levels, queries = listed.item_cells[asked], listed.items[asked], listed.levels[asked], queries[asked]
     if len(missing := np.setdiff1d(np.arange(len(holdout.queries)), queries)):
-        count = f"{len(missing):,} of the {len(holdout.queries):,} test queries"
-        raise InputError(f"{path} is missing {count}: it has no list for {_who(missing[0], dataset, holdout)}.")
+        count = f"{len(missing):,} of the {len(holdout.queries):,} queries"
+        raise InputError(f"{path} is missing {count}: it has no list for {_who(missing[0], ids, holdout)}.")
 
     pairs = queries * width + items
     first_times = np.zeros(len(pairs), dtype=bool)
@@ -67,10 +67,10 @@ def checked_lists(listed: ListedItems, dataset: Dataset, holdout: Holdout, drop_
     lengths = np.bincount(queries, minlength=len(holdout.queries))
     showable = candidates.sum() - np.bincount(hidden // width, minlength=len(lengths))
     whole = lengths == showable
-    if len(short := np.flatnonzero(~whole & (lengths < DEPTH))):
+    if len(short := np.flatnonzero(~whole & (lengths < least))):
         raise InputError(
-            f"{path} has {len(short):,} list(s) that are too short. That for {_who(short[0], dataset, holdout)} has "
-            f"{lengths[short[0]]} {'unseen ' * drop_seen}item(s), and the metrics need {DEPTH}."
+            f"{path} has {len(short):,} list(s) that are too short. That for {_who(short[0], ids, holdout)} has "
+            f"{lengths[short[0]]} {'unseen ' * drop_seen}item(s), and the metrics need {least}."
         )
     depth = int(np.min(lengths[~whole], initial=LARGEST_CUTOFF))
     places = np.arange(len(queries)) - np.searchsorted(queries, queries)
@@ -111,6 +111,6 @@ def _queries(listed: ListedItems, holdout: Holdout) -> Integers:
     return np.where(counts > 0, firsts + turns, -1)
 
 
-def _who(query: int, dataset: Dataset, holdout: Holdout) -> str:
-    user = f"user '{dataset.ids.users[int(holdout.queries.users[query])]}'"
+def _who(query: int, ids: Ids, holdout: Holdout) -> str:
+    user = f"user '{ids.users[int(holdout.queries.users[query])]}'"
     return user if holdout.turns is None else f"query {int(holdout.turns[query]) + 1} of {user}"

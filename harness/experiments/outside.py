@@ -87,7 +87,8 @@ def _read(path: Path, dataset: Dataset, holdout: Holdout, columns: ColumnChoice,
     """What was assumed is said before an error too, since a wrong guess is often its cause."""
     notices: list[str] = []
     try:
-        lists = checked_lists(read_lists(path, dataset, columns, notices), dataset, holdout, drop_seen)
+        listed = read_lists(path, dataset.ids, dataset.info.label, columns, notices)
+        lists = checked_lists(listed, dataset.ids, holdout, drop_seen)
     finally:
         for notice in notices:
             log.info("Note: %s", notice)

@@ -11,6 +11,7 @@ from harness.evaluation.holdouts import training_data
 from harness.evaluation.metrics import check_metric
 from harness.requests import DataRequest
 from harness.search.spaces import configure
+from harness.training.programs import require_runnable
 from harness.workspace.layout import Workspace
 from harness.workspace.records.setups import Rules, Setup
 from harness.workspace.sources import recognise_sources
@@ -19,6 +20,7 @@ from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.memory import capacity, require_memory
+from recommenders.programs import Program
 from recommenders.registry import model_class, model_name
 
 COLD_START_NEEDS = {
@@ -74,6 +76,8 @@ def resolve_run(
                 f"{dataset.info.label} has no {part} rows, and a comparison needs them. "
                 "`python -m harness.prepare` shows the split."
             )
+    if issubclass(kind, Program):
+        require_runnable(kind, dataset)
     config, data = configure(name, dataset.info.name, *settings), training_data(dataset.visible, torch.device("cpu"))
     rules = rules.model_copy(update={"hide_seen": rules.hide_seen and dataset.info.hides})
     recognise_sources(workspace)

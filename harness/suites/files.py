@@ -19,12 +19,13 @@ from harness.experiments.tuned import tuned_configs
 from harness.inspection.lookup import meant_models
 from harness.metric_names import metric_name
 from harness.requests import SPACES, DataRequest, FinalRequest, RuleRequest, Search
-from harness.search.space_files import typed_value
+from harness.search.space_files import SpaceFile, typed_value
 from harness.search.spaces import requested_space
 from harness.suites.schema import Group, ModelEntry, SuiteFile
 from harness.sweep_requests import Borrowed, NewSearch, ShippedConfig, TakenWinner, Try
 from harness.workspace.rows import checked_name
 from harness.workspace.suites import ReportStyle
+from recommenders.commands import FILLED_IN, SUITE_ENDINGS, is_command
 from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import find_name, fold, match_name
@@ -159,19 +160,31 @@ def _request(
     space = entry.space or search.space
     if space and not find_name(space, SPACES):
         space = str(suite.parent / space)
-    requested_space(model, space)
+    searched = requested_space(model, space)
+    if is_command(model):
+        _require_values(entry, fixed, searched or SpaceFile(suite))
     own = [_typed_settings(entry, "try", settings, suite) for settings in entry.tries]
     tries = (*_tries_to_lend(parent), *own)
     return NewSearch(model, data, rules, fixed, entry.preset, replace(search, space=space), tries, name=name)
 
 
+def _require_values(entry: ModelEntry, fixed: Collection[str], space: SpaceFile) -> None:
+    """A command's settings have no defaults."""
+    given = [*fixed, *space.axes, *(name for preset in space.presets.values() for name in preset)]
+    for name in model_class(str(entry.model)).config_class.model_fields:
+        if name not in given:
+            known = ", ".join(f"{{{one}}}" for one in dict.fromkeys([*FILLED_IN, *given]))
+            raise InputError(f"{entry.name}: {{{name}}} is in neither `set` nor the space. The others are {known}.")
+
+
 def _typed_settings(entry: ModelEntry, key: str, given: Mapping[str, JsonValue], suite: Path) -> dict[str, JsonValue]:
     """What an entry gives under ``key``, with each setting's own name and type."""
-    config, settings = model_class(str(entry.model)).config_class, {}
+    model = str(entry.model)
+    config, settings = model_class(model).config_class, {}
     for typed, value in given.items():
         with about(f"{entry.name or entry.model}: {key}.{typed}"):
             name = config.setting_name(typed)
-            settings[name] = typed_value(config, name, _beside(suite, value))
+            settings[name] = typed_value(config, name, value if is_command(model) else _beside(suite, value))
     return settings
 
 
@@ -190,7 +203,7 @@ def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell
     found: list[SuiteCell] = []
     for cell in cells:
         request = _as_search(cell, search)
-        if request is None or not model_class(request.model).uses_diffusion() or request.settings.get(SWITCH) is False:
+        if request is None or not _takes_control(request):
             found.append(cell)
             continue
         wanted = control_request(replace(request, tries=_tries_to_lend(cell)))
@@ -201,6 +214,12 @@ def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell
         if listed is None:
             found.append(control)
     return found
+
+
+def _takes_control(request: NewSearch) -> bool:
+    """The harness cannot take the diffusion out of a command."""
+    is_control = request.settings.get(SWITCH) is False
+    return model_class(request.model).uses_diffusion() and not is_control and not is_command(request.model)
 
 
 def _as_search(cell: SuiteCell, search: Search) -> NewSearch | None:
@@ -242,6 +261,10 @@ def _whole_entries(given: Sequence[ModelEntry], path: Path) -> list[ModelEntry]:
                 changes["set"] = parent.set | entry.set
         if entry.model:
             changes["model"] = model_name(_beside(path, entry.model))
+        if entry.command:
+            if path.suffix not in SUITE_ENDINGS:
+                raise InputError("the name of a suite with a `command` must end in .yaml.")
+            changes["model"] = model_name(f"{path}:{changes['name']}")
         entries.append(entry.model_copy(update=changes))
     rows = [fold(entry.name) if entry.name else (entry.model, entry.preset, entry.set) for entry in entries]
     if repeated := [entry for entry, row in zip(entries, rows, strict=True) if rows.count(row) > 1]:

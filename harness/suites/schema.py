@@ -17,6 +17,7 @@ from pydantic import (
 from harness.declarations import Declaration
 from harness.requests import DataRequest, FinalRequest, RuleRequest, Search
 from harness.workspace.suites import ReportStyle
+from recommenders.commands import ExportFormat
 
 
 def _listed(given: Any) -> list[Any]:
@@ -32,6 +33,15 @@ def _entries(key: str) -> BeforeValidator:
     return BeforeValidator(spread)
 
 
+def _words(given: Any) -> Any:
+    """Only their form is checked. recommenders/commands.py reads them again, as they were typed."""
+    if not isinstance(given, list):
+        raise ValueError("no shell runs it, so list its words, as in [python, main.py, --seed, '{seed}']")
+    if any(isinstance(word, dict | list) for word in given):
+        raise ValueError("put each word that has braces or brackets in quotes, as in '{seed}'")
+    return given
+
+
 Commas = Annotated[str | None, BeforeValidator(lambda given: ",".join(map(str, _listed(given))))]
 OneOrMore = BeforeValidator(_listed)
 Protocols = Annotated[list[str | dict[str, Any]], OneOrMore]
@@ -43,6 +53,15 @@ class ModelEntry(Declaration):
 
     model: str | None = None
     """A built-in model, or your own as FILE.py:CLASS."""
+    command: Annotated[list[Any] | None, BeforeValidator(_words)] = None
+    """In place of ``model``: a program and its arguments, which can hold ``{data}``, ``{part}``, ``{lists}``,
+    ``{length}``, ``{seed}`` and settings such as ``{lr}``."""
+    format: ExportFormat = "csv"
+    """With ``recbole``, a command's ``{data}`` has RecBole's atomic files too."""
+    deterministic: bool = False
+    """Whether a command's lists are the same in every run, so that its final has one seed."""
+    diffusion: bool = False
+    """Whether the verdict counts a command as a diffusion model."""
     name: str | None = None
     """The name of its row. A group cannot list a row twice."""
     parent: str | None = Field(None, alias="from")
@@ -62,8 +81,14 @@ class ModelEntry(Declaration):
 
     @model_validator(mode="after")
     def _says_what_to_run(self) -> Self:
-        if not (self.model or self.parent):
-            raise ValueError("an entry needs `model`, or `from` with the name of an earlier entry")
+        if not (self.model or self.command or self.parent):
+            raise ValueError("an entry needs `model`, `command`, or `from` with the name of an earlier entry")
+        if self.command and (self.model or self.parent or self.config or self.preset):
+            raise ValueError("`command` takes the place of `model`, `from`, `config` and `preset`")
+        if self.command and (not self.name or ":" in self.name):
+            raise ValueError("an entry with `command` needs a `name`, without a colon")
+        if not self.command and self.model_fields_set & {"format", "deterministic", "diffusion"}:
+            raise ValueError("`format`, `deterministic` and `diffusion` go with `command`")
         if self.parent and not self.name:
             raise ValueError("an entry with `from` needs a `name` of its own")
         if self.config and (self.parent or self.space or self.preset or self.set or self.tries):

@@ -1,6 +1,7 @@
 """Builds a model, scores with it, and stores its weights."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
+from recommenders.programs import Program
 from recommenders.stages import Scorer
 
 Model = Recommender[Any]
@@ -39,6 +41,8 @@ def evaluate_model(
     """
     model.eval()
     device = model.data.device
+    if isinstance(model, Program):
+        scorer = partial(model.scorer, holdout.part)
     with stream(device, seed, "score"), torch.no_grad(), products_in("float32", device):
         evaluation = evaluate((scorer or model.scorer)(), holdout, metric=metric)
     if evaluation.all_scores_equal and (dict(model.config) or model.state_dict()):
@@ -47,12 +51,12 @@ def evaluate_model(
 
 
 def save_weights(model: Model, path: Path) -> None:
-    with replacing(path) as partial:
+    with replacing(path) as partial_path:
         # Copies, since safetensors refuses views of one buffer, which is how cuDNN holds a recurrent layer's weights.
         state = {
             names[0]: tensor.detach().to("cpu", copy=True).contiguous() for tensor, names in _tensors(model).items()
         }
-        save_file(state, partial, metadata={"harness_format": str(WEIGHTS.current)})
+        save_file(state, partial_path, metadata={"harness_format": str(WEIGHTS.current)})
 
 
 def load_weights(model: Model, path: Path) -> None:

@@ -9,8 +9,10 @@ from harness.datasets.dataset import SearchData
 from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, load_weights
+from harness.training.programs import command_stage
 from harness.workspace.records.runs import Run
 from harness.workspace.records.setups import Settings
+from recommenders.programs import Program
 from recommenders.registry import model_class
 from recommenders.stages import After, OnValidation
 
@@ -30,6 +32,8 @@ def start_training(run: Run, data: SearchData, device: torch.device) -> Training
     rules = run.setup.rules
     model = untrained_model(run, run.config, data, device)
     validation = validation_holdout(data, rules.hide_seen, device)
+    if isinstance(model, Program):
+        return Training(model, validation, rules, run.seed, [command_stage(model, run, data)], validates=not run.refit)
     if run.refit is None:
         return Training(model, validation, rules, run.seed, spaced_checks=run.spaced_checks)
     stages = [

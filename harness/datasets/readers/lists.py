@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from harness.datasets.cards import Dialect
-from harness.datasets.dataset import Dataset, Integers
+from harness.datasets.dataset import Ids, Integers
 from harness.datasets.readers.checks import check_order_of_lists
 from harness.datasets.readers.columns import ColumnChoice
 from harness.datasets.readers.forms import reshaped
@@ -30,7 +30,7 @@ class ListedItems:
     item_cells: Column  # for messages
 
 
-def read_lists(path: Path, dataset: Dataset, choice: ColumnChoice, notices: list[str]) -> ListedItems:
+def read_lists(path: Path, ids: Ids, label: str, choice: ColumnChoice, notices: list[str]) -> ListedItems:
     """Ranks give the order. Without them scores do, or else ratings, or else the order of the file."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
@@ -40,8 +40,8 @@ def read_lists(path: Path, dataset: Dataset, choice: ColumnChoice, notices: list
     columns = reshaped([sheet], [None], unused)[0].columns
     used = [position for role, position in sheet.roles.items() if role not in unused]
     notices += sheet.notices + sheet.left_aside(used, "--list-columns can give one a role")
-    users = _numbered(columns["user"], dataset.ids.users, f"is no user of {dataset.info.label}")
-    items = _numbered(columns["item"], dataset.ids.items, f"is no item of {dataset.info.label}")
+    users = _numbered(columns["user"], ids.users, f"is no user of {label}")
+    items = _numbered(columns["item"], ids.items, f"is no item of {label}")
     turns = _whole_numbers(columns["query"], 1) - 1 if "query" in columns else None
     lists = users if turns is None else users * (turns.max() + 1) + turns
     scores = columns.get("score") or columns.get("rating")

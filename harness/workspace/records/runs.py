@@ -9,6 +9,7 @@ from pydantic import Field
 
 from harness.workspace.files import Part, Record
 from harness.workspace.records.setups import Settings, Setup
+from recommenders.commands import is_command
 
 Metrics = dict[str, float]
 State = Literal["running", "interrupted", "paused", "complete", "pruned", "failed"]
@@ -82,6 +83,11 @@ class Run(Record):
         return self.state in ("complete", "pruned", "failed")
 
     @property
+    def is_trial(self) -> bool:
+        """Whether it is a sweep's trial, and so is never tested. The seeds of finals and studies count from 1."""
+        return self.trial is not None and self.seed == 0
+
+    @property
     def awaits_memory(self) -> bool:
         """Whether it failed only for now, so that the next command tries it again."""
         return self.state == "failed" and 0 < self.shortages < MOST_SHORTAGES
@@ -132,7 +138,9 @@ class Run(Record):
 
     @property
     def inference_seconds(self) -> float | None:
-        """Of scoring and ranking for all validation queries."""
+        """Of scoring and ranking for all validation queries. That of a command is not known."""
+        if is_command(self.setup.model):
+            return None
         return chosen.seconds if (chosen := self.chosen) else self.median_seconds.get("validation")
 
     @property

@@ -1,6 +1,6 @@
 """Writes tables for other tools: top-K lists as they come, and the rows of a split."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TextIO, get_args
 
@@ -9,47 +9,82 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from harness.datasets import atomic
 from harness.datasets.cards import Check
-from harness.datasets.dataset import Dataset
+from harness.datasets.dataset import Dataset, Rows, SearchData
 from harness.datasets.protection import protect_inputs
 from harness.datasets.protocols import BASE, read_protocol
 from harness.datasets.readers.events import as_ids
-from harness.reporting.formats import csv_rows, inert
+from harness.workspace.cells import csv_rows, inert
 from harness.workspace.files import replacing
 from harness.workspace.layout import Workspace
 from harness.workspace.records.setups import DataInfo
+from recommenders.commands import ExportFormat
 
 CARD, FEATURES = "exported.yaml", "exported-features.npz"
 ASKING = ("keep_repeats", "queries", "hide_seen", "refit", "cutoffs")  # of a protocol's keys
 
 
-def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO) -> int:
-    file.write(csv_rows([schema.names]))
+def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO, delimiter: str = ",") -> int:
+    file.write(csv_rows([schema.names], delimiter))
     count = 0
     for batch in batches:
         for start in range(0, len(batch), 100_000):  # as Python objects, rows are many times their size
             columns = (column.to_numpy(zero_copy_only=False) for column in batch.slice(start, 100_000).columns)
-            file.write(csv_rows(zip(*columns, strict=True)))
+            file.write(csv_rows(zip(*columns, strict=True), delimiter))
         count += len(batch)
     return count
 
 
-def write_split(dataset: Dataset, workspace: Workspace, folder: Path) -> list[Path]:
-    """A CSV file for each part, in which each user's rows are oldest first, any features, and a card for all of it."""
-    tables = {folder / f"{part}.csv": _with_whole_numbers(dataset.table(part)) for part in dataset.parts}
-    features = dataset.visible.features
-    files = [*tables, *([folder / FEATURES] if features else []), folder / CARD]
+def write_split(dataset: Dataset, workspace: Workspace, folder: Path, kind: ExportFormat = "csv") -> list[Path]:
+    """All of the split, and a card with which it reads back."""
+    files = [*_files(dataset.visible, dataset.parts, folder, kind), folder / CARD]
     protect_inputs(workspace, files, flag="--export")
-    for path, table in tables.items():
-        write_lists(table.to_batches(), table.schema, path)
-    if features:
-        arrays = {f"{modality}_feat": matrix for modality, matrix in features.items()}
-        with replacing(folder / FEATURES) as partial, partial.open("wb") as file:
-            np.savez(file, ids=np.array(dataset.ids.items.to_pylist()), allow_pickle=False, **arrays)
+    write_parts(dataset.visible, dataset.parts, folder, kind)
     with replacing(folder / CARD) as partial:
         card = _card(dataset, folder.resolve().name)
         partial.write_text(yaml.safe_dump(card, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return files
+
+
+def write_parts(data: SearchData, parts: Mapping[str, Rows], folder: Path, kind: ExportFormat) -> None:
+    """A CSV file for each of the ``parts``, in which each user's rows are oldest first, and any features.
+
+    RecBole's files go beside those, and have the folder's name.
+    """
+    for path, write in _files(data, parts, folder, kind).items():
+        with replacing(path) as partial:
+            write(partial)
+
+
+def _files(
+    data: SearchData, parts: Mapping[str, Rows], folder: Path, kind: ExportFormat
+) -> dict[Path, Callable[[Path], None]]:
+    """Each file of an export, with what writes it."""
+    tables = {part: _with_whole_numbers(data.table(part, rows)) for part, rows in parts.items()}
+    files = {f"{part}.csv": _writer(table, ",") for part, table in tables.items()}
+    if data.features:
+        files[FEATURES] = lambda path: _write_features(data, path)
+    if kind == "recbole":
+        name = folder.resolve().name
+        for part, table in tables.items():
+            files[atomic.file_name(name, part)] = _writer(atomic.interactions(data, part, table, parts), "\t")
+        files[f"{name}.item"] = _writer(atomic.items(data), "\t")
+    return {folder / name: write for name, write in files.items()}
+
+
+def _writer(table: pa.Table, delimiter: str) -> Callable[[Path], None]:
+    def write(path: Path) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            write_csv(table.to_batches(), table.schema, file, delimiter)
+
+    return write
+
+
+def _write_features(data: SearchData, path: Path) -> None:
+    arrays = {f"{modality}_feat": matrix for modality, matrix in data.features.items()}
+    with path.open("wb") as file:
+        np.savez(file, ids=np.array(data.ids.items.to_pylist()), allow_pickle=False, **arrays)
 
 
 def _card(dataset: Dataset, name: str) -> dict[str, object]:
