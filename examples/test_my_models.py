@@ -7,3 +7,7 @@ class TestTasteDiffusion(Contract):
 
 class TestGatedSASRec(Contract):
     models = ("my_sequential.py:GatedSASRec",)
+
+
+class TestAutoencoder(Contract):
+    models = ("their_loop.py:Autoencoder",)

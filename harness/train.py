@@ -1,5 +1,6 @@
 """python -m harness.train"""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,8 @@ from harness.console import options as opt
 from harness.console.output import console, percent, print_json, say, table
 from harness.console.running import FAILED, run
 from harness.requests import DataRequest, Device, Preset, Repeatable, RuleRequest, Threads
+from recommenders.errors import InputError
+from recommenders.registry import MODELS, model_name
 
 if TYPE_CHECKING:
     from harness.workspace.records.runs import Run
@@ -44,6 +47,7 @@ def train(
     from harness.experiments.single import TrainRequest, train_once
     from harness.training.devices import choose_device
     from harness.training.rescoring import LostStateError
+    from harness.training.slips import own_frames, short_traceback
     from harness.workspace.layout import Workspace
 
     if threads:
@@ -57,6 +61,12 @@ def train(
         raise typer.Exit(FAILED) from None
     except LostStateError as error:
         say(f"The run failed: {error}.", stderr=True)
+        raise typer.Exit(FAILED) from None
+    except Exception as error:
+        is_ours = model_name(model) in MODELS or isinstance(error, OSError)
+        if isinstance(error, InputError) or (is_ours and not own_frames(error)):
+            raise
+        print(short_traceback(error), end="", file=sys.stderr)
         raise typer.Exit(FAILED) from None
 
     best_epoch = result.best.number if result.best else None

@@ -16,14 +16,14 @@ from recommenders.layers.transformer import PostNormBlock, PreNormBlock, SelfAtt
 from recommenders.sequential.base import SequenceConfig, SequenceRecommender
 from recommenders.sequential.batches import NextItems, Prefixes, Sequences, next_items, prefixes, query_sequences
 from recommenders.sequential.encoder import EncoderConfig, ItemEncoder
-from recommenders.stages import SCORING, After, Objective, OnLoss, OnValidation, Pass, Stage, Step
+from recommenders.stages import SCORING, After, Objective, OnLoss, OnValidation, Pass, Stage, Step, Trainer
 
 __all__ = [
     "SCORING", "After", "ControlConfig", "EncoderConfig", "GradientConfig", "Histories", "InputError", "ItemEncoder",
     "LinearBetaConfig", "LinearVarianceConfig",
     "ModelConfig", "NextItems", "Objective", "OnLoss", "OnValidation", "Packing", "Pairs",
     "Pass", "PostNormBlock", "PreNormBlock", "Prefixes", "Queries", "QueryNoise", "Ranking", "Recommender",
-    "SelfAttention", "SequenceConfig", "SequenceRecommender", "Sequences", "Stage", "Step", "TrainingData",
-    "Transformer", "Triples", "UserRows", "catalogue_loss", "models", "next_items", "pair_loss", "pairs", "prefixes",
-    "query_sequences", "sample", "shuffled_users", "triples", "user_rows",
+    "SelfAttention", "SequenceConfig", "SequenceRecommender", "Sequences", "Stage", "Step", "Trainer",
+    "TrainingData", "Transformer", "Triples", "UserRows", "catalogue_loss", "models", "next_items", "pair_loss",
+    "pairs", "prefixes", "query_sequences", "sample", "shuffled_users", "triples", "user_rows",
 ]  # fmt: skip

@@ -14,7 +14,7 @@ from recommenders.diffusion.control import ControlConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.memory import require_memory
 from recommenders.scenarios import Scenario
-from recommenders.stages import Objective, OnValidation, OptimiserKind, Pass, Scorer, Stage
+from recommenders.stages import Loss, Objective, OnValidation, OptimiserKind, Pass, Scorer, Stage
 
 ConfigT = TypeVar("ConfigT", bound=ModelConfig)
 ColdStart = tuple[Literal["users", "items"], ...]
@@ -83,8 +83,9 @@ class Recommender(nn.Module, Generic[ConfigT]):
         """One pass of batches. Override it for batches that depend on the settings."""
         return type(self).batches(data, batch_size)
 
-    def loss(self, batch: Any) -> Tensor:
-        """The scalar to minimise."""
+    def loss(self, batch: Any) -> Loss:
+        """The scalar to minimise, or a dict of its parts, each of which then gets a curve. The parts are added up,
+        unless one is called "loss": then that alone is minimised."""
         raise NotImplementedError(f"{type(self).__name__} needs a loss, or stages of its own")
 
     def score(self, queries: Queries) -> Tensor:

@@ -5,7 +5,7 @@ So testing, reloading and recommending only look lists up. The program runs in h
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_args
@@ -21,7 +21,7 @@ from recommenders.errors import InputError
 from recommenders.inputs import Queries, TrainingData
 from recommenders.names import find_name
 from recommenders.scenarios import SCENARIOS
-from recommenders.stages import Scorer
+from recommenders.stages import After, Scorer, Stage, Step
 
 Part = Literal["validation", "test"]
 UNLISTED = 0.0  # the score of every item that a list lacks
@@ -63,6 +63,7 @@ class Program(Recommender[ProgramConfig]):
     cold_start = ("users", "items")
     command: ClassVar[Command]
     folder: ClassVar[Path]  # the suite's, in which the command runs
+    make_lists: Callable[[], None]  # the harness provides it, since that takes the data's ids and the seed
 
     def __init__(self, config: ProgramConfig, data: TrainingData) -> None:
         super().__init__(config, data)
@@ -79,6 +80,9 @@ class Program(Recommender[ProgramConfig]):
     def check(cls, config: ProgramConfig, data: TrainingData) -> None:
         if unset := [name for name, value in config if value is None]:
             raise InputError(f"The command's {{{unset[0]}}} has no value. Set it, or search it in the space.")
+
+    def stages(self) -> list[Stage]:
+        return [Stage("command", [Step(self.make_lists)], After(1))]
 
     def keep(self, part: Part, lists: Tensor) -> None:
         self.lists.register_buffer(part, lists.to(self.data.device, torch.int32))

@@ -52,7 +52,7 @@ class Snapshot:
     @classmethod
     def of_module(cls, name: str, start: Path) -> "Snapshot":
         top = name.partition(".")[0]
-        roots = [start] if _find(top, [start]) else _installed_in(top)
+        roots = [start] if _find(top, [start]) or _find(name, [start]) else _installed_in(top)
         library = any(root.is_relative_to(sysconfig.get_path("purelib")) for root in roots)
         own = {part: source for part in _lineage(name) if (source := _find(part, roots))}
         return cls(name, _gather(own, roots, top if library else None))

@@ -1,8 +1,10 @@
 """How a model declares its training. The harness runs it.
 
-Stages run in order. An epoch of a stage is a list of passes (with gradients) and steps (without).
+Stages run in order. An epoch of a stage is a list of passes (with gradients), steps (without) and trainers (with a
+loop of their own).
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +16,7 @@ from recommenders.batches import BatchKind
 from recommenders.inputs import Queries
 
 Scorer = Callable[[Queries], Tensor]
+Loss = Tensor | Mapping[str, Tensor]  # a scalar, or its parts by name
 # A class of torch.optim, or a partial of one. It gets the parameters, ``lr``, and ``weight_decay`` if it takes that.
 OptimiserKind = Callable[..., Optimizer]
 SCORING = "scoring"  # in Recommender.affects: the setting changes nothing that is trained
@@ -25,8 +28,8 @@ class Objective:
 
     name: str
     """What the loss is called in the curves."""
-    loss: Callable[[Any], Tensor]
-    """Maps a batch to the scalar to minimise."""
+    loss: Callable[[Any], Loss]
+    """Maps a batch to the scalar to minimise, or to its parts, as ``Recommender.loss`` does."""
     parameters: Sequence[nn.Parameter]
     """The parameters that this objective moves."""
     lr: float
@@ -59,6 +62,26 @@ class Step:
     """Work without gradients or dropout, such as rebuilding a graph. It may return figures to log."""
 
     run: Callable[[], Mapping[str, float] | None]
+
+
+class Trainer(ABC):
+    """A training loop of the model's own, such as its authors'. The harness runs it an epoch at a time.
+
+    The weights that it trains must be the model's. ``--precision bf16`` and ``--compile`` do not reach into it.
+    """
+
+    @abstractmethod
+    def train_epoch(self) -> float | Tensor | Mapping[str, float | Tensor] | None:
+        """Train for one epoch. It may return the epoch's loss, or that loss's parts by name."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """All that it carries from one epoch to the next besides the weights, such as its optimiser's state dict. It
+        can hold tensors, and Python's own numbers, texts, lists and dicts."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from what ``state_dict`` gave. Its tensors are now on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +118,8 @@ class Stage:
     """One phase of training. Stages run in order, and only the last can be pruned."""
 
     name: str
-    epoch: Sequence[Pass | Step]
-    """The passes and steps of one epoch."""
+    epoch: Sequence[Pass | Step | Trainer]
+    """The work of one epoch, in order."""
     stop: OnValidation | OnLoss | After
     """What ends the stage."""
     product: nn.Module | None = None

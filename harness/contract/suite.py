@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness.contract.trainings import another_value, followed_by, leaves_alone
+from harness.contract.trainings import another_value, followed_by, leaves_alone, scores_steadily
 from harness.search.spaces import built_in_space
 from harness.training.models import load_weights, save_weights
 from harness.training.rehearsals import finish, ndcg, scores, start, trained
@@ -24,6 +24,7 @@ def _axes(name: str) -> dict[str, list[Any]]:
     return {axis: values for axis, values in axes.items() if isinstance(values, list) and len(values) > 1}
 
 
+COMPARES_SCORES = pytest.mark.usefixtures("steady")
 # A test with one of these arguments runs for each of a model's values of it.
 CASES: dict[str, Callable[[str], Iterable[str]]] = {
     "scenario": lambda name: model_class(name).scenarios,
@@ -57,6 +58,16 @@ class Contract:
         elif "name" in metafunc.fixturenames:
             metafunc.parametrize("name", names)
 
+    def test_scoring_twice_gives_the_same_scores(self, name: str, scenario: str) -> None:
+        assert scores_steadily(name, scenario), "its scores are random. In scoring, draw only from a QueryNoise"
+
+    @pytest.fixture
+    def steady(self, name: str, request: pytest.FixtureRequest) -> None:
+        """A test that compares scores would blame something else for a scorer that is random."""
+        scenario = request.getfixturevalue("scenario") if "scenario" in request.fixturenames else None
+        if not scores_steadily(name, scenario):
+            pytest.skip("its scores are random, as test_scoring_twice_gives_the_same_scores says")
+
     def test_learns_the_planted_structure(self, name: str, scenario: str) -> None:
         learnt = trained(name, scenario, epochs=15, whole=True)
         if model_class(name).personalised:
@@ -66,20 +77,23 @@ class Contract:
             assert (scores(learnt) == scores(learnt)[0]).all()
         assert ndcg(learnt) > ndcg(start(name, scenario))
 
+    @COMPARES_SCORES
     def test_the_seed_alone_decides_the_result(self, name: str) -> None:
         first = scores(trained(name))
         torch.manual_seed(123)
         state = torch.get_rng_state()
-        assert torch.equal(scores(finish(start(name))), first), "draw from torch, and in scoring from a QueryNoise"
+        assert torch.equal(scores(finish(start(name))), first), "draw only from the global generators"
         assert torch.equal(torch.get_rng_state(), state)
         assert torch.equal(scores(trained(name, seed=1)), first) == model_class(name).deterministic
 
+    @COMPARES_SCORES
     def test_stored_weights_restore_the_scores(self, name: str, scenario: str, tmp_path: Path) -> None:
         save_weights(trained(name, scenario).model, tmp_path / "weights")
         fresh = start(name, scenario, seed=9)
         load_weights(fresh.model, tmp_path / "weights")
         assert torch.equal(scores(fresh), scores(trained(name, scenario))), "something is missing from the state dict"
 
+    @COMPARES_SCORES
     def test_a_checkpoint_continues_bit_for_bit(self, name: str, tmp_path: Path) -> None:
         training = start(name, epochs=3)
         while not training.done:
@@ -87,14 +101,17 @@ class Contract:
             training = start(name, epochs=3)
             training.load_checkpoint(tmp_path / "checkpoint")
             training.advance()
-        assert torch.equal(scores(training), scores(trained(name, epochs=3)))
+        unbroken = scores(trained(name, epochs=3))
+        assert torch.equal(scores(training), unbroken), "a state dict lacks something that training changes"
 
+    @COMPARES_SCORES
     def test_scores_do_not_depend_on_the_batch(self, name: str, scenario: str) -> None:
         training = trained(name, scenario)
         together = scores(training)
         for rows in (torch.tensor([7]), torch.tensor([30, 2, 2, 11]), torch.arange(len(together)).flip(0)):
             torch.testing.assert_close(scores(training, rows), together[rows])
 
+    @COMPARES_SCORES
     def test_later_events_change_no_score(self, name: str, scenario: str) -> None:
         training = trained(name, scenario)
         queries = training.validation.queries[:50]
@@ -103,11 +120,13 @@ class Contract:
             first, second = (score(followed_by(queries, item)) for item in (0, 1))
         assert torch.equal(first, second), "read a history only between its start and its end"
 
+    @COMPARES_SCORES
     def test_each_axis_changes_the_scores(self, name: str, axis: str) -> None:
         found = (scores(trained(name, **{axis: value})) for value in _axes(name)[axis][:4])
         first = next(found)
         assert not all(torch.equal(first, other) for other in found), f"the model ignores its setting {axis}"
 
+    @COMPARES_SCORES
     def test_no_tensor_is_made_on_the_default_device(self, name: str, scenario: str) -> None:
         expected, strays = scores(trained(name, scenario)), _StrayTensors()  # type: ignore[no-untyped-call]
         strays.made_by = set()
@@ -129,11 +148,13 @@ class Contract:
     def test_a_setting_changes_nothing_before_the_stage_that_it_declares(self, name: str, declared: str) -> None:
         assert leaves_alone(name, declared, model_class(name).affects[declared])
 
+    @COMPARES_SCORES
     def test_a_variant_scores_as_if_the_model_had_been_trained_with_it(self, name: str, scoring: str) -> None:
         variant = another_value(name, scoring)
         (scored,) = score_variants(trained(name, epochs=1), [variant])
         assert scored.validation == finish(start(name, epochs=1, **variant)).curve[-1].validation
 
+    @COMPARES_SCORES
     def test_a_shared_stage_gives_what_training_it_gives(self, name: str, tmp_path: Path) -> None:
         maker, taker = start(name), start(name)
         assert maker.stages[-1].product is None

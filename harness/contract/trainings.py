@@ -8,12 +8,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from harness.training.rehearsals import start
+from harness.training.rehearsals import scores, start, trained
 from harness.workspace.records.runs import Metrics
 from recommenders.errors import InputError
 from recommenders.inputs import Histories, Queries
 from recommenders.registry import model_class
 from recommenders.stages import SCORING
+
+FEW_QUERIES = slice(32)
+
+
+def scores_steadily(name: str, scenario: str | None) -> bool:
+    """Whether the same weights give the same scores twice."""
+    training = trained(name, scenario)
+    return torch.equal(scores(training, FEW_QUERIES), scores(training, FEW_QUERIES))
 
 
 def followed_by(queries: Queries, item: int) -> Queries:

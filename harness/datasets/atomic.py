@@ -1,6 +1,7 @@
 """The rows of a split as RecBole's atomic files have them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,6 @@ import pyarrow.compute as pc
 
 from harness.datasets.dataset import Rows, SearchData
 from harness.datasets.queries import asked, query_kind
-from harness.workspace.cells import inert
 from recommenders.errors import InputError
 
 FIELDS = {"user": "user_id:token", "item": "item_id:token"}  # any other column is a float
@@ -18,6 +18,11 @@ LONGEST_HISTORY = 50  # RecBole's MAX_ITEM_LIST_LENGTH
 def file_name(name: str, part: str) -> str:
     """RecBole finds these with ``benchmark_filename: [train, valid, test]``."""
     return f"{name}.{'valid' if part == 'validation' else part}.inter"
+
+
+def write(table: pa.Table, path: Path) -> None:
+    """No spreadsheet opens such a file, so a cell that starts with a minus stays as it is."""
+    table.to_pandas().to_csv(path, sep="\t", index=False, lineterminator="\n")
 
 
 def interactions(data: SearchData, part: str, table: pa.Table, parts: Mapping[str, Rows]) -> pa.Table:
@@ -31,7 +36,7 @@ def interactions(data: SearchData, part: str, table: pa.Table, parts: Mapping[st
     rows, earlier = parts[part], [parts[one] for one in order[: order.index(part)]]
     users, items = (np.concatenate([getattr(one, name) for one in (*earlier, rows)]) for name in ("users", "items"))
     by_user = np.argsort(users, kind="stable")
-    ids = np.array([inert(one) for one in data.ids.items.to_pylist()], dtype=object)[items[by_user]]
+    ids = np.array(data.ids.items.to_pylist(), dtype=object)[items[by_user]]
     ends = np.argsort(by_user)[len(users) - len(rows) :]  # where each of the part's rows stands among all
     wanted = np.ones(len(rows), dtype=bool)
     if part != "train" and query_kind(data) == "together":

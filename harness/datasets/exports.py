@@ -1,6 +1,7 @@
 """Writes tables for other tools: top-K lists as they come, and the rows of a split."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TextIO, get_args
 
@@ -25,13 +26,13 @@ CARD, FEATURES = "exported.yaml", "exported-features.npz"
 ASKING = ("keep_repeats", "queries", "hide_seen", "refit", "cutoffs")  # of a protocol's keys
 
 
-def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO, delimiter: str = ",") -> int:
-    file.write(csv_rows([schema.names], delimiter))
+def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO) -> int:
+    file.write(csv_rows([schema.names]))
     count = 0
     for batch in batches:
         for start in range(0, len(batch), 100_000):  # as Python objects, rows are many times their size
             columns = (column.to_numpy(zero_copy_only=False) for column in batch.slice(start, 100_000).columns)
-            file.write(csv_rows(zip(*columns, strict=True), delimiter))
+            file.write(csv_rows(zip(*columns, strict=True)))
         count += len(batch)
     return count
 
@@ -41,9 +42,9 @@ def write_split(dataset: Dataset, workspace: Workspace, folder: Path, kind: Expo
     files = [*_files(dataset.visible, dataset.parts, folder, kind), folder / CARD]
     protect_inputs(workspace, files, flag="--export")
     write_parts(dataset.visible, dataset.parts, folder, kind)
-    with replacing(folder / CARD) as partial:
+    with replacing(folder / CARD) as draft:
         card = _card(dataset, folder.resolve().name)
-        partial.write_text(yaml.safe_dump(card, sort_keys=False, allow_unicode=True), encoding="utf-8")
+        draft.write_text(yaml.safe_dump(card, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return files
 
 
@@ -53,8 +54,8 @@ def write_parts(data: SearchData, parts: Mapping[str, Rows], folder: Path, kind:
     RecBole's files go beside those, and have the folder's name.
     """
     for path, write in _files(data, parts, folder, kind).items():
-        with replacing(path) as partial:
-            write(partial)
+        with replacing(path) as draft:
+            write(draft)
 
 
 def _files(
@@ -62,23 +63,20 @@ def _files(
 ) -> dict[Path, Callable[[Path], None]]:
     """Each file of an export, with what writes it."""
     tables = {part: _with_whole_numbers(data.table(part, rows)) for part, rows in parts.items()}
-    files = {f"{part}.csv": _writer(table, ",") for part, table in tables.items()}
+    files = {f"{part}.csv": partial(_write_table, table) for part, table in tables.items()}
     if data.features:
-        files[FEATURES] = lambda path: _write_features(data, path)
+        files[FEATURES] = partial(_write_features, data)
     if kind == "recbole":
         name = folder.resolve().name
         for part, table in tables.items():
-            files[atomic.file_name(name, part)] = _writer(atomic.interactions(data, part, table, parts), "\t")
-        files[f"{name}.item"] = _writer(atomic.items(data), "\t")
+            files[atomic.file_name(name, part)] = partial(atomic.write, atomic.interactions(data, part, table, parts))
+        files[f"{name}.item"] = partial(atomic.write, atomic.items(data))
     return {folder / name: write for name, write in files.items()}
 
 
-def _writer(table: pa.Table, delimiter: str) -> Callable[[Path], None]:
-    def write(path: Path) -> None:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            write_csv(table.to_batches(), table.schema, file, delimiter)
-
-    return write
+def _write_table(table: pa.Table, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_csv(table.to_batches(), table.schema, file)
 
 
 def _write_features(data: SearchData, path: Path) -> None:
@@ -137,12 +135,12 @@ def _with_whole_numbers(table: pa.Table) -> pa.Table:
 
 def write_lists(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> int:
     """The number of rows."""
-    with replacing(path) as partial:
+    with replacing(path) as draft:
         if path.suffix.casefold() == ".csv":
-            with partial.open("w", encoding="utf-8", newline="") as file:
+            with draft.open("w", encoding="utf-8", newline="") as file:
                 return write_csv(batches, schema, file)
         count = 0
-        with pq.ParquetWriter(partial, schema) as writer:
+        with pq.ParquetWriter(draft, schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)
                 count += len(batch)

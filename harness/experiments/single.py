@@ -12,6 +12,7 @@ import torch
 from harness.datasets.dataset import Dataset
 from harness.declarations import read_declaration
 from harness.execution.jobs import Job, Trained, Unsaved
+from harness.execution.run_logs import log_traceback
 from harness.execution.runner import JobRunner
 from harness.experiments.configs import ConfigFile
 from harness.experiments.setups import ResolvedRun, resolve_run
@@ -78,6 +79,8 @@ def train_once(
             raise
         except Exception as error:
             run.state, run.cause = "failed", failure_cause(error)
+            log_traceback(folder.log)
+            error.add_note(f"The whole traceback is in {folder.log}")
             raise
         finally:
             publish()

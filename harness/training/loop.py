@@ -66,7 +66,7 @@ class Training:
         seconds = time.perf_counter() - started
         progress.seconds += seconds
         if isinstance(stage.stop, OnLoss):
-            self._judge(-sum(figures[f"{name}_loss"] for name in self._runner.updaters))
+            self._judge(-self._runner.total_loss(figures))
 
         stop = progress.stop(stage, self.rules)
         if isinstance(stage.stop, OnValidation):

@@ -11,7 +11,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +32,6 @@ from harness.workspace.records.runs import Run
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.programs import Part, Program
-from recommenders.stages import After, Stage, Step
 
 CPU = torch.device("cpu")
 WANTED_DEPTH = 100  # more than most runs need, so that a report can add cut-offs later
@@ -53,7 +51,7 @@ def require_runnable(kind: type[Program], dataset: Dataset) -> None:
     if query_kind(data) != "together" and (data.validation.several_of_a_user or dataset.test.several_of_a_user):
         raise InputError(
             f"A test query of {label} holds its user's earlier test rows, which a command is never given. Use a "
-            "protocol with `queries: together`, or give the program's finished lists to harness.score."
+            "protocol with `split: leave-one-out`, or give the program's finished lists to harness.score."
         )
     parts_differ = data.scenario in ("sequential", "poi") or data.cold_start == "items"
     if parts_differ and "part" not in command.placeholders:
@@ -66,17 +64,13 @@ def require_depth(model: Model, depth: int) -> None:
         raise InputError(f"its command listed only {model.depth('test')} unseen items for some users.")
 
 
-def command_stage(model: Program, run: Run, data: SearchData) -> Stage:
-    return Stage("command", [Step(partial(_make_lists, model, run, data))], After(1))
-
-
-def _make_lists(model: Program, run: Run, data: SearchData) -> None:
-    """A command without {part} runs once, and its lists serve for both parts."""
+def make_lists(model: Program, run: Run, data: SearchData) -> None:
+    """Run the command for each part that the run needs. Without {part} it runs once, and its lists serve for both."""
+    runs_once = "part" not in model.command.placeholders
     parts: list[Part] = ["validation", "test"]
     if run.refit is not None:
-        data, parts = data.refitted(), ["test"]
-    runs_once = "part" not in model.command.placeholders
-    if run.is_trial and not runs_once:
+        parts = ["test"]
+    elif run.is_trial and not runs_once:
         parts = ["validation"]
     for served in [parts] if runs_once else [[part] for part in parts]:
         asked = {part: _asked(data, part, run.setup.rules.hide_seen) for part in served}
@@ -121,7 +115,8 @@ def _lists_written(
         given = {"data": folder, "part": part, "lists": lists, "length": length, "seed": run.seed}
         words = command.words(model.config.as_words() | given)
         print(f"In {model.folder}: {shlex.join(words)}", file=sys.stderr, flush=True)
-        fault, output = run_child(words, model.folder, _variables(model), group, run.setup.rules.time_limit)
+        time_limit = run.setup.rules.time_limit if run.refit is None else None
+        fault, output = run_child(words, model.folder, _variables(model), group, time_limit)
         if fault is None and not (lists.is_file() and lists.stat().st_size):
             fault = "ended without writing to {lists}"
         if fault:
@@ -131,7 +126,7 @@ def _lists_written(
             yield lists
         except InputError as error:
             problem = str(error).replace(str(lists), "{lists}").rstrip(".")
-            raise _failure(f"its {part} lists cannot be used: {problem}", words, output) from None
+            raise _failure(f"its lists cannot be used: {problem}", words, output) from None
 
 
 def _failure(cause: str, words: list[str], output: str) -> CommandError:

@@ -13,8 +13,8 @@ def inert(text: str) -> str:
     return f"'{text}" if FORMULA.match(text) else text
 
 
-def csv_rows(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
+def csv_rows(rows: Iterable[Iterable[object]]) -> str:
     file = io.StringIO()
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer = csv.writer(file, lineterminator="\n")
     writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return file.getvalue()
