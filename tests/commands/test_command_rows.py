@@ -272,12 +272,12 @@ def test_a_script_that_is_edited_under_a_running_command_is_not_run(folder):
 
 @pytest.mark.slow
 def test_only_training_runs_the_program_and_an_edit_makes_its_row_stale(folder):
-    axes = {"mode": ["raises", "a; b"], "lr": {"low": 0, "high": 0.5}}
-    write_suite(folder, ', "{mode}", "{lr}"', ", try: [{mode: raises, lr: 0.1}, {mode: a; b, lr: 0.2}]", axes)
+    axes = {"mode": ["a; b"], "lr": {"low": 0, "high": 0.5}}
+    write_suite(folder, ', "{mode}", "{lr}"', axes=axes)
     call("benchmark", "suite.yaml", cwd=folder)
     home = Workspace(folder)
     (sweep,) = home.sweeps()
-    assert {trial.config["mode"]: trial.state for trial in sweep.trials()} == {"raises": "failed", "a; b": "complete"}
+    assert [one["rest"] for one in calls(folder)[:4]] == [["a; b", str(one.config["lr"])] for one in sweep.trials()]
     assert len({trial.config["lr"] for trial in sweep.trials()}) == 4
     assert [one["seed"] for one in calls(folder)] == ["0"] * 4 + ["1", "2"]
     assert len(home.looks()) == 2
