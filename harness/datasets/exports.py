@@ -1,6 +1,7 @@
 """Writes tables for other tools: top-K lists as they come, and the rows of a split."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TextIO, get_args
 
@@ -9,15 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from harness.datasets import atomic
 from harness.datasets.cards import Check
-from harness.datasets.dataset import Dataset
+from harness.datasets.dataset import Dataset, Rows, SearchData
 from harness.datasets.protection import protect_inputs
 from harness.datasets.protocols import BASE, read_protocol
 from harness.datasets.readers.events import as_ids
-from harness.reporting.formats import csv_rows, inert
+from harness.workspace.cells import csv_rows, inert
 from harness.workspace.files import replacing
 from harness.workspace.layout import Workspace
 from harness.workspace.records.setups import DataInfo
+from recommenders.commands import ExportFormat
 
 CARD, FEATURES = "exported.yaml", "exported-features.npz"
 ASKING = ("keep_repeats", "queries", "hide_seen", "refit", "cutoffs")  # of a protocol's keys
@@ -34,22 +37,52 @@ def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: TextIO
     return count
 
 
-def write_split(dataset: Dataset, workspace: Workspace, folder: Path) -> list[Path]:
-    """A CSV file for each part, in which each user's rows are oldest first, any features, and a card for all of it."""
-    tables = {folder / f"{part}.csv": _with_whole_numbers(dataset.table(part)) for part in dataset.parts}
-    features = dataset.visible.features
-    files = [*tables, *([folder / FEATURES] if features else []), folder / CARD]
+def write_split(dataset: Dataset, workspace: Workspace, folder: Path, kind: ExportFormat = "csv") -> list[Path]:
+    """All of the split, and a card with which it reads back."""
+    files = [*_files(dataset.visible, dataset.parts, folder, kind), folder / CARD]
     protect_inputs(workspace, files, flag="--export")
-    for path, table in tables.items():
-        write_lists(table.to_batches(), table.schema, path)
-    if features:
-        arrays = {f"{modality}_feat": matrix for modality, matrix in features.items()}
-        with replacing(folder / FEATURES) as partial, partial.open("wb") as file:
-            np.savez(file, ids=np.array(dataset.ids.items.to_pylist()), allow_pickle=False, **arrays)
-    with replacing(folder / CARD) as partial:
+    write_parts(dataset.visible, dataset.parts, folder, kind)
+    with replacing(folder / CARD) as draft:
         card = _card(dataset, folder.resolve().name)
-        partial.write_text(yaml.safe_dump(card, sort_keys=False, allow_unicode=True), encoding="utf-8")
+        draft.write_text(yaml.safe_dump(card, sort_keys=False, allow_unicode=True), encoding="utf-8")
     return files
+
+
+def write_parts(data: SearchData, parts: Mapping[str, Rows], folder: Path, kind: ExportFormat) -> None:
+    """A CSV file for each of the ``parts``, in which each user's rows are oldest first, and any features.
+
+    RecBole's files go beside those, and have the folder's name.
+    """
+    for path, write in _files(data, parts, folder, kind).items():
+        with replacing(path) as draft:
+            write(draft)
+
+
+def _files(
+    data: SearchData, parts: Mapping[str, Rows], folder: Path, kind: ExportFormat
+) -> dict[Path, Callable[[Path], None]]:
+    """Each file of an export, with what writes it."""
+    tables = {part: _with_whole_numbers(data.table(part, rows)) for part, rows in parts.items()}
+    files = {f"{part}.csv": partial(_write_table, table) for part, table in tables.items()}
+    if data.features:
+        files[FEATURES] = partial(_write_features, data)
+    if kind == "recbole":
+        name = folder.resolve().name
+        for part, table in tables.items():
+            files[atomic.file_name(name, part)] = partial(atomic.write, atomic.interactions(data, part, table, parts))
+        files[f"{name}.item"] = partial(atomic.write, atomic.items(data))
+    return {folder / name: write for name, write in files.items()}
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_csv(table.to_batches(), table.schema, file)
+
+
+def _write_features(data: SearchData, path: Path) -> None:
+    arrays = {f"{modality}_feat": matrix for modality, matrix in data.features.items()}
+    with path.open("wb") as file:
+        np.savez(file, ids=np.array(data.ids.items.to_pylist()), allow_pickle=False, **arrays)
 
 
 def _card(dataset: Dataset, name: str) -> dict[str, object]:
@@ -102,12 +135,12 @@ def _with_whole_numbers(table: pa.Table) -> pa.Table:
 
 def write_lists(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> int:
     """The number of rows."""
-    with replacing(path) as partial:
+    with replacing(path) as draft:
         if path.suffix.casefold() == ".csv":
-            with partial.open("w", encoding="utf-8", newline="") as file:
+            with draft.open("w", encoding="utf-8", newline="") as file:
                 return write_csv(batches, schema, file)
         count = 0
-        with pq.ParquetWriter(partial, schema) as writer:
+        with pq.ParquetWriter(draft, schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)
                 count += len(batch)
