@@ -49,9 +49,9 @@ def recommend(
     home = Workspace(workspace, data_dir)
     selected = [] if mlflow_run else only.sweeps(home)  # first, so that a mistyped name need not wait for torch
 
+    from harness.datasets.exports import write_csv, write_lists
     from harness.datasets.protection import protect_inputs
     from harness.experiments.recommend import tracked_winner, workspace_winner
-    from harness.reporting.exports import write_csv, write_lists
     from harness.training.devices import choose_device, using_threads
 
     place = choose_device(device)

@@ -59,7 +59,7 @@ class Histories:
         return keys // width, keys % width
 
     def dense(self, width: int, dtype: torch.dtype | None = None, events: int | None = None) -> Tensor:
-        """Binary rows, (rows, width). Meant for one batch, never for all users."""
+        """Binary rows, (rows, width), usually as wide as data.item_count. Meant for one batch, not for all users."""
         matrix = torch.zeros(len(self), width, dtype=dtype, device=self.items.device)
         return matrix.index_put_(self.pairs(events), matrix.new_ones(()))
 

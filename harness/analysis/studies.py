@@ -20,6 +20,7 @@ from harness.workspace.analyses import Panel
 from harness.workspace.folders import RunFolder
 from harness.workspace.records.runs import Run
 from harness.workspace.records.setups import Settings
+from recommenders.commands import is_command
 from recommenders.diffusion.config import ForwardConfig
 from recommenders.diffusion.control import idle_settings
 from recommenders.diffusion.noise import NOISES
@@ -97,7 +98,12 @@ def efficiency(request: StudyRequest) -> Iterator[PanelPlan]:
     panel = Panel(
         title=f"Efficiency ({request.hardware})", kind="measures", percent=False, points=list(measures), series=[]
     )
-    yield PanelPlan(panel, [Curve(tuned, points) for tuned in request.models])
+    note = "is a command, whose training and scoring cannot be timed apart"
+    curves = [
+        Curve(tuned, [None] * len(points), note=note) if is_command(tuned.trial.setup.model) else Curve(tuned, points)
+        for tuned in request.models
+    ]
+    yield PanelPlan(panel, curves)
 
 
 def choices(setting: str, title: str, default: Sequence[str], request: StudyRequest) -> Iterator[PanelPlan]:

@@ -73,7 +73,7 @@ def plan_json(resolved: ResolvedSweep, resources: Resources) -> dict[str, object
 def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> None:
     spec, metric = result.sweep.record.spec, result.sweep.record.spec.setup.rules.metric
     console(stderr).print(runs_table(result.trials, list(spec.axes)))
-    if len(tradeoffs(result.trials)) > 1:
+    if len(tradeoffs(result.trials)) > 1 and front(result.trials):
         say("Quality against the cost of inference: nothing cheaper scores as high as these.", stderr)
         rows = (
             [point.trial, *(setting(point.config[axis]) for axis in spec.axes), percent(point.score),

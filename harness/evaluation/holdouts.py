@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -28,6 +29,7 @@ class Holdout:
     turns: Tensor | None = None  # where a query is one event: 0 for a user's first, 1 for the next, and so on
     cutoffs: tuple[int, ...] = ()  # the protocol's
     candidates: Tensor | None = None  # (items,): those that are ranked, if not all are
+    part: Literal["validation", "test"] = "validation"
 
     def batches(self, size: int) -> Iterator[tuple[Tensor | slice, Queries]]:
         """Which queries are in each batch, and those queries. Neither it nor an earlier batch holds their answers."""
@@ -62,7 +64,7 @@ def validation_holdout(data: SearchData, hide_seen: bool, device: torch.device) 
 def final_holdout(dataset: Dataset, hide_seen: bool, device: torch.device) -> Holdout:
     """The test rows."""
     data = dataset.visible
-    return _holdout(data, [*data.known, data.validation], dataset.test, hide_seen, device)
+    return replace(_holdout(data, [*data.known, data.validation], dataset.test, hide_seen, device), part="test")
 
 
 def _holdout(data: SearchData, earlier: list[Rows], held: Rows, hide_seen: bool, device: torch.device) -> Holdout:

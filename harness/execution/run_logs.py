@@ -2,10 +2,11 @@
 
 import os
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from harness.training.slips import logged_traceback
 
 HUNG = "The run hung: "  # starts the watchdog's last line
 CRASHED = "Fatal Python error: "  # starts the line of Python's faulthandler
@@ -36,14 +37,16 @@ def printing_to_stderr() -> Iterator[None]:
 
 def log_traceback(path: Path | None) -> None:
     """Append the traceback of the error that is being handled. Without a ``path``, print it."""
+    error = sys.exception()
+    assert error is not None
     with suppress(OSError):
         if path is None:
-            traceback.print_exc()
+            sys.stderr.write(logged_traceback(error))
             return
         _flush()  # what the run has printed comes first
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-            traceback.print_exc(file=file)
+            file.write(logged_traceback(error))
 
 
 def last_words(path: Path | None) -> str | None:

@@ -60,7 +60,7 @@ def _from_workspace(workspace: Workspace, sweep: Sweep) -> list[Proposal]:
 
 def _related_sweeps(workspace: Workspace, ours: Sweep) -> list[SweepFolder]:
     """Those of the same class or of its parents, the closest first. None of their code is run."""
-    lineage = [kind.__name__ for kind in model_class(ours.setup.model).__mro__]
+    lineage = [_class_name(ours), *(kind.__name__ for kind in model_class(ours.setup.model).__mro__)]
 
     def can_teach(theirs: Sweep) -> bool:
         only_synthetic = theirs.setup.data.synthetic and not ours.setup.data.synthetic

@@ -26,6 +26,7 @@ from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
 from recommenders.errors import InputError
 from recommenders.inputs import Histories, Queries
+from recommenders.programs import UNLISTED, Program
 
 SCHEMA = pa.schema({"user": pa.string(), "rank": pa.int64(), "item": pa.string(), "score": pa.float32()})
 NEW_USER = "new"  # the id in the list for a history of your own
@@ -50,6 +51,7 @@ class Winner:
 
     def lists(self, users: Iterable[object] | None, k: int, as_tested: bool) -> Iterator[pa.RecordBatch]:
         """A few users at a time, so that memory does not grow with their number. The request is checked at once."""
+        self._require_able(as_tested)
         k, numbers = self._length(k), self._numbers(users, "user")
         if as_tested and (users is None or query_kind(self.dataset.visible) != "together"):
             return self._tested_lists(numbers, k)
@@ -57,6 +59,7 @@ class Winner:
 
     def list_after(self, history: Iterable[object], k: int) -> pa.RecordBatch:
         """For a user whom the data does not have. ``history`` has the ids of their items, oldest first."""
+        self._require_able(as_tested=False)
         if (scenario := self.dataset.info.scenario) in ("poi", "cross-domain"):
             raise InputError(f"A {scenario} query holds more than a list of items, so a history cannot stand for it.")
         items = self._numbers(history, "item").to(self.model.data.device)
@@ -72,6 +75,11 @@ class Winner:
             raise InputError(
                 f"{self.run.setup.model} learns something of each user, so it cannot score a new one."
             ) from None
+
+    def _require_able(self, as_tested: bool) -> None:
+        if isinstance(self.model, Program) and not as_tested:
+            name = self.model.command.name
+            raise InputError(f"{name} is a command, so there are only the lists that it wrote. Give --as-tested.")
 
     def _length(self, k: int) -> int:
         if k < 1:
@@ -130,7 +138,7 @@ class Winner:
         with stream(self.model.data.device, self.run.seed, "score"), torch.no_grad():
             ranked = rank(self.scorer, queries, hidden, len(ids.items), k, candidates)
         scores, items = ranked.scores.float().cpu().numpy(), ranked.top.cpu().numpy()
-        row, place = np.nonzero(items >= 0)
+        row, place = np.nonzero((items >= 0) & ((scores != UNLISTED) | (not isinstance(self.model, Program))))
         columns = [users.take(row), place + 1, ids.items.take(items[row, place]), scores[row, place]]
         return pa.record_batch(columns, names=SCHEMA.names).cast(SCHEMA)
 

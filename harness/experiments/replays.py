@@ -19,6 +19,7 @@ from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import EVALUATION_RULES, Run
 from harness.workspace.records.sweeps import SourceCheck, SourceRecord
+from recommenders.commands import is_command
 from recommenders.errors import InputError
 from recommenders.memory import is_out_of_memory
 from recommenders.registry import model_class, model_name
@@ -69,6 +70,8 @@ def _device_like(run: Run) -> torch.device:
 
 def _replayed_trials(sweep: SweepFolder, trials: Sequence[Run], data: SearchData, device: torch.device) -> str | None:
     """The first is always replayed. The others may use other parts of the code, so they follow if there is time."""
+    if is_command(sweep.record.setup.model):  # no built-in code trains it, and a report must not run it
+        return None
     best, *others = trials
     store, started = sweep.store(None), time.monotonic()
     if finding := departure(best, data, device, store, started + SPARE_SECONDS):

@@ -14,6 +14,7 @@ from harness.evaluation.ranking import Evaluation, evaluate_lists, top_lists
 from harness.metric_names import metrics_at
 from harness.training.devices import repeatably
 from harness.training.models import Model, evaluate_model
+from harness.training.programs import require_depth
 from harness.training.rescoring import timed_validation, verified_model
 from harness.training.runs import trained_model
 from harness.training.seeds import stream
@@ -87,6 +88,7 @@ def add_test_metrics(
     tops = torch.tensor(stored_lists(table), dtype=torch.long)
     if tops.shape[1] < depth:
         model = model_to_test(folder, run, visible, device).eval()
+        require_depth(model, depth)
         workspace.add_to_ledger(run, folder)
         with stream(device, run.seed, "score"), torch.no_grad():
             tops, _ = top_lists(model.scorer(), final_holdout(dataset, run.setup.rules.hide_seen, device), depth)

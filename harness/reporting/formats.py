@@ -1,7 +1,5 @@
 """Tables as Markdown, CSV and LaTeX. Whatever a name holds stays text."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections import Counter
@@ -19,6 +17,7 @@ from harness.reporting.tables import (
     Table,
     slug,
 )
+from harness.workspace.cells import csv_rows
 
 # pdfLaTeX has no Greek in text, and ablations are often named after a weight such as λ, which Unicode spells "lamda".
 GREEK = {
@@ -37,8 +36,6 @@ LATEX_TEXT = str.maketrans(
 LATEX_MARKS = {STAR: "*", BASELINE: r"\dagger", NOT_CONVERGED: r"\ddagger", OUTSIDE_MARK: r"\S"}
 LATEX_MARKS |= {STALE: r"\P", WEAKENED: r"\diamond"}
 FLOATS_IN_A_ROW = 12  # LaTeX can hold back only so many tables before it must place them
-# A spreadsheet would run these as formulas. A negative number is harmless.
-FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e-?\d+)?$)\s*[=+\-@]|[\t\r]")
 
 
 def markdown(tables: Iterable[Table], paragraphs: Iterable[str] = ()) -> str:
@@ -68,17 +65,6 @@ def _markdown_entry(entry: Entry) -> str:
     text = _markdown_text(entry.text)
     text = f"**{text}**" if entry.bold else f"<ins>{text}</ins>" if entry.underlined else text
     return text + _markdown_text(str(entry).removeprefix(entry.text))
-
-
-def inert(text: str) -> str:
-    return f"'{text}" if FORMULA.match(text) else text
-
-
-def csv_rows(rows: Iterable[Iterable[object]]) -> str:
-    file = io.StringIO()
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    return file.getvalue()
 
 
 def csv_records(records: Sequence[Mapping[str, object]]) -> str:

@@ -34,7 +34,8 @@ def tradeoffs(trials: Sequence[Run]) -> list[Tradeoff]:
 
 
 def front(trials: Sequence[Run]) -> list[Tradeoff]:
-    """Those that score higher than all cheaper ones, cheapest first."""
+    """Those that score higher than all cheaper ones, cheapest first. A command's cost is not known."""
+    trials = [run for run in trials if run.inference_seconds is not None]
     kept: list[Tradeoff] = []
     for point in sorted(tradeoffs(trials), key=lambda point: (point.inference_seconds, -point.score)):
         if not kept or point.score > kept[-1].score:

@@ -171,7 +171,7 @@ def _range(low: JsonValue, high: JsonValue, entry: _Entry) -> Axis:
         raise InputError("only a number can have a range. List its values.")
     if not low < high < 1e15:
         raise InputError(f"low ({low}) must be below high ({high}), and high below 1e15.")
-    integer, step = isinstance(low, int), entry.step
+    integer, step = isinstance(low, int) and isinstance(high, int), entry.step
     if entry.log and (low <= 0 or step):
         raise InputError("a log range needs a low above 0, and takes no step.")
     if step is None and integer and not entry.log and high - low < MAX_VALUES:

@@ -15,10 +15,11 @@ from typing import ClassVar
 from harness.workspace.files import Part, Record
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.records.setups import OUTSIDE, Settings
+from recommenders.commands import is_command
 from recommenders.diffusion.settings import SWITCH
 from recommenders.errors import InputError
 from recommenders.names import fold, match_name
-from recommenders.registry import MODELS, model_titles
+from recommenders.registry import MODELS, model_title, model_titles
 
 LONGEST_NAME = 80
 
@@ -103,6 +104,8 @@ def _rows_of_one_table(folders: Sequence[RowFolder], stored: Rows) -> Rows:
 
 def _new_row(folder: RowFolder, sweeps: Sequence[SweepFolder], stored: Rows) -> Row:
     model, given = folder.record.setup.model, _given(folder)
+    if is_command(model):  # it always goes by its entry's name
+        given = given or model_title(model)
     own_rows = {other: row for other, row in stored.items() if row.model == model}
     for other, row in own_rows.items():
         if given and given in (_given(other), row.name, row.title):
@@ -110,7 +113,7 @@ def _new_row(folder: RowFolder, sweeps: Sequence[SweepFolder], stored: Rows) -> 
     if not isinstance(folder, SweepFolder):
         return Row(OUTSIDE, str(given), str(given))
     title = model_titles({sweep.record.setup.model for sweep in sweeps})[model]
-    if given and given not in (model, title):
+    if given and (given not in (model, title) or is_command(model)):
         return Row(model, given, given)
     suffix = "" if given else _suffix(folder, sweeps, own_rows)
     existing = [row for row in own_rows.values() if row.name == model + suffix]

@@ -71,7 +71,7 @@ def test_a_run_that_fails_leaves_its_traceback_and_the_sweep_goes_on(folder):
     (folder / "space.yaml").write_text("{axes: {l2: [13, 14]}, reference: false}")
     sweep = ["--model", "own.py:Picky", "--dataset", "demo", "--space", "space.yaml", "--sampler", "grid"]
     failed, complete = call_json("tune", *sweep, cwd=folder)["trials"]
-    assert failed["cause"] == "RuntimeError: no good"
+    assert failed["cause"].startswith("RuntimeError: no good (own.py, line ")
     assert complete["state"] == "complete"
     (stored,) = Workspace(folder).sweeps()
     assert 'own.py", line' in stored.trial(0).log.read_text()

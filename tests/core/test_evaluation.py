@@ -123,7 +123,7 @@ def tiny(scenario):
 
     train, validation = rows([0, 0, 1, 2], [5, 4, 3, 2], [1, 2, 1, 1]), rows([0, 0], [6, 7], [3, 4])
     return Dataset(
-        None, SearchData(scenario, 3, 10, train, validation), rows([0, 0, 1], [8, 9, 1], [5, 6, 7]), None, None
+        None, SearchData(scenario, 3, 10, train, validation, None), rows([0, 0, 1], [8, 9, 1], [5, 6, 7]), None
     )
 
 

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from harness.reporting.formats import csv_rows, csv_tables, latex, markdown
+from harness.reporting.formats import csv_tables, latex, markdown
 from harness.reporting.tables import Entry, Table
+from harness.workspace.cells import csv_rows
 
 NAMES = ["a_b & 5% <x>", "=1+1", r"\input{x} $y$ #1 ~^|", "[1] *z* --"]
 TABLE = Table(
