@@ -43,6 +43,7 @@ class SuiteCell:
     parent: "SuiteCell | None" = None  # the cell whose winning config it takes over
     protocol: str | None = None  # its name, if the cell's group has several
     control: "SuiteCell | None" = field(default=None, compare=False)  # this cell without diffusion
+    is_added: bool = field(default=False, compare=False)  # it is a control that the suite does not list itself
 
     @property
     def name(self) -> str:
@@ -158,7 +159,7 @@ def _request(
     searched = requested_space(model, space)
     if is_command(model):
         _require_values(entry, fixed, searched or SpaceFile(suite))
-    own = [_typed_settings(entry, "try", settings, suite) for settings in entry.tries]
+    own = [_typed_settings(entry, "try", one, suite) if isinstance(one, dict) else one for one in entry.tries]
     tries = (*_tries_to_lend(parent), *own)
     return NewSearch(model, data, rules, fixed, entry.preset, replace(search, space=space), tries, name=name)
 
@@ -204,7 +205,7 @@ def _with_controls(cells: Sequence[SuiteCell], search: Search) -> list[SuiteCell
         wanted = control_request(replace(request, tries=_tries_to_lend(cell)))
         serving = (other for other in [*cells, *found] if _serves_as(_as_search(other, search), wanted, request.model))
         listed = next(serving, None)
-        control = listed or replace(cell, request=wanted)
+        control = listed or replace(cell, request=wanted, is_added=True)
         found.append(replace(cell, control=control))
         if listed is None:
             found.append(control)

@@ -76,6 +76,9 @@ def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], device: torch.
         try:
             if request.data in unusable:  # so that a download is not tried again for each model
                 raise InputError(unusable[request.data])
+            served = [one for one in outcomes if one.cell.control == cell]
+            if cell.is_added and served and all(one.state == "skipped" for one in served):
+                raise InputError(f"It is the control of {served[0].cell.name}, which cannot run.")
             if cell.parent:
                 if parent_of(outcome, outcomes).state == "skipped":
                     raise InputError(f"It takes over the config of {cell.parent.name}, which cannot run.")

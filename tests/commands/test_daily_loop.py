@@ -97,7 +97,7 @@ def test_a_note_stays_until_another_is_given_and_one_trial_warns_of_no_edge(tmp_
         assert "edge" not in call("tune", *tune, *flags, cwd=tmp_path).stderr
         assert [one["note"] for one in call_json("sweeps", "list", cwd=tmp_path)["sweeps"]] == [note]
     call("tune", *tune, "--metric", "hr@5", cwd=tmp_path)
-    assert call("tune", *tune, "--metric", "hr@10", cwd=tmp_path).stderr.count("It is not") == 1
+    assert call("tune", *tune, "--metric", "hr@10", cwd=tmp_path).stderr.count("The earlier sweep") == 1
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from harness.experiments.controls import control_request
 from harness.reporting.documents import report_files, report_json
 from harness.reporting.gathering import gather
 from harness.requests import Search
+from harness.suites.running import check_suite
 from harness.suites.files import narrowed
 from harness.sweep_requests import NewSearch
 from harness.workspace.layout import Workspace
@@ -100,3 +101,10 @@ def test_a_control_on_its_own_does_not_pass_for_its_model(tmp_path):
     store(workspace := Workspace(tmp_path), "diffrec", 0.2, diffusion=False)
     (result,) = reported(workspace)["results"]
     assert (result["title"], result["diffusion"]) == ("DiffRec (diffusion=False)", False)
+
+
+def test_an_added_control_is_skipped_with_its_model(tmp_path):
+    text = "{datasets: demo, scenario: cf, controls: true, models: [{model: diffrec, config: tuned}]}"
+    model, control = check_suite(Workspace(tmp_path), suite(tmp_path, text).cells, CPU)
+    assert (model.state, control.state) == ("skipped", "skipped")
+    assert control.reason == "It is the control of diffrec, which cannot run."

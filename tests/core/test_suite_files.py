@@ -149,3 +149,8 @@ def test_the_real_cells_that_cannot_run_say_why(data_dir, tmp_path):
     assert tiktok.resolved.trials == 3
     assert "rating" in yelp.reason
     assert "features" in baby.reason
+
+
+def test_an_entry_tries_the_shipped_configs_as_the_flag_does(tmp_path):
+    (cell,) = suite(tmp_path, "{datasets: demo, models: [{model: ease, try: [tuned, {l2: 3}]}]}").cells
+    assert cell.request.tries == ("tuned", {"l2": 3})
