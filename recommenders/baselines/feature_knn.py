@@ -66,13 +66,16 @@ class FeatureKNN(Recommender[FeatureKNNConfig]):
     def compare(self) -> None:
         data = self.data
         joined = torch.cat([self.unit_rows(features) for features in data.features.values()], dim=1)
-        for items in blocks(data.item_count, data.item_count):
-            cosines = (joined[items] @ joined.T / len(data.features)).clamp_(min=0)  # (block, items)
-            cosines.diagonal(items.start).zero_()
-            cosines[:, data.item_count - data.new_items :] = 0
-            self.similar.keep(items, cosines)
+
+        def cosines(items: slice) -> Tensor:
+            block = (joined[items] @ joined.T / len(data.features)).clamp_(min=0)  # (block, items)
+            block.diagonal(items.start).zero_()
+            block[:, data.item_count - data.new_items :] = 0
+            return block
+
+        self.similar.keep(map(cosines, blocks(data.item_count, data.item_count)))
         if self.config.normalise:
-            self.similar.values.copy_(F.normalize(self.similar.values, p=1))
+            self.similar.normalise()
 
     def scorer(self) -> Scorer:
         summed = times(self.similar.matrix().transposed)

@@ -19,15 +19,14 @@ sparse data it reaches fewer than K items for some users, and the rest of such a
 from collections.abc import Sequence
 from typing import ClassVar, Literal, Self
 
-import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
-from torch import Tensor
 
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import TrainingData
 from recommenders.layers.graphs import binary_rows
-from recommenders.layers.neighbours import Neighbours, product_entries, times
+from recommenders.layers.loops import Array
+from recommenders.layers.neighbours import Divisor, Neighbours, times
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import After, Scorer, Stage, Step
@@ -100,24 +99,21 @@ class ItemKNN(Recommender[ItemKNNConfig]):
             weights *= (BM25_SATURATION + 1) / (BM25_SATURATION * lengths[matrix.columns] + 1)
         return matrix.with_values(weights)
 
-    def similarities(self, shared: Tensor, own: Tensor, others: Tensor) -> Tensor:
-        """s(i, j) from n_ij, a column of n_i, and n_j."""
+    def divisor(self, sizes: Array) -> Divisor:
+        """What n_ij is divided by, given each n_i."""
         config = self.config
         if config.similarity == "cosine":
-            scale = own**config.asymmetry * others ** (1 - config.asymmetry)
-        else:
-            a, b = (0.5, 0.5) if config.similarity == "dice" else (config.tversky_a, config.tversky_b)
-            scale = shared + a * (own - shared) + b * (others - shared)
-        return (shared / (scale + config.shrink)).nan_to_num_()  # 0 / 0, where an item has no users
+            return Divisor(sizes**config.asymmetry, sizes ** (1 - config.asymmetry), config.shrink)
+        a, b = (0.5, 0.5) if config.similarity == "dice" else (config.tversky_a, config.tversky_b)
+        return Divisor(b, sizes, a * sizes + config.shrink, share=1 - a - b)
 
     def compare(self) -> None:
-        matrix = self.weighted(binary_rows(self.data.histories, self.data.item_count))
-        by_item = matrix.transposed
-        sizes = by_item.with_values(by_item.values.square()).row_sums()
-        for items, others, shared in product_entries(by_item, matrix):
-            self.similar.keep_entries(items, others, self.similarities(shared, sizes[items, None], sizes[others]))
+        matrix = self.weighted(binary_rows(self.data.histories, self.data.item_count)).to_scipy()
+        sizes = matrix.power(2).sum(0)
+        sizes[sizes == 0] = 1  # such an item shares no user, whatever its divisor
+        self.similar.keep_product(matrix.T.tocsr(), matrix, self.divisor(sizes))
         if self.config.normalise:
-            self.similar.values.copy_(F.normalize(self.similar.values, p=1))
+            self.similar.normalise()
 
     def scorer(self) -> Scorer:
         summed = times(self.similar.matrix())

@@ -14,18 +14,21 @@ keeps only the largest w(i, j) of each i, for j != i; without it this is the pap
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-import torch.nn.functional as F
+import torch
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
-from torch import nn
+from torch import Tensor, nn
 
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.graphs import binary_rows
-from recommenders.layers.neighbours import Neighbours, product_entries, times
+from recommenders.layers.hardware import waits_are_free
+from recommenders.layers.neighbours import Divisor, Neighbours, times
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import After, Scorer, Stage, Step
+
+WALKS_TOGETHER = 128  # on a CPU, so that they stay in its cache
 
 
 class RP3BetaConfig(ModelConfig):
@@ -69,16 +72,18 @@ class RP3Beta(Recommender[RP3BetaConfig]):
         return [Stage("walk", [Step(self.walk)], After(1))]
 
     def _step(self, links: SparseMatrix) -> SparseMatrix:
-        return links.with_values(links.row_sums()[links.rows] ** -self.config.alpha)
+        return links.with_values((links.row_sums() ** -self.config.alpha)[links.rows])
 
     def walk(self) -> None:
-        by_item = self.interactions.transposed
-        self.penalty.copy_(by_item.row_sums().clamp(min=1) ** -self.config.beta)
+        links = self.interactions
+        degrees = torch.bincount(links.columns, minlength=links.shape[1]).clamp(min=1).to(links.values)
+        self.penalty.copy_(degrees**-self.config.beta)
         if self.kept is not None:
-            for items, others, reached in product_entries(self._step(by_item), self._step(self.interactions)):
-                self.kept.keep_entries(items, others, reached * self.penalty[others])
-            if self.config.normalise:  # a large alpha makes the sums tiny, so the usual floor would be too high
-                self.kept.values.copy_(F.normalize(self.kept.values, p=1, eps=1e-37))
+            to_user = links.with_values((degrees**-self.config.alpha)[links.columns]).to_scipy().T.tocsr()
+            divisor = Divisor(column_factors=1 / self.penalty.numpy(force=True))
+            self.kept.keep_product(to_user, self._step(links).to_scipy(), divisor)
+            if self.config.normalise:
+                self.kept.normalise()
 
     def scorer(self) -> Scorer:
         def start(queries: Queries) -> SparseMatrix:
@@ -89,4 +94,10 @@ class RP3Beta(Recommender[RP3BetaConfig]):
             return lambda queries: to_neighbours(start(queries))
         to_user = self._step(self.interactions.transposed).transposed
         to_item = self._step(self.interactions).transposed
-        return lambda queries: (to_item @ (to_user @ start(queries).dense().T)).T * self.penalty
+
+        def score(queries: Queries) -> Tensor:
+            size = WALKS_TOGETHER if waits_are_free(self.penalty) else len(queries)
+            ends = [(to_item @ (to_user @ rows.dense().T)).T for rows in start(queries).row_blocks(size)]
+            return torch.cat(ends).mul_(self.penalty)
+
+        return score

@@ -4,35 +4,30 @@ The scores are X W, for the binary training matrix X. Column j of W minimises
 
     |X_j - X w|^2 / 2 + l1 |w|_1 + l2 |w|^2 / 2, with w >= 0 and w_j = 0,
 
-and then keeps its ``neighbours`` largest entries. The solver is scikit-learn's, as in Ferrari Dacrema et al.'s code.
-Theirs multiplies the penalties by the number of users, visits the items in a random order, and loses one entry of
-every column that has too few.
+and then keeps its ``neighbours`` largest entries. The solver is coordinate descent, as in Ferrari Dacrema et al.'s
+code. Theirs multiplies the penalties by the number of users, and loses one entry of every column that has too few.
 
 So their alpha and rho correspond to l1 = users * alpha * rho and l2 = users * alpha * (1 - rho). They have no defaults
-that suit this data, so these are this project's. It runs on the CPU, and needs 4 bytes for each pair of items.
+that suit this data, so these are this project's. It runs on the CPU.
 """
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor
 
 from recommenders.base import Recommender
 from recommenders.config import ModelConfig
-from recommenders.inputs import Queries, TrainingData
+from recommenders.inputs import TrainingData
 from recommenders.layers.graphs import binary_rows
-from recommenders.layers.neighbours import Neighbours, blocks, product_blocks
+from recommenders.layers.loops import Array, Rows, compiled, in_parts
+from recommenders.layers.neighbours import Divisor, Neighbours, times
 from recommenders.scenarios import COLLABORATIVE
 from recommenders.stages import After, Scorer, Stage, Step
 
 MOST_SWEEPS = 100
-TOLERANCE = 1e-4
-
-Array = NDArray[np.float32]
+TOLERANCE = 5e-4  # a column is solved when no weight moves by more than this share of its largest
+REVIEW_EVERY = 4  # sweeps; those between visit only the items that have a weight
 
 
 class SLIMConfig(ModelConfig):
@@ -42,27 +37,6 @@ class SLIMConfig(ModelConfig):
     """The weight of the penalty on squares."""
     neighbours: PositiveInt = 1000
     """The number of entries that each column keeps."""
-
-
-def item_weights(shared_users: Array, item: int, config: SLIMConfig) -> Array:
-    """One column of W, from X'X alone."""
-    from sklearn.exceptions import ConvergenceWarning  # only now, since scikit-learn takes a second to import
-    from sklearn.linear_model import enet_path
-
-    with_target: Array = shared_users[item].copy()
-    with_target[item] = 0  # no weight can be negative, so this keeps the item's own at 0
-    if with_target.max() <= config.l1:
-        return np.zeros_like(with_target)
-    # Given X'X and X'y, the solver reads only the shape of X and the norm of y. So one sample stands for them all.
-    sample, target = np.zeros((1, len(with_target)), np.float32), np.sqrt(shared_users[item, item : item + 1])
-    penalty = config.l1 + config.l2
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        _, weights, _ = enet_path(
-            sample, target, l1_ratio=config.l1 / penalty, alphas=[penalty], precompute=shared_users, Xy=with_target,
-            positive=True, max_iter=MOST_SWEEPS, tol=TOLERANCE, check_input=False,
-        )  # fmt: skip
-    column: Array = weights[:, 0]
-    return column
 
 
 class SLIM(Recommender[SLIMConfig]):
@@ -79,25 +53,69 @@ class SLIM(Recommender[SLIMConfig]):
 
     @classmethod
     def memory_needed(cls, config: SLIMConfig, data: TrainingData) -> int:
-        return 4 * data.item_count**2 + Neighbours.bytes_needed(data.item_count, config.neighbours)
+        return Neighbours.bytes_needed(data.item_count, config.neighbours)
 
     def stages(self) -> Sequence[Stage]:
         return [Stage("solve", [Step(self.solve)], After(1))]
 
     def solve(self) -> None:
-        """On the CPU, whatever the device."""
-        count = self.data.item_count
-        matrix, shared_users = binary_rows(self.data.histories, count), np.empty((count, count), np.float32)
-        for items, block in product_blocks(matrix.transposed, matrix):
-            shared_users[items] = block.cpu().numpy()
-        for items in blocks(count, count):
-            columns = [item_weights(shared_users, item, self.config) for item in range(items.start, items.stop)]
-            self.kept.keep(items, torch.from_numpy(np.stack(columns)).to(self.kept.values))
+        from scipy.sparse import csr_array, eye_array  # only now, since SciPy is slow to import
+
+        config, count = self.config, self.data.item_count
+        matrix = binary_rows(self.data.histories, count).to_scipy()
+        items, users = Rows.of(matrix), Rows.of(matrix.T.tocsr())
+        parts = in_parts(lambda part: _descend(part, items, users, config.l1, config.l2), count, size=64)
+        targets, sources, weights = map(np.concatenate, zip(*parts, strict=True))
+        columns = csr_array((weights, (targets, sources)), shape=(count, count), dtype=matrix.dtype)
+        self.kept.keep_product(columns, eye_array(count, dtype=matrix.dtype, format="csr"), Divisor())
 
     def scorer(self) -> Scorer:
-        weights = self.kept.matrix()
+        summed = times(self.kept.matrix().transposed)
+        return lambda queries: summed(binary_rows(queries.histories, self.data.item_count))
 
-        def score(queries: Queries) -> Tensor:
-            return (weights @ queries.histories.dense(self.data.item_count).T).T
 
-        return score
+@compiled(reorder_sums=True)
+def _descend(targets: Array, items: Rows, users: Rows, l1: float, l2: float) -> tuple[Array, Array, Array]:
+    """The column, the row and the value of each weight in these columns of W, from users' items and items' users."""
+    user_count, item_count = len(items.starts) - 1, len(users.starts) - 1
+    errors = np.zeros(user_count, items.values.dtype)  # X_j - X w
+    shared, weights = np.zeros(item_count, np.int32), np.zeros(item_count)
+    columns, rows, values = [], [], []
+    np.random.seed(targets[0])  # Numba's own generator, of which each thread has one
+    for target in targets:
+        # No weight is negative, so no error rises. An item that shares at most l1 users therefore stays at 0.
+        errors[:] = shared[:] = 0
+        candidates = []
+        for user in users.columns[users.starts[target] : users.starts[target + 1]]:
+            errors[user] = 1
+            for item in items.columns[items.starts[user] : items.starts[user + 1]]:
+                shared[item] += 1
+                if shared[item] == int(l1) + 1 and item != target:
+                    candidates.append(item)
+        sources = visited = np.array(candidates)
+        is_settled = False
+        for sweep in range(MOST_SWEEPS):
+            is_review = is_settled or sweep % REVIEW_EVERY == 0
+            visited = sources if is_review else visited[weights[visited] > 0]
+            np.random.shuffle(visited)  # in a fixed order it takes twice the sweeps
+            largest = largest_move = 0.0
+            for source in visited:
+                own = users.columns[users.starts[source] : users.starts[source + 1]]
+                total = errors.dtype.type(0)
+                for user in own:
+                    total += errors[user]
+                best = max(0.0, (total + len(own) * weights[source] - l1) / (len(own) + l2))
+                move, weights[source] = errors.dtype.type(best - weights[source]), best
+                if move != 0:
+                    for user in own:
+                        errors[user] -= move
+                largest, largest_move = max(largest, best), max(largest_move, abs(move))
+            is_settled = largest_move <= TOLERANCE * largest
+            if is_settled and is_review:
+                break
+        for source in sources[weights[sources] > 0]:
+            columns.append(target)
+            rows.append(source)
+            values.append(weights[source])
+            weights[source] = 0
+    return np.array(columns), np.array(rows), np.array(values)

@@ -1,17 +1,20 @@
 """Item-to-item matrices, formed a block of rows at a time so that none is ever held whole."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recommenders.layers.hardware import waits_are_free
+from recommenders.layers.loops import Array, Rows, compiled, in_parts
+from recommenders.layers.segments import segment_sum
 from recommenders.layers.sparse import SparseMatrix
-from recommenders.layers.top import top_items
+from recommenders.layers.top import lot_factors, lot_keys, top_items
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 BLOCK_ENTRIES = 2**22
 
@@ -26,47 +29,6 @@ def blocks(count: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def like_lengths(lengths: Tensor, width: int = 1) -> Iterator[tuple[Tensor, int]]:
-    """Blocks of the rows that are not empty, each with its longest length. None is padded by more than a quarter."""
-    ascending, order = lengths.sort(stable=True)
-    sizes = ascending.tolist()
-    end = len(sizes)
-    while end and sizes[end - 1]:
-        longest = sizes[end - 1]
-        start = max(bisect_left(sizes, 0.8 * longest), end - rows_per_block(width * longest))
-        yield order[start:end], longest
-        end = start
-
-
-def product_entries(left: SparseMatrix, right: SparseMatrix) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Some rows of ``left @ right`` at a time, with the columns and the values of their entries.
-
-    Zeros pad the rows. If they are whole, one row of columns stands for all.
-    """
-    first, second, device = left.to_scipy(), right.to_scipy(), left.values.device
-    width = right.shape[1]
-    steps = torch.bincount(right.rows, minlength=right.shape[0])[left.columns]
-    paths = steps.new_zeros(left.shape[0]).index_add_(0, left.rows, steps)  # a row has at most so many entries
-    for rows, longest in like_lengths(paths.masked_fill(paths >= width, max(right.shape))):
-        part = first[rows.numpy(force=True)]
-        if longest >= width:  # such rows are mostly full, and come faster from a dense product
-            product = right.transposed @ torch.from_numpy(part.T.toarray()).to(device)
-            yield rows, torch.arange(width, device=device)[None], product.T.contiguous()
-        else:
-            columns, values = _padded(part @ second)
-            yield rows, columns.to(device), values.to(device)
-
-
-def _padded(block: Any) -> tuple[Tensor, Tensor]:
-    """The columns and the values in each row of a CSR array."""
-    lengths = np.diff(block.indptr)
-    filled = np.arange(lengths.max()) < lengths[:, None]
-    columns, values = np.zeros(filled.shape, np.int64), np.zeros(filled.shape, block.dtype)
-    columns[filled] = block.indices
-    values[filled] = block.data
-    return torch.from_numpy(columns), torch.from_numpy(values)
-
-
 def product_blocks(left: SparseMatrix, right: SparseMatrix) -> Iterator[tuple[slice, Tensor]]:
     """The rows of ``left @ right``, dense."""
     width = max(right.shape)
@@ -74,41 +36,155 @@ def product_blocks(left: SparseMatrix, right: SparseMatrix) -> Iterator[tuple[sl
         yield rows, (right.transposed @ block.dense().T).T
 
 
+class Divisor(NamedTuple):
+    """Entry p at (i, j) is divided by ``row_factors[i] * column_factors[j] + row_terms[i] + share * p``."""
+
+    row_factors: Array | float = 1.0
+    column_factors: Array | float = 1.0
+    row_terms: Array | float = 0.0
+    share: float = 0.0
+
+
 class Neighbours(nn.Module):
     """A square matrix that keeps the largest entries of each row. Equal ones are chosen by lot."""
 
     def __init__(self, size: int, count: int) -> None:
         super().__init__()
-        self.columns = nn.Buffer(torch.zeros(size, min(count, size), dtype=torch.long))
-        self.values = nn.Buffer(torch.zeros(size, min(count, size)))
+        self.size, self.count = size, min(count, size)
+        self.lengths = nn.Buffer(torch.zeros(size, dtype=torch.long))
+        self.columns = nn.Buffer(torch.zeros(0, dtype=torch.int32))  # row by row
+        self.values = nn.Buffer(torch.zeros(0))
 
     @staticmethod
     def bytes_needed(size: int, count: int) -> int:
         return 80 * size * min(count, size)  # the buffers, and a sparse matrix while it is sorted
 
-    def keep(self, rows: slice, block: Tensor) -> None:
-        numbers = torch.arange(rows.start, rows.stop, device=block.device)
-        columns = self.columns[rows] = top_items(block, self.columns.shape[1], numbers)
-        self.values[rows] = block.gather(1, columns)
+    def keep(self, dense_blocks: Iterable[Tensor]) -> None:
+        """From all the rows, which come in order."""
+        parts, start = [], 0
+        for block in dense_blocks:
+            columns = top_items(block, self.count, torch.arange(start, start + len(block), device=block.device))
+            parts.append(_without_zeros(columns, block.gather(1, columns)))
+            start += len(block)
+        self._store(*map(torch.cat, zip(*parts, strict=True)))
 
-    def keep_entries(self, rows: Tensor, columns: Tensor, values: Tensor) -> None:
-        """Like ``keep``, for rows from ``product_entries``. No item is its own neighbour."""
-        values = values.masked_fill(columns == rows[:, None], 0)
-        if values.shape[1] > self.values.shape[1]:
-            places = top_items(values, self.values.shape[1], rows, columns)
-            columns, values = columns.expand_as(values).gather(1, places), values.gather(1, places)
-        self.columns[rows, : values.shape[1]] = columns
-        self.values[rows] = F.pad(values, (0, self.values.shape[1] - values.shape[1]))
+    def keep_product(self, left: "csr_array[Any]", right: "csr_array[Any]", divisor: Divisor) -> None:
+        """From ``left @ right`` over the divisor, without its diagonal. No entry may be negative.
+
+        It visits only the entries that the product has, and runs on the CPU.
+        """
+        numbers, factors = torch.arange(self.size, device="cpu"), (Rows.of(left), Rows.of(right))
+        terms = np.stack([np.broadcast_to(term, self.size) for term in divisor]).astype(left.dtype)
+        lots = torch.stack([lot_keys(numbers), *lot_factors(numbers)]).numpy()
+        parts = in_parts(lambda rows: _largest_of_product(rows, *factors, terms, lots, self.count), self.size)
+        self._store(*(torch.from_numpy(np.concatenate(arrays)) for arrays in zip(*parts, strict=True)))
+
+    def normalise(self) -> None:
+        """Scale each row to sum to one."""
+        rows = torch.repeat_interleave(self.lengths)
+        self.values /= segment_sum(self.values, rows, self.size)[rows]
 
     def matrix(self) -> SparseMatrix:
-        size = len(self.columns)
-        rows, places = self.values.nonzero(as_tuple=True)
-        return SparseMatrix(rows, self.columns[rows, places], self.values[rows, places], (size, size))
+        rows = torch.repeat_interleave(self.lengths)
+        return SparseMatrix(rows, self.columns.long(), self.values, (self.size, self.size))
+
+    def _store(self, lengths: Tensor, columns: Tensor, values: Tensor) -> None:
+        self.lengths.copy_(lengths)
+        self.columns.resize_(len(columns)).copy_(columns)
+        self.values.resize_(len(values)).copy_(values)
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        """The buffers take the stored size. Earlier releases stored no lengths, and padded each row with zeros."""
+        lengths, columns, values = (prefix + name for name in ("lengths", "columns", "values"))
+        if values in state:
+            if lengths not in state:
+                state[lengths], state[columns], state[values] = _without_zeros(state[columns], state[values])
+            self._store(state[lengths], state[columns], state[values])
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
+def _without_zeros(columns: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    is_entry = values != 0
+    return is_entry.sum(1), columns[is_entry], values[is_entry]
+
+
+@compiled(reorder_sums=False)
+def _largest_of_product(
+    rows: Array, left: Rows, right: Rows, terms: Array, lots: Array, count: int
+) -> tuple[Array, Array, Array]:
+    """How many entries each of these rows keeps, their columns and their values."""
+    row_factors, column_factors, row_terms, shares = terms[0], terms[1], terms[2], terms[3]
+    column_keys, masks, odds = lots[0], lots[1], lots[2]
+    size, one = len(column_keys), np.uint64(1)
+    sums, is_reached, reached = np.zeros(size, terms.dtype), np.zeros(size, np.uint8), np.empty(size + 1, np.uint32)
+    quotients, ranks, pool = np.empty(size, terms.dtype), np.empty(size, np.int64), np.empty(size, np.int64)
+
+    def rank_at(place: int, length: int) -> int:
+        """The ``place``-th largest of the first ``length`` ranks, by quickselect. No two of them are equal."""
+        source = ranks
+        while True:
+            pivot, above = source[length // 2], 0
+            for rank in source[:length]:
+                above += rank > pivot
+            if above == place - 1:
+                return int(pivot)
+            is_higher, remaining = above >= place, np.uint64(0)
+            for rank in source[:length]:
+                pool[remaining] = rank
+                remaining += np.uint64((rank > pivot) == is_higher and rank != pivot)
+            source, length, place = pool, int(np.int64(remaining)), place if is_higher else place - above - 1
+
+    lengths, kept = np.zeros(len(rows), np.int64), np.uint64(0)
+    columns, values = np.empty(len(rows) * count + 1, np.int32), np.empty(len(rows) * count + 1, terms.dtype)
+    for number, row in enumerate(rows):
+        # A write that only a counter makes lasting is faster than an `if` that cannot be foreseen.
+        found, is_reached[row] = np.uint64(0), 1
+        for first in range(left.starts[row], left.starts[row + 1]):
+            middle, weight = left.columns[first], left.values[first]
+            for second in range(right.starts[middle], right.starts[middle + 1]):
+                column = right.columns[second]
+                sums[column] += weight * right.values[second]
+                reached[found] = column
+                found += one - is_reached[column]
+                is_reached[column] = 1
+        sums[row] = is_reached[row] = 0
+
+        for entry in range(found):
+            column = reached[entry]
+            total = sums[column]
+            sums[column] = is_reached[column] = 0
+            divisor = row_factors[row] * column_factors[column] + row_terms[row] + shares[row] * total
+            quotients[entry] = total / divisor if total > 0 else total
+            lot = np.int32((column_keys[column] ^ masks[row]) * odds[row])
+            # Read as whole numbers, floats that are not negative keep their order. So a lot decides only a tie.
+            ranks[entry] = (np.int64(np.float32(quotients[entry]).view(np.int32)) << 32) + lot
+
+        least, before = rank_at(count, int(np.int64(found))) if found > count else -(2**32), kept
+        for entry in range(found):
+            columns[kept], values[kept] = reached[entry], quotients[entry]
+            kept += np.uint64((ranks[entry] >= least) & (quotients[entry] > 0))
+        lengths[number] = kept - before
+    return lengths, columns[:kept].copy(), values[:kept].copy()
 
 
 def times(matrix: SparseMatrix) -> Callable[[SparseMatrix], Tensor]:
     """The function from sparse rows to ``rows @ matrix``, dense. On a CPU it reads only what those rows reach."""
     if not waits_are_free(matrix.values):
         return lambda rows: (matrix.transposed @ rows.dense().T).T
-    right = matrix.to_scipy()
-    return lambda rows: torch.from_numpy((rows.to_scipy() @ right).toarray())
+    right = Rows.of(matrix.to_scipy())
+
+    def product(rows: SparseMatrix) -> Tensor:
+        left, sums = Rows.of(rows.to_scipy()), matrix.values.new_zeros(rows.shape[0], matrix.shape[1])
+        in_parts(lambda part: _add_product(part, left, right, sums.numpy()), len(sums), size=128)
+        return sums
+
+    return product
+
+
+@compiled(reorder_sums=False)
+def _add_product(rows: Array, left: Rows, right: Rows, sums: Array) -> None:
+    for row in rows:
+        for first in range(left.starts[row], left.starts[row + 1]):
+            middle, weight = left.columns[first], left.values[first]
+            for second in range(right.starts[middle], right.starts[middle + 1]):
+                sums[row, right.columns[second]] += weight * right.values[second]

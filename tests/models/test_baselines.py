@@ -93,9 +93,10 @@ def test_a_setting_that_would_be_ignored_is_refused(name, settings):
 
 def test_rp3beta_s_normalised_weights_sum_to_one_however_small_they_were():
     plain, scaled = (run_steps(build("rp3beta", alpha=15, neighbours=3, normalise=flag)) for flag in (False, True))
-    sums = plain.kept.values.sum(1, keepdim=True)
+    weights = plain.kept.matrix().dense()
+    sums = weights.sum(1, keepdim=True)
     assert sums[sums > 0].min() < 1e-12
-    assert_close(scaled.kept.values, (plain.kept.values / sums).nan_to_num())
+    assert_close(scaled.kept.matrix().dense(), (weights / sums).nan_to_num())
 
 
 @pytest.mark.parametrize(("alpha", "beta", "count"), [(1, 0, None), (0.7, 0.4, None), (0, 1, None), (0.7, 0.4, 3)])

@@ -116,7 +116,8 @@ def test_slim_s_weights_meet_the_conditions_of_its_optimum():
 
 def test_slim_keeps_each_item_s_largest_weights():
     whole, pruned = (run_steps(build("slim", DATA, l1=0.1, l2=2, neighbours=count)).kept for count in (20, 2))
-    assert torch.equal(pruned.values, whole.values[:, :2])
+    assert pruned.lengths.max() == 2
+    assert torch.equal(*(kept.matrix().dense().topk(2).values for kept in (pruned, whole)))
 
 
 @pytest.mark.parametrize("seed", range(3))
