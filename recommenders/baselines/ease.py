@@ -124,7 +124,7 @@ def _invert(square: Tensor, weights: Tensor) -> None:
     array = square.numpy()
     with threadpool_limits(1, "blas"):
         if lapack.dpotrf(array.T, overwrite_a=True, clean=False)[1]:
-            raise torch.linalg.LinAlgError("X'X + l2 I is singular up to rounding, so l2 must be larger")
+            raise np.linalg.LinAlgError("X'X + l2 I is singular up to rounding, so l2 must be larger")
         lapack.dpotri(array.T, overwrite_c=True)
     for row in range(len(array)):  # LAPACK has filled only the lower triangle
         array[row, row:] = array[row:, row]

@@ -99,7 +99,7 @@ class IALS(Recommender[IALSConfig]):
 def _by_gradients(links: SparseMatrix, fixed: Tensor, eigenvalues: Tensor, penalties: Tensor, alpha: float) -> Tensor:
     """For each row, (eigenvalues + penalty + alpha V'V)^-1 V' 1, where V holds the ``fixed`` vectors that it links."""
     solved, lists = fixed.new_zeros(links.shape[0], fixed.shape[1]), Rows.of(links.to_scipy())
-    arrays = [tensor.numpy() for tensor in (solved, fixed, eigenvalues, penalties)]
+    arrays = solved.numpy(), fixed.numpy(), eigenvalues.numpy(), penalties.numpy()
     rounding = 4 * torch.finfo(fixed.dtype).eps
     in_parts(lambda rows: _conjugate_gradients(rows, lists, *arrays, alpha, rounding), len(solved))
     return solved

@@ -59,14 +59,14 @@ class SLIM(Recommender[SLIMConfig]):
         return [Stage("solve", [Step(self.solve)], After(1))]
 
     def solve(self) -> None:
-        from scipy.sparse import csr_array, eye_array  # only now, since SciPy is slow to import
+        from scipy.sparse import coo_array, eye_array  # only now, since SciPy is slow to import
 
         config, count = self.config, self.data.item_count
         matrix = binary_rows(self.data.histories, count).to_scipy()
         items, users = Rows.of(matrix), Rows.of(matrix.T.tocsr())
         parts = in_parts(lambda part: _descend(part, items, users, config.l1, config.l2), count, size=64)
         targets, sources, weights = map(np.concatenate, zip(*parts, strict=True))
-        columns = csr_array((weights, (targets, sources)), shape=(count, count), dtype=matrix.dtype)
+        columns = coo_array((weights.astype(matrix.dtype), (targets, sources)), shape=(count, count)).tocsr()
         self.kept.keep_product(columns, eye_array(count, dtype=matrix.dtype, format="csr"), Divisor())
 
     def scorer(self) -> Scorer:
