@@ -76,7 +76,9 @@ class ModelEntry(Declaration):
     """A preset of the model, laid over the dataset's."""
     set: dict[str, JsonValue] = Field(default_factory=dict)
     """Settings that are fixed, and so not searched."""
-    tries: Annotated[list[dict[str, JsonValue] | Literal["tuned"]], OneOrMore] = Field(default_factory=list, alias="try")
+    tries: Annotated[list[dict[str, JsonValue] | Literal["tuned"]], OneOrMore] = Field(
+        default_factory=list, alias="try"
+    )
     """A config, or a list of them, to train before the sampler's. ``tuned`` stands for those that ship."""
 
     @model_validator(mode="after")

@@ -39,9 +39,18 @@ def top_items(scores: Tensor, count: int, row_keys: Tensor, columns: Tensor | No
 
 def _lots(row_keys: Tensor, column_keys: Tensor) -> Tensor:
     """A number for each row and column. No two of a row are equal, since multiplying by an odd number is one-to-one."""
+    mask, odd = lot_factors(row_keys)
+    return (column_keys ^ mask[:, None]).mul_(odd[:, None])
+
+
+def lot_factors(row_keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's mask and odd number. A lot is (the column's key ^ mask) * odd in int32, and the larger lot wins."""
     mask = _mix(_mix(row_keys >> 32) + row_keys + 1)
-    odd = _mix(mask + 1) | 1
-    return (column_keys ^ mask.int()[:, None]).mul_(odd.int()[:, None])
+    return mask.int(), (_mix(mask + 1) | 1).int()
+
+
+def lot_keys(columns: Tensor) -> Tensor:
+    return _mix(columns).int()
 
 
 def _mix(numbers: Tensor) -> Tensor:

@@ -6,14 +6,14 @@ from harness.experiments.controls import control_request
 from harness.reporting.documents import report_files, report_json
 from harness.reporting.gathering import gather
 from harness.requests import Search
-from harness.suites.running import check_suite
 from harness.suites.files import narrowed
+from harness.suites.running import check_suite
 from harness.sweep_requests import NewSearch
 from harness.workspace.layout import Workspace
 from recommenders.errors import InputError
 from tests.core.stored_results import seeds_by_users, store_final
 from tests.core.test_suite_files import suite
-from tests.helpers import own_project
+from tests.helpers import CPU, own_project
 
 WITH_BACKBONES = """
 from recommenders import api
