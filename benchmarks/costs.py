@@ -98,7 +98,8 @@ def validation_cost(model: Model, holdout: Holdout, budget: float) -> Cost:
         return (now() - started) * len(holdout.queries) / len(part.queries)
 
     started = now()
-    scorer = model.eval().scorer()
+    with fastest_products(model.data.device):
+        scorer = model.eval().scorer()
     shared = now() - started
     stride = math.ceil(seconds_of(max(1, len(holdout.queries) // 64)) / budget)
     return Cost(shared + seconds_of(stride), stride > 1)
