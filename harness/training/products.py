@@ -2,14 +2,16 @@
 
 PyTorch multiplies with MKL, which leaves AVX-512 unused on AMD's processors, and so runs there at half of their rate.
 Replacing the kernels serves every model, forwards and backwards. The results differ only in their rounding.
+MKL's tanh is held back too, so NumPy's takes its place.
 """
 
+import ctypes
 import platform
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +22,22 @@ from torch import Tensor
 
 TORCH, OPENBLAS = "torch", "openblas"
 AVX512_KERNELS = ("SkylakeX", "Cooperlake", "SapphireRapids")  # as OpenBLAS names them, on any vendor's processor
-SMALL = 2**19  # multiplications in one product; below this, the detour costs more than it saves
+MOST_THREADS = 2  # a run with more keeps PyTorch's products
+# Below these sizes the detour costs more than it saves. The first three count multiplications.
+SMALL, SMALL_BATCH, SMALL_SHARE, SMALL_TANH = 2**19, 2**14, 2**23, 2**12
+UNPACKED = 10**6  # up to so many multiplications, OpenBLAS works in place and does not copy its operands first
+TILE_STEP = 48  # a tile's length is a multiple of this, which suits those kernels
+
+Array = NDArray[np.float32]
 
 _required: ContextVar[str | None] = ContextVar("required", default=None)
 
 
 def product_path(device: torch.device) -> str:
-    """The library that multiplies on ``device``. With several threads it is PyTorch's, which has one pool for all."""
+    """The library that multiplies on ``device``."""
     if device.type != "cpu":
         return TORCH
-    gains = torch.get_num_threads() == 1 and _openblas_is_faster()
+    gains = torch.get_num_threads() <= MOST_THREADS and _openblas_is_faster()
     return _required.get() or (OPENBLAS if gains else TORCH)
 
 
@@ -52,8 +60,8 @@ def fastest_products(device: torch.device) -> Iterator[None]:
     kernels = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     try:
         with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
-            for name, kernel in {"mm": _mm, "bmm": _bmm, "addmm": _addmm, "addmm_": _addmm_}.items():
-                kernels.impl(name, kernel, "CPU")  # type: ignore[no-untyped-call]
+            for kernel in (_mm, _bmm, _addmm, _addmm_, _tanh, _tanh_):
+                kernels.impl(kernel.__name__.removeprefix("_"), kernel, "CPU")  # type: ignore[no-untyped-call]
         with _blas().limit(limits=1), np.errstate(all="ignore"):  # like PyTorch, it is silent about an overflow
             yield
     finally:
@@ -96,21 +104,97 @@ def _addmm_(base: Tensor, left: Tensor, right: Tensor, *, beta: float = 1, alpha
     return torch.addmm(base, left, right, beta=beta, alpha=alpha, out=base)
 
 
-def _pays(left: Tensor, right: Tensor, dimensions: int) -> bool:
-    if not (left.dtype == right.dtype == torch.float32 and left.dim() == right.dim() == dimensions):
-        return False
-    *batch, rows, inner = left.shape
-    columns = right.shape[-1]
-    return right.shape == (*batch, inner, columns) and rows * inner * columns > SMALL
+def _tanh(values: Tensor) -> Tensor:
+    return _tanh_into(torch.empty_like(values, dtype=torch.result_type(values, 1.0)), values)
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    result = left.new_empty((*left.shape[:-1], right.shape[-1]))
-    np.matmul(_array(left), _array(right), out=result.numpy())
+def _tanh_(values: Tensor) -> Tensor:
+    return _tanh_into(values, values)
+
+
+def _tanh_into(result: Tensor, values: Tensor) -> Tensor:
+    if values.dtype != torch.float32 or values.numel() <= SMALL_TANH or not values.is_contiguous():
+        return torch.tanh(values, out=result)
+    np.tanh(values.numpy(force=True), out=result.numpy(force=True))
     return result
 
 
-def _array(matrix: Tensor) -> NDArray[np.float32]:
+def _pays(left: Tensor, right: Tensor, dimensions: int) -> bool:
+    if not (left.dtype == right.dtype == torch.float32 and left.dim() == right.dim() == dimensions):
+        return False
+    *batch, _, inner = left.shape
+    columns, threads = right.shape[-1], torch.get_num_threads()
+    small = SMALL_SHARE * threads if threads > 1 else SMALL_BATCH if batch else SMALL
+    return right.shape == (*batch, inner, columns) and left.numel() * columns > small
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    if left.shape[-1] == 1:  # NumPy would run a slow loop
+        return (left * right).contiguous()
+    result = left.new_empty((*left.shape[:-1], right.shape[-1]))
+    arrays, threads = (_array(left), _array(right), result.numpy()), torch.get_num_threads()
+    if threads == 1:
+        _multiply(*arrays)
+    else:
+        _on_torch_threads([partial(_multiply, *share) for share in _shares(*arrays, threads)])
+    return result
+
+
+def _multiply(left: Array, right: Array, out: Array) -> None:
+    """A product that is long in one direction alone is cut into tiles that are small enough to stay unpacked."""
+    rows, inner, columns = *left.shape[-2:], right.shape[-1]
+    length = max(rows, inner)
+    tile = UNPACKED // max(1, min(rows, inner) * columns) // TILE_STEP * TILE_STEP
+    if left.ndim > 2 or not 0 < tile < length:
+        np.matmul(left, right, out=out)
+        return
+    tiled = length - length % tile
+    if rows == length:
+        right = np.ascontiguousarray(right)
+        np.matmul(left[:tiled].reshape(-1, tile, inner), right, out=out[:tiled].reshape(-1, tile, columns))
+        np.matmul(left[tiled:], right, out=out[tiled:])
+    else:
+        np.matmul(left[:, tiled:], right[tiled:], out=out)
+        out += (left.T[:tiled].reshape(-1, tile, rows).mT @ right[:tiled].reshape(-1, tile, columns)).sum(0)
+
+
+def _shares(left: Array, right: Array, out: Array, count: int) -> Iterator[tuple[Array, Array, Array]]:
+    """The product as ``count`` smaller ones, each of which writes its own part of ``out``."""
+    split = partial(np.array_split, indices_or_sections=count)
+    if out.ndim > 2:
+        return zip(split(left), split(right), split(out), strict=True)
+    if len(out) >= out.shape[1]:
+        return zip(split(left), [right] * count, split(out), strict=True)
+    return zip([left] * count, split(right, axis=1), split(out, axis=1), strict=True)
+
+
+def _on_torch_threads(jobs: list[Callable[[], None]]) -> None:
+    """Run the jobs on PyTorch's OpenMP threads. Those spin while they wait, so a second pool would fight them."""
+    errors: list[BaseException] = []
+    waiting = iter(jobs)
+
+    def work(_: object) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                for job in waiting:
+                    job()
+        except BaseException as error:  # it cannot pass through C
+            errors.append(error)
+
+    if in_parallel := getattr(_openmp(), "GOMP_parallel", None):
+        in_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(work), None, len(jobs), 0)
+    if errors:
+        raise errors[0]
+    for job in waiting:  # left only where PyTorch has other threads than GNU's
+        job()
+
+
+@cache
+def _openmp() -> ctypes.CDLL:
+    return ctypes.CDLL(torch._C.__file__)  # it finds the names of the libraries that PyTorch is linked to
+
+
+def _array(matrix: Tensor) -> Array:
     """BLAS reads a matrix or its transpose in place. For any other layout NumPy would run a slow loop."""
     if not (matrix.is_contiguous() or matrix.mT.is_contiguous()):
         matrix = matrix.contiguous()
