@@ -55,18 +55,24 @@ def shuffled_users(data: TrainingData, batch_size: int) -> Iterator[Tensor]:
 
 def user_rows(data: TrainingData, batch_size: int) -> Iterator[UserRows]:
     """Every user's row of the interaction matrix."""
-    order = torch.randperm(data.user_count, device=data.device)
-    blocks = binary_rows(data.histories[order], data.item_count).row_blocks(batch_size)
-    for users, rows in zip(torch.split(order, batch_size), blocks, strict=True):
+    for users, rows in sparse_user_rows(data, batch_size):
         yield UserRows(users, rows.dense())
+
+
+def sparse_user_rows(
+    data: TrainingData, batch_size: int, rows: Callable[[Histories, int], SparseMatrix] = binary_rows
+) -> Iterator[tuple[Tensor, SparseMatrix]]:
+    """Every user's number and row, as ``rows`` makes it from their history and the number of items."""
+    order = torch.randperm(data.user_count, device=data.device)
+    blocks = rows(data.histories[order], data.item_count).row_blocks(batch_size)
+    return zip(torch.split(order, batch_size), blocks, strict=True)
 
 
 def sparse_rows(
     data: TrainingData, batch_size: int, rows: Callable[[Histories, int], SparseMatrix] = binary_rows
 ) -> Iterator[SparseMatrix]:
-    """Every user's row, as ``rows`` makes it from their history and the number of items."""
-    order = torch.randperm(data.user_count, device=data.device)
-    return rows(data.histories[order], data.item_count).row_blocks(batch_size)
+    """The same, without the users' numbers."""
+    return (block for _, block in sparse_user_rows(data, batch_size, rows))
 
 
 def pairs(data: TrainingData, batch_size: int) -> Iterator[Pairs]:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
 from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor
 
 from recommenders.collaborative.row_diffusion import RowDiffusion, RowDiffusionConfig
 from recommenders.config import Dropout
@@ -19,6 +20,7 @@ from recommenders.diffusion.config import Steps
 from recommenders.diffusion.encoded_chain import EncodedChain
 from recommenders.diffusion.process import Denoiser
 from recommenders.inputs import TrainingData
+from recommenders.layers.losses import decoded_errors
 from recommenders.layers.mirror_mlp import MirrorMLP
 from recommenders.layers.sparse import SparseMatrix
 from recommenders.memory import autoencoder_bytes
@@ -56,6 +58,12 @@ class DiffRec(RowDiffusion[ConfigT]):
 
     def denoiser(self, rows: SparseMatrix) -> Denoiser:
         return self.network.forward
+
+    def errors(self, rows: SparseMatrix, timesteps: Tensor) -> Tensor:
+        if self.process.prediction == "noise":
+            return super().errors(rows, timesteps)
+        hidden = self.network.last_hidden(self.process.noisy_rows(rows, timesteps), timesteps)
+        return decoded_errors(hidden, self.network.decode, rows)
 
     def encoded_chain(self) -> tuple[EncodedChain, Callable[[SparseMatrix], Denoiser]]:
         return self.network.reverse_chain(self.config.reverse_steps()), lambda rows: self.network.core

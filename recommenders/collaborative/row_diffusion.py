@@ -88,11 +88,14 @@ class RowDiffusion(Recommender[ConfigT]):
     def examples(self, data: TrainingData, batch_size: int) -> Iterator[SparseMatrix]:
         return sparse_rows(data, batch_size, lambda histories, _: self.rows(histories))
 
+    def errors(self, rows: SparseMatrix, timesteps: Tensor) -> Tensor:
+        """Each row's mean squared error, after it is noised to its timestep."""
+        noisy, target = self.process.corrupt(rows.dense(), timesteps)
+        return row_errors(self.denoiser(rows)(noisy, timesteps), target)
+
     def loss(self, rows: SparseMatrix) -> Tensor:
         timesteps, importance = self.importance.draw(rows.shape[0])
-        noisy, target = self.process.corrupt(rows.dense(), timesteps)
-        errors = row_errors(self.denoiser(rows)(noisy, timesteps), target)
-        losses = self.loss_weights[timesteps] * errors
+        losses = self.loss_weights[timesteps] * self.errors(rows, timesteps)
         self.importance.record(timesteps, losses)
         return (importance * losses).mean()
 

@@ -1,6 +1,7 @@
 """The reverse process over rows of the interaction matrix, run without visiting item space."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -19,11 +20,16 @@ class EncodedChain:
 
     def __init__(self, encode: Tensor, decode: Tensor, bias: Tensor, steps: Sequence[ReverseStep]) -> None:
         self.encode, self.decode, self.bias, self.steps = encode, decode, bias, steps
-        self.recode, self.recode_bias = decode @ encode, bias @ encode
+
+    @cached_property
+    def recode(self) -> tuple[Tensor, Tensor]:
+        """The weight and the bias that decode and encode again. A chain of one step never needs them."""
+        return self.decode @ self.encode, self.bias @ self.encode
 
     def __call__(self, core: Denoiser, encoded: Tensor, noise: Noise) -> Tensor:
         def encoded_estimate(state: Tensor, timesteps: Tensor) -> Tensor:
-            return torch.addmm(self.recode_bias, core(state, timesteps), self.recode)
+            weight, bias = self.recode
+            return torch.addmm(bias, core(state, timesteps), weight)
 
         def encoded_noise(like: Tensor) -> Tensor:
             return noise(like.new_empty(len(like), len(self.encode))) @ self.encode

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from recommenders.diffusion.noise import Noise
 from recommenders.diffusion.schedules import Schedule
+from recommenders.layers.sparse import SparseMatrix
 
 Prediction = Literal["x0", "noise"]
 Denoiser = Callable[[Tensor, Tensor], Tensor]  # (noisy state, one timestep a row) -> estimate
@@ -39,6 +40,12 @@ class Process(nn.Module):
         noise = self.noise(clean)
         signal_scale, noise_scale = self._scales(timesteps, clean)
         return (signal_scale * clean).addcmul_(noise_scale, noise), clean if self.prediction == "x0" else noise
+
+    def noisy_rows(self, clean: SparseMatrix, timesteps: Tensor) -> Tensor:
+        """The noisy state of ``corrupt``, without a dense copy of the clean rows."""
+        noisy = self.noise(clean.values.new_empty(clean.shape)).mul_(self.noise_scale[timesteps, None])
+        noisy[clean.rows, clean.columns] += self.signal_scale[timesteps][clean.rows] * clean.values
+        return noisy
 
     def noised(self, clean: Tensor, timestep: int, noise: Noise) -> Tensor:
         """Every row at one level, as the start of a reverse process. A timestep of -1 is the noisiest."""

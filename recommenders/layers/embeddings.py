@@ -1,13 +1,19 @@
 """Tables of user and item vectors."""
 
+from typing import Any, cast
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recommenders.batches import Triples
 from recommenders.inputs import TrainingData
-from recommenders.layers.graphs import adjacency, layer_mean
+from recommenders.layers.graphs import adjacency, layer_mean, layer_sum
 from recommenders.layers.losses import penalised_bpr
+from recommenders.layers.sparse import SparseMatrix
 from recommenders.stages import Scorer
+
+CPU_SLAB = 64  # columns that go through all layers together, and meanwhile stay in cache
 
 
 class GraphEmbeddings(nn.Module):
@@ -25,13 +31,51 @@ class GraphEmbeddings(nn.Module):
     def loss(self, batch: Triples, l2: float) -> Tensor:
         """BPR, plus l2 / 2 times the squared norms of a triple's three rows of the table."""
         rows = batch.nodes(self.sizes[0])
-        own = self.table.index_select(0, rows)
         if self.graph is None:
-            return penalised_bpr(own, l2)
-        return penalised_bpr(self.nodes().index_select(0, rows), 0) + own.square().sum() * (l2 / 2 / len(batch.users))
+            return penalised_bpr(self.table.index_select(0, rows), l2)
+        return cast(Tensor, _PropagatedBPR.apply(self.table, self.graph, self.layers, rows, l2))  # type: ignore[no-untyped-call]
 
     def scorer(self) -> Scorer:
         return inner_products(*self.nodes().split_with_sizes(self.sizes))
+
+
+class _PropagatedBPR(torch.autograd.Function):
+    """The loss of ``GraphEmbeddings``, a slab of columns at a time.
+
+    The graph is symmetric, so a gradient is propagated as the vectors are. The penalty's goes into the same table.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, graph: SparseMatrix, layers: int, rows: Tensor, l2: float) -> Tensor:
+        places = torch.arange(len(rows), device=rows.device)
+        to_nodes = SparseMatrix(rows, places, table.new_ones(len(rows)), (len(table), len(rows)))
+        penalties = to_nodes.row_sums() * (l2 / 2 / (len(rows) // 3))  # on each node's squared norm
+        margins, vectors = table.new_zeros(len(rows) // 3, 1), []
+        for slab in _slabs(table):
+            users, positives, negatives = layer_sum(graph, slab, layers).index_select(0, rows).chunk(3)
+            gaps = negatives - positives
+            margins += (users * gaps).sum(1, keepdim=True)
+            vectors += [users, gaps]
+        margins /= (layers + 1) ** 2  # both sides of a product are means over the layers
+        ctx.save_for_backward(table, penalties, margins, *vectors)
+        ctx.graph, ctx.layers, ctx.to_nodes = graph, layers, to_nodes
+        squares: Tensor = torch.linalg.vector_norm(table, dim=1).square_()
+        return F.softplus(margins).mean() + (penalties * squares).sum()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
+        table, penalties, margins, *vectors = ctx.saved_tensors
+        slopes = margins.sigmoid() * (gradient / len(margins) / (ctx.layers + 1) ** 2)
+        result, decays = torch.empty_like(table), 2 * gradient * penalties[:, None]
+        for out, slab, users, gaps in zip(_slabs(result), _slabs(table), vectors[::2], vectors[1::2], strict=True):
+            pulls = slopes * users
+            on_nodes = ctx.to_nodes @ torch.cat([slopes * gaps, -pulls, pulls])
+            torch.addcmul(layer_sum(ctx.graph, on_nodes, ctx.layers), slab, decays, out=out)
+        return result, None, None, None, None
+
+
+def _slabs(table: Tensor) -> tuple[Tensor, ...]:
+    return torch.split(table, CPU_SLAB if table.is_cpu else table.shape[1], dim=1)
 
 
 def xavier_table(rows: int, width: int) -> nn.Parameter:

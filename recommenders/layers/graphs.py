@@ -54,10 +54,9 @@ def thinned(graph: SparseMatrix, kept: Tensor, keep_rate: float) -> SparseMatrix
 
 def layer_sum(graph: SparseMatrix, nodes: Tensor, layers: int) -> Tensor:
     """The sum of graph^l @ nodes over l = 0..layers."""
-    total = nodes
+    total = nodes = nodes.contiguous()
     for _ in range(layers):
-        nodes = graph @ nodes
-        total = total + nodes
+        total = (graph @ total).add_(nodes)
     return total
 
 

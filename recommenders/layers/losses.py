@@ -7,11 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recommenders.layers.dense import Affine
 from recommenders.layers.hardware import waits_are_free
+from recommenders.layers.sparse import SparseMatrix
 
 BITS_PER_NAT = math.log2(math.e)  # logits are taken in base 2, since a CPU's exp2 can be far faster than its exp
+SAFE_BITS = 80  # logits within this of zero can neither overflow nor vanish, so the largest need not be subtracted
 CPU_CHUNK_ROWS = 64  # keeps a chunk of logits in cache between its three products
 WIDE_CPU_CHUNK_ROWS = 256  # from width 128, reading the keys for each chunk costs more
+GRAM_SHARE = 0.8  # of the plain form's multiplications, above which its copies eat what a Gram matrix saves
 
 
 def bpr(users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
@@ -26,7 +30,24 @@ def penalised_bpr(vectors: Tensor, l2: float) -> Tensor:
 
 def row_errors(estimate: Tensor, target: Tensor) -> Tensor:
     """Each row's mean squared error. The target gets no gradient."""
-    return cast(Tensor, _RowErrors.apply(estimate, target))  # type: ignore[no-untyped-call]
+    return _mean_squares(estimate - target.detach())
+
+
+def _mean_squares(rows: Tensor) -> Tensor:
+    return cast(Tensor, _MeanSquares.apply(rows))  # type: ignore[no-untyped-call]
+
+
+def decoded_errors(hidden: Tensor, decode: Affine, target: SparseMatrix) -> Tensor:
+    """``row_errors(decode(hidden), target)``. A batch that is large beside the hidden width is never decoded."""
+    (rows, items), width = target.shape, hidden.shape[1]
+    decoded_cost, gram_cost = 6 * rows * items, 3 * width * items + 4 * rows * width  # for each hidden unit
+    # The Gram form finds an error as a small difference of sums, for which bf16 has too few digits.
+    if gram_cost > GRAM_SHARE * decoded_cost or torch.is_autocast_enabled(hidden.device.type):
+        gaps = decode.forward(hidden).to(target.values.dtype)
+        gaps.detach()[target.rows, target.columns] -= target.values  # a constant shift leaves the gradient as it is
+        return _mean_squares(gaps)
+    states, weight = F.pad(hidden, (0, 1), value=1), torch.cat([decode.weight, decode.bias[None]])
+    return cast(Tensor, _GramErrors.apply(states, weight, target))  # type: ignore[no-untyped-call]
 
 
 def pair_loss(states: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
@@ -62,6 +83,10 @@ def info_nce(anchors: Tensor, candidates: Tensor, rows: Tensor, temperature: flo
     return weighted_catalogue_loss(scaled, candidates, distinct, weights)[0]
 
 
+def _longest(rows: Tensor) -> float:
+    return float(torch.linalg.vector_norm(rows, dim=1).max()) if len(rows) else 0.0
+
+
 class _PenalisedBPR(torch.autograd.Function):
     """The gradient is written into one tensor, where autograd would make a dozen."""
 
@@ -86,17 +111,38 @@ class _PenalisedBPR(torch.autograd.Function):
         return result, None
 
 
-class _RowErrors(torch.autograd.Function):
+class _MeanSquares(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, estimate: Tensor, target: Tensor) -> Tensor:
-        ctx.save_for_backward(gaps := estimate - target)
+    def forward(ctx: Any, gaps: Tensor) -> Tensor:
+        ctx.save_for_backward(gaps)
         lengths: Tensor = torch.linalg.vector_norm(gaps, dim=1)
         return lengths.square_().div_(gaps.shape[1])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         (gaps,) = ctx.saved_tensors
-        return gaps * (gradient[:, None] * (2 / gaps.shape[1])), None
+        return cast(Tensor, gaps * (gradient[:, None] * (2 / gaps.shape[1])))
+
+
+class _GramErrors(torch.autograd.Function):
+    """Each row's mean squared gap between ``states @ weight`` and a sparse target, from ``weight @ weight.T``."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, target: SparseMatrix) -> Tensor:
+        wanted = target @ weight.T
+        pulls = (states @ (weight @ weight.T)).sub_(wanted)  # gaps @ weight.T
+        ctx.save_for_backward(states, weight, pulls)
+        ctx.target = target
+        target_squares = target.with_values(target.values.square()).row_sums()
+        return ((states * (pulls - wanted)).sum(1) + target_squares) / weight.shape[1]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        states, weight, pulls = ctx.saved_tensors
+        slopes = gradient[:, None] * (2 / weight.shape[1])
+        weighted = slopes * states
+        wanted = (ctx.target.transposed @ weighted).T.contiguous()
+        return slopes * pulls, ((weighted.T @ states) @ weight).sub_(wanted), None
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -104,22 +150,25 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, queries: Tensor, keys: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        answers, weights = keys[targets], weights[:, None]
-        losses = -(queries * answers).sum(1, keepdim=True)
-        query_gradient = -weights * answers
-        key_gradient = torch.zeros_like(keys).index_add_(0, targets, -weights * queries)
+        answers, weights = keys.index_select(0, targets), weights[:, None]
+        scaled, weighted = queries * BITS_PER_NAT, weights * queries
+        key_gradient = torch.zeros_like(keys).index_add_(0, targets, -weighted)
+        peaks, totals, expected = torch.zeros_like(weights), torch.empty_like(weights), torch.empty_like(queries)
+        bounded = waits_are_free(keys) and _longest(scaled) * _longest(keys) < SAFE_BITS
         cpu_rows = CPU_CHUNK_ROWS if keys.shape[1] < 128 else WIDE_CPU_CHUNK_ROWS
         size = cpu_rows if queries.is_cpu else len(queries)
         for start in range(0, len(queries), size):
             chunk = slice(start, start + size)
-            logits = (keys @ (queries[chunk] * BITS_PER_NAT).T).to(keys.dtype)
-            peak = logits.amax(0)
-            odds = logits.sub_(peak).exp2_()
-            total = odds.sum(0)[:, None]
-            losses[chunk] += peak[:, None] / BITS_PER_NAT + total.log()
-            share = weights[chunk] / total
-            query_gradient[chunk] += share * (odds.T @ keys)
-            key_gradient.addmm_(odds, share * queries[chunk])
+            logits = (keys @ scaled[chunk].T).to(keys.dtype)
+            if not bounded:
+                peaks[chunk, 0] = peak = logits.amax(0)
+                logits.sub_(peak)
+            odds = logits.exp2_()
+            totals[chunk] = total = odds.sum(0)[:, None]
+            expected[chunk] = odds.T @ keys
+            key_gradient.addmm_(odds, weighted[chunk] / total)
+        losses = peaks / BITS_PER_NAT + totals.log() - (queries * answers).sum(1, keepdim=True)
+        query_gradient = weights * (expected / totals - answers)
         ctx.save_for_backward(query_gradient, key_gradient)
         ctx.mark_non_differentiable(each := losses[:, 0])
         return (weights * losses).sum(), each

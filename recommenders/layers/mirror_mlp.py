@@ -37,8 +37,10 @@ class MirrorMLP(nn.Module):
         self.decode = Affine(hidden[-1], size)
 
     def forward(self, noisy: Tensor, timesteps: Tensor, condition: Tensor | None = None) -> Tensor:
-        encoded = drop(noisy, self.dropout, self.training) @ self.encode
-        return self.decode.forward(self.core(encoded, timesteps, condition))
+        return self.decode.forward(self.last_hidden(noisy, timesteps, condition))
+
+    def last_hidden(self, noisy: Tensor, timesteps: Tensor, condition: Tensor | None = None) -> Tensor:
+        return self.core(drop(noisy, self.dropout, self.training) @ self.encode, timesteps, condition)
 
     def core(self, encoded: Tensor, timesteps: Tensor, condition: Tensor | None = None) -> Tensor:
         """From ``x @ encode`` to the last hidden layer."""

@@ -28,7 +28,9 @@ class SparseMatrix:
         order: slice | Tensor = slice(None) if in_order else torch.argsort(rows * shape[1] + columns)
         self.rows, self.columns, self.values = rows[order], columns[order], values[order]
         self.shape = shape
-        self._offsets = torch.searchsorted(self.rows, torch.arange(shape[0], device=rows.device))
+        index = torch.int32 if max(len(rows), shape[1]) < 2**31 else torch.int64  # a product reads all the indices
+        self._indices = self.columns.to(index)
+        self._offsets = torch.searchsorted(self.rows, torch.arange(shape[0] + 1, device=rows.device)).to(index)
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
@@ -43,7 +45,7 @@ class SparseMatrix:
 
     def row_blocks(self, size: int) -> Iterator["SparseMatrix"]:
         """``size`` rows at a time. Only the first block waits for the device."""
-        bounds = [*self._offsets[::size].tolist(), len(self.rows)]
+        bounds = [*self._offsets[:-1:size].tolist(), len(self.rows)]
         for first, entries in zip(range(0, self.shape[0], size), starmap(slice, pairwise(bounds)), strict=True):
             shape = (min(size, self.shape[0] - first), self.shape[1])
             yield SparseMatrix(
@@ -61,8 +63,8 @@ class SparseMatrix:
         """A copy on the CPU, for a product with another sparse matrix."""
         from scipy.sparse import csr_array  # only now, since most models never need it
 
-        starts = F.pad(self._offsets, (0, 1), value=len(self.rows))
-        values, columns, offsets = (part.numpy(force=True) for part in (self.values, self.columns, starts))
+        parts = self.values, self.columns, self._offsets.long()
+        values, columns, offsets = (part.numpy(force=True) for part in parts)
         return csr_array((values, columns, offsets), shape=self.shape)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
@@ -74,7 +76,14 @@ class _Product(torch.autograd.Function):
     def forward(ctx: Any, matrix: SparseMatrix, dense: Tensor) -> Tensor:
         ctx.matrix = matrix
         table = dense.detach().contiguous()  # detached, the bag takes its forward-only kernel
-        return F.embedding_bag(matrix.columns, table, matrix._offsets, mode="sum", per_sample_weights=matrix.values)
+        return F.embedding_bag(
+            matrix._indices,
+            table,
+            matrix._offsets,
+            mode="sum",
+            per_sample_weights=matrix.values,
+            include_last_offset=True,
+        )
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:

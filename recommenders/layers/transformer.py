@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from recommenders.layers.dense import xavier_linear
 from recommenders.layers.dropout import Drop, attention
+from recommenders.layers.gelu import TanhGELU
 from recommenders.layers.packing import Packing
 from recommenders.layers.segments import segment_softmax, segment_sum
 
@@ -116,7 +117,7 @@ class PreNormBlock(nn.Module):
         self.attention = attention
         nn.init.xavier_normal_(attention.output.weight)
         self.feed_forward = nn.Sequential(
-            xavier_linear(width, inner), nn.GELU("tanh"), Drop(dropout), xavier_linear(inner, width)
+            xavier_linear(width, inner), TanhGELU(), Drop(dropout), xavier_linear(inner, width)
         )
         self.attention_norm, self.feed_forward_norm = layer_norm(width), layer_norm(width)
         self.drop = Drop(dropout)

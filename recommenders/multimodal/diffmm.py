@@ -16,11 +16,12 @@ It departs from the authors' code (HKUDS/DiffMM at fae20e6) in these ways:
 - It uses softplus and log-sum-exp where their forms can overflow.
 
 To save time without changing the result, the reverse chain runs in the denoiser's hidden space, features are mixed
-before propagation, and the contrastive loss visits each distinct row once.
+before propagation, a large batch's error is found without decoding it, and the contrastive loss visits each distinct
+row once.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from typing import Annotated, ClassVar, Literal
 
@@ -30,7 +31,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from recommenders.base import Recommender
-from recommenders.batches import Triples, UserRows, triples, user_rows
+from recommenders.batches import Triples, sparse_user_rows, triples
 from recommenders.config import Dropout
 from recommenders.diffusion.config import Beta, LinearVarianceConfig, Steps
 from recommenders.diffusion.control import ControlConfig
@@ -38,11 +39,12 @@ from recommenders.errors import InputError
 from recommenders.inputs import TrainingData
 from recommenders.layers.embeddings import inner_products, xavier_table
 from recommenders.layers.graphs import binary_rows, layer_sum, looped_adjacency, thinned
-from recommenders.layers.losses import bpr, info_nce, row_errors
+from recommenders.layers.losses import bpr, decoded_errors, info_nce
 from recommenders.layers.mirror_mlp import MirrorMLP
 from recommenders.layers.modalities import require_features
 from recommenders.layers.norms import unit_rows
 from recommenders.layers.sparse import SparseMatrix
+from recommenders.layers.top import largest
 from recommenders.stages import Objective, OnValidation, Pass, Scorer, Stage, Step
 
 
@@ -114,7 +116,7 @@ class GraphRecommender(nn.Module):
     def main_view(self, unit_features: Sequence[Tensor], modality_graphs: Sequence[SparseMatrix]) -> Tensor:
         shares = self.modality_logits.softmax(0)
         # The shares sum to one and propagation is linear, so the features can be mixed first and propagated once.
-        mixed = torch.tensordot(shares, torch.stack(list(unit_features)).to(shares.dtype), dims=1)
+        mixed = reduce(torch.add, map(torch.mul, shares, unit_features))
         first = self.graph @ torch.cat([self.users, mixed])
         nodes = first + self.graph @ torch.cat([first[: len(self.users)], self.items])
         identities = torch.cat([self.users, self.items])
@@ -185,7 +187,7 @@ class DiffMM(Recommender[DiffMMConfig]):
         ]
         epoch: list[Pass | Step] = [
             Step(self.freeze_signals),
-            Pass(user_rows, config.batch_size, denoising),
+            Pass(sparse_user_rows, config.batch_size, denoising),
             Step(self.rebuild_graphs),
             Pass(
                 triples, config.batch_size, [objective("recommender", self.loss, list(self.recommender.parameters()))]
@@ -198,12 +200,13 @@ class DiffMM(Recommender[DiffMMConfig]):
         self.item_signals = self.recommender.projected_features()  # one (items, hidden) for each modality
         self.user_signals = self.interactions @ self.recommender.items  # (users, hidden)
 
-    def denoising_loss(self, modality: int, batch: UserRows) -> Tensor:
-        timesteps = self.process.uniform_timesteps(len(batch.users))
-        noisy, target = self.process.corrupt(batch.rows, timesteps)
-        estimate = self.denoisers[modality].forward(noisy, timesteps)
-        errors = row_errors(estimate, target)
-        injection = F.mse_loss(estimate @ self.item_signals[modality], self.user_signals[batch.users])
+    def denoising_loss(self, modality: int, batch: tuple[Tensor, SparseMatrix]) -> Tensor:
+        (users, rows), denoiser, signals = batch, self.denoisers[modality], self.item_signals[modality]
+        timesteps = self.process.uniform_timesteps(len(users))
+        hidden = denoiser.last_hidden(self.process.noisy_rows(rows, timesteps), timesteps)
+        errors = decoded_errors(hidden, denoiser.decode, rows)
+        injected = hidden @ (denoiser.decode.weight @ signals) + denoiser.decode.bias @ signals  # estimate @ signals
+        injection = F.mse_loss(injected, self.user_signals[users])
         return (self.process.snr_weight[timesteps] * errors).mean() + self.config.injection_weight * injection
 
     def rebuild_graphs(self) -> dict[str, float]:
@@ -217,7 +220,7 @@ class DiffMM(Recommender[DiffMMConfig]):
                 users = slice(start, start + config.batch_size)
                 encoded = binary_rows(histories[users], self.data.item_count) @ denoiser.encode
                 scores = chain(denoiser.core, encoded, self.process.noise)
-                picks = self.picks[modality, users] = scores.topk(config.picks).indices
+                picks = self.picks[modality, users] = largest(scores, config.picks)[1]
                 new[modality] += (~histories[users].dense(self.data.item_count, torch.bool).gather(1, picks)).sum()
         self.kept.copy_(torch.rand(self.kept.shape, device=self.data.device) < config.keep_rate)
         self.training_graphs = self.modality_graphs(thin=True)

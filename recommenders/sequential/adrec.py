@@ -34,6 +34,7 @@ from recommenders.diffusion.schedules import Schedule, SharedSchedule
 from recommenders.diffusion.sequence_schedules import truncated_linear
 from recommenders.inputs import Queries, TrainingData
 from recommenders.layers.dropout import Drop
+from recommenders.layers.gelu import TanhGELU
 from recommenders.layers.losses import catalogue_loss
 from recommenders.layers.step_embedding import StepEmbedding
 from recommenders.layers.transformer import PostNormBlock, SelfAttention, Transformer, layer_norm, with_new_last
@@ -85,7 +86,7 @@ def causal_stack(config: ADRecConfig, start_weights: Callable[[Tensor], object])
     for _ in range(config.layers):
         attention = SelfAttention(width, config.heads, dropout, causal=True)
         block = PostNormBlock(attention, 4 * width, dropout)
-        block.feed_forward[1] = nn.Sequential(nn.GELU("tanh"), Drop(dropout))
+        block.feed_forward[1] = nn.Sequential(TanhGELU(), Drop(dropout))
         outer = [layer.weight for layer in block.feed_forward if isinstance(layer, nn.Linear)]
         for weight in (*attention.project.weight.detach().chunk(3), attention.output.weight, *outer):
             start_weights(weight)

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import pytest
@@ -11,11 +12,12 @@ from harness.training.loop import Training
 from harness.training.models import build_model
 from harness.training.seeds import stream
 from harness.workspace.records.setups import Rules
-from recommenders.batches import triples, user_rows
+from recommenders.batches import sparse_user_rows, triples
 from recommenders.diffusion.noise import NOISES
 from recommenders.diffusion.samplers import SAMPLERS, reverse_steps, sample
 from recommenders.errors import InputError
 from recommenders.inputs import Queries, TrainingData
+from recommenders.layers import losses
 from recommenders.layers.losses import info_nce
 from recommenders.layers.mirror_mlp import MirrorMLP
 from recommenders.multimodal.diffmm import DiffMM, DiffMMConfig
@@ -60,15 +62,17 @@ CASES = [
 
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize(("modalities", "settings"), CASES)
-def test_the_fast_form_equals_the_plain_one(modalities, settings):
+@pytest.mark.parametrize("gram_share", [0, math.inf])
+def test_the_fast_form_equals_the_plain_one(modalities, settings, gram_share, monkeypatch):
+    monkeypatch.setattr(losses, "GRAM_SHARE", gram_share)
     model = small_model(modalities, thin_when_scoring=True, **settings)
     rows = model.data.histories.dense(ITEMS)
     for modality in range(modalities):
-        batch = next(user_rows(model.data, 32))
+        batch = next(sparse_user_rows(model.data, 32))
         with stream(CPU, 5):
             fast = model.denoising_loss(modality, batch)
         with stream(CPU, 5):
-            assert_same_loss_and_gradients(model, fast, plain.denoising_loss(model, modality, batch.rows))
+            assert_same_loss_and_gradients(model, fast, plain.denoising_loss(model, modality, batch[1].dense()))
     batch = next(triples(model.data, 150))
     assert_same_loss_and_gradients(model, model.loss(batch), plain.recommender_loss(model, rows, batch))
     main, _ = plain.views(model, rows)
@@ -123,7 +127,7 @@ def test_each_phase_moves_its_own_weights_only(part, moved):
 @pytest.mark.parametrize("weight", [0, 0.1])
 def test_features_reach_a_denoiser_through_the_injection_term_only(weight):
     model = small_model(injection_weight=weight)
-    batch, gradients = next(user_rows(model.data, 32)), []
+    batch, gradients = next(sparse_user_rows(model.data, 32)), []
     for _ in range(2):
         with torch.no_grad():
             model.recommender.features[0].normal_()

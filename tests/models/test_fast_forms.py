@@ -1,19 +1,36 @@
 """Each hand-written gradient, and each cheaper layer, against the plain form."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from recommenders.batches import triples
 from recommenders.collaborative import cf_diff
 from recommenders.collaborative.cf_diff import CrossAttention
-from recommenders.layers import hardware
+from recommenders.inputs import TrainingData
+from recommenders.layers import dropout, hardware, losses
+from recommenders.layers.dense import Affine
+from recommenders.layers.embeddings import GraphEmbeddings
+from recommenders.layers.gelu import TanhGELU
 from recommenders.layers.graphs import binary_rows
 from recommenders.layers.interpolation import NODES, Interpolation
-from recommenders.layers.losses import bpr, info_nce, penalised_bpr, row_errors, weighted_catalogue_loss, with_bias
+from recommenders.layers.losses import (
+    bpr,
+    catalogue_loss,
+    decoded_errors,
+    info_nce,
+    penalised_bpr,
+    row_errors,
+    weighted_catalogue_loss,
+    with_bias,
+)
 from recommenders.layers.norms import unit_rows
+from recommenders.layers.top import largest
 from tests.helpers import histories
-from tests.models.small import build, scores
+from tests.models.small import build, scores, seeded
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -42,6 +59,77 @@ def test_penalised_bpr():
 def test_row_errors():
     estimate, target = leaves((5, 7), (5, 7))
     assert_same(row_errors(estimate, target), (estimate - target).square().mean(1), [estimate])
+
+
+@pytest.mark.parametrize("gram_share", [0, math.inf])
+def test_errors_against_sparse_rows_with_and_without_decoding(gram_share, monkeypatch):
+    monkeypatch.setattr(losses, "GRAM_SHARE", gram_share)
+    decode, target = Affine(3, 7), binary_rows(histories([[1, 6], [], [0, 1, 4], [4]]), 7)
+    hidden, decode.weight.data, decode.bias.data, values = leaves((4, 3), (3, 7), (7,), (6,))
+    target = target.with_values(values.detach())
+    plain = (decode(hidden) - target.dense()).square().mean(1)
+    assert_same(decoded_errors(hidden, decode, target), plain, [hidden, *decode.parameters()])
+
+
+@pytest.mark.parametrize("prediction", ["x0", "noise"])
+def test_diffrec_s_errors_have_the_draws_of_the_dense_form(prediction):
+    model = build("diffrec", prediction=prediction).train()
+    rows = model.rows(model.data.histories)
+    timesteps = torch.arange(rows.shape[0]) % model.process.steps
+
+    def plain():
+        noisy, target = model.process.corrupt(rows.dense(), timesteps)
+        return (model.network(noisy, timesteps) - target).square().mean(1)
+
+    assert_same(seeded(model.errors, rows, timesteps), seeded(plain), list(model.network.parameters()))
+
+
+@pytest.mark.parametrize(("width", "layers"), [(5, 1), (150, 4)])
+def test_lightgcn_s_loss_in_slabs(width, layers):
+    data = TrainingData(5, histories([[0, 1], [], [1, 2, 3], [1]]))
+    embeddings, batch = seeded(GraphEmbeddings, data, width, layers, 1.0), seeded(lambda: next(triples(data, 6)))
+    table, graph, rows = embeddings.table, embeddings.graph.dense(), batch.nodes(4)
+    nodes = sum(graph.matrix_power(power) @ table for power in range(layers + 1)) / (layers + 1)
+    assert_same(
+        embeddings.loss(batch, 0.3), bpr(*nodes[rows].chunk(3)) + 0.15 * table[rows].square().sum() / 6, [table]
+    )
+
+
+def test_gelu_in_its_tanh_form():
+    x = torch.linspace(-40, 40, 801, requires_grad=True)
+    assert_same(TanhGELU()(x), F.gelu(x, approximate="tanh"), [x])
+
+
+@pytest.mark.parametrize("length", [3, 20])
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_with_dropout(length, causal):
+    query, key, value = inputs = leaves(*[(3, 2, length, 4)] * 3)
+    real = torch.arange(length) < torch.tensor([[1], [2], [length]])
+    allowed = real[:, None, None] & torch.ones(length, length).tril(0 if causal else length).bool()
+    weights = (query @ key.mT / 2).masked_fill(~allowed, -math.inf).softmax(3)
+    plain = seeded(dropout.drop, weights, 0.3, True) @ value
+    assert_same(seeded(dropout.attention, *inputs, real, 0.3, causal), plain, inputs)
+
+
+@pytest.mark.parametrize("count", [1, 21, 101])
+def test_the_largest_scores_among_ties_hidden_items_and_trends(count):
+    scores = leaves((8, 2100))[0].detach().float()
+    scores[0], scores[1], scores[2] = 0, scores[1].round(), torch.arange(2100)
+    scores[3, 5:], scores[4, ::128], scores[5, 30:] = -math.inf, 9, -9
+    values, items = largest(scores, count)
+    assert torch.equal(values, scores.topk(count).values)
+    assert torch.equal(values, scores.gather(1, items))
+    assert all(len(set(row)) == count for row in items.tolist())
+
+
+@pytest.mark.parametrize("largest_logit", [1, 55, 56, 1000])  # nats; from 55.5 on, the peak is subtracted
+def test_the_catalogue_loss_in_float32_neither_overflows_nor_vanishes(largest_logit):
+    items = torch.ones(50, 1, dtype=torch.float32).add(torch.linspace(-0.01, 0, 50)[:, None]).float().requires_grad_()
+    states = torch.tensor([[largest_logit], [-largest_logit], [0]], dtype=torch.float32, requires_grad=True)
+    targets = torch.tensor([0, 49, 7])
+    fast, plain = catalogue_loss(states, items, targets), F.cross_entropy(states.double() @ items.double().T, targets)
+    assert_close(fast.double(), plain, rtol=1e-4, atol=0)
+    assert_close(*(torch.autograd.grad(one, [states, items]) for one in (fast, plain)), rtol=1e-3, atol=1e-5)
 
 
 def test_the_weighted_catalogue_loss_with_a_bias():
