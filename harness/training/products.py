@@ -60,7 +60,7 @@ def fastest_products(device: torch.device) -> Iterator[None]:
     kernels = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     try:
         with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
-            for kernel in (_mm, _bmm, _addmm, _addmm_, _tanh, _tanh_):
+            for kernel in (_mm, _bmm, _addmm, _addmm_, _baddbmm_, _tanh, _tanh_):
                 kernels.impl(kernel.__name__.removeprefix("_"), kernel, "CPU")  # type: ignore[no-untyped-call]
         with _blas().limit(limits=1), np.errstate(all="ignore"):  # like PyTorch, it is silent about an overflow
             yield
@@ -99,9 +99,19 @@ def _addmm(base: Tensor, left: Tensor, right: Tensor, *, beta: float = 1, alpha:
 
 
 def _addmm_(base: Tensor, left: Tensor, right: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    if beta == 1 and base.dtype == left.dtype and _pays(left, right, 2) and base.shape == (len(left), right.shape[1]):
+    if beta == 1 and _pays(left, right, 2) and _holds_product(base, left, right):
         return base.add_(_product(left, right), alpha=alpha)
     return torch.addmm(base, left, right, beta=beta, alpha=alpha, out=base)
+
+
+def _baddbmm_(base: Tensor, left: Tensor, right: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    if beta == 1 and _pays(left, right, 3) and _holds_product(base, left, right):
+        return base.add_(_product(left, right), alpha=alpha)
+    return torch.baddbmm(base, left, right, beta=beta, alpha=alpha, out=base)
+
+
+def _holds_product(base: Tensor, left: Tensor, right: Tensor) -> bool:
+    return base.dtype == left.dtype and base.shape == (*left.shape[:-1], right.shape[-1])
 
 
 def _tanh(values: Tensor) -> Tensor:

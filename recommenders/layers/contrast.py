@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recommenders.layers.losses import BITS_PER_NAT
+
 CPU_SIMILARITIES = 2**20  # held at once
 SIMILARITIES = 2**27
 
@@ -33,7 +35,7 @@ class _Contrasts(torch.autograd.Function):
         losses, gradient = -(views * partners).sum(2), partners.mul_(-2)
         size = max(1, (CPU_SIMILARITIES if views.is_cpu else SIMILARITIES) // count**2)
         for chunk, loss, slope in zip(*(torch.split(each, size) for each in (views, losses, gradient)), strict=True):
-            odds = (chunk @ chunk.mT).to(views.dtype).exp_()
+            odds = ((chunk * BITS_PER_NAT) @ chunk.mT).to(views.dtype).exp2_()
             odds.diagonal(dim1=1, dim2=2).zero_()
             totals = odds.sum(2)
             loss.add_(totals.log())

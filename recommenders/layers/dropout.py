@@ -48,7 +48,7 @@ def attention(
     if len(query) <= size:
         return _attend(*inputs, rate)
     return torch.cat(
-        [_attend(q, k, v, b, rate) for q, k, v, b in zip(*(one.split(size) for one in inputs), strict=True)]
+        [_attend(q, k, v, b, rate) for q, k, v, b in zip(*(torch.split(one, size) for one in inputs), strict=True)]
     )
 
 

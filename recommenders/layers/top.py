@@ -48,7 +48,7 @@ def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     size = scores.shape[1] // groups
     if not (scores.is_cpu and scores.dtype in (torch.float32, torch.float64) and len(scores)) or size < SMALLEST_GROUP:
         return scores.topk(count)
-    maxima = scores[:, : size * groups].unflatten(1, (size, groups)).amax(1).numpy(force=True)
+    maxima = torch.unflatten(scores[:, : size * groups], 1, (size, groups)).amax(1).numpy(force=True)
     floors = np.partition(maxima, -count - 1, axis=1)[:, -count - 1, None]
     table = scores.numpy(force=True)
     rows, columns = np.divmod(np.flatnonzero(table > floors), scores.shape[1])

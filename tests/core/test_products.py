@@ -23,6 +23,7 @@ CASES = {
     "long inside, in tiles": lambda a, b: a.repeat(3, 1)[:, :100].T @ a.repeat(3, 1)[:, 20:] / 100,
     "outer": lambda a, b: a.reshape(-1, 1) @ b[:1] / 10,
     "under tanh": lambda a, b: (a @ b / 10).tanh() + (a @ b / 9).tanh_() + (a @ b / 8).T.tanh().T,
+    "accumulated in a batch": lambda a, b: (a[None, :, :1] * b[:1]).baddbmm_(a[None], b[None], alpha=2),
     "accumulated": lambda a, b: (a[:, :1] * b[:1]).addmm_(a, b, alpha=2),
 }
 
