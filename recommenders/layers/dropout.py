@@ -47,9 +47,8 @@ def attention(
     inputs = query, key, value, bias.expand(len(query), 1, query.shape[2], length)
     if len(query) <= size:
         return _attend(*inputs, rate)
-    return torch.cat(
-        [_attend(q, k, v, b, rate) for q, k, v, b in zip(*(torch.split(one, size) for one in inputs), strict=True)]
-    )
+    parts = zip(*(torch.split(one, size) for one in inputs), strict=True)
+    return torch.cat([_attend(q, k, v, b, rate) for q, k, v, b in parts])
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
