@@ -8,9 +8,10 @@ import resource
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
+import numpy as np
 import torch
 
 from harness.training.products import product_path
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 KEPT_BLOCK_BYTES = 2**26
 KEPT_BYTES = 2**31 - 1
+HUGE_BLOCKS = 24
 GPU_PROBE = """
 import sys, torch
 try:
@@ -97,6 +99,9 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         if mallopt(M_MMAP_THRESHOLD, KEPT_BLOCK_BYTES):  # older versions refuse so large a value
             mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
+            # NumPy asks for huge pages for a large array. These are never touched, and tensors inherit their place.
+            with suppress(MemoryError):
+                [np.empty(KEPT_BLOCK_BYTES - 2**20, np.uint8) for _ in range(HUGE_BLOCKS)]
 
 
 @contextmanager

@@ -32,6 +32,10 @@ class Updater:
         kind = objective.optimiser or default
         takes_decay = objective.weight_decay or "weight_decay" in inspect.signature(kind).parameters
         decay = {"weight_decay": objective.weight_decay} if takes_decay else {}
+        self.l2 = objective.l2
+        if kind is Recommender.optimiser and not objective.weight_decay and objective.clip_norm is None:
+            # Adam's own decay is this penalty, and saves a pass over the gradients.
+            kind, decay, self.l2 = partial(torch.optim.Adam, fused=True), {"weight_decay": 2 * objective.l2}, 0.0
         apart = {id(weight) for weights, _ in objective.other_lrs for weight in weights}
         self.optimiser = kind([one for one in objective.parameters if id(one) not in apart], lr=objective.lr, **decay)
         for weights, lr in objective.other_lrs:
@@ -61,10 +65,10 @@ class Updater:
             figures |= parts
         # Naming the inputs keeps this loss from leaving gradients on another objective's parameters.
         torch.autograd.backward(loss, inputs=[weight for weight in objective.parameters if weight.requires_grad])
-        if objective.l2:
+        if self.l2:
             for weight in objective.parameters:
                 if weight.grad is not None:
-                    weight.grad.add_(weight.detach(), alpha=2 * objective.l2)
+                    weight.grad.add_(weight.detach(), alpha=2 * self.l2)
         if objective.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(objective.parameters, objective.clip_norm)
         return loss.detach()

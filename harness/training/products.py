@@ -61,7 +61,8 @@ def fastest_products(device: torch.device) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
             for kernel in (_mm, _bmm, _addmm, _addmm_, _baddbmm_, _tanh, _tanh_):
-                kernels.impl(kernel.__name__.removeprefix("_"), kernel, "CPU")  # type: ignore[no-untyped-call]
+                name = kernel.__name__.removeprefix("_")
+                kernels.impl(name, kernel, "CPU", allow_override=True)  # type: ignore[no-untyped-call]
         with _blas().limit(limits=1), np.errstate(all="ignore"):  # like PyTorch, it is silent about an overflow
             yield
     finally:
@@ -165,7 +166,8 @@ def _multiply(left: Array, right: Array, out: Array) -> None:
         np.matmul(left[tiled:], right, out=out[tiled:])
     else:
         np.matmul(left[:, tiled:], right[tiled:], out=out)
-        out += (left.T[:tiled].reshape(-1, tile, rows).mT @ right[:tiled].reshape(-1, tile, columns)).sum(0)
+        tiles = left.T[:tiled].reshape(-1, tile, rows).swapaxes(1, 2)
+        out += (tiles @ right[:tiled].reshape(-1, tile, columns)).sum(0)
 
 
 def _shares(left: Array, right: Array, out: Array, count: int) -> Iterator[tuple[Array, Array, Array]]:

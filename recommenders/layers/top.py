@@ -12,20 +12,15 @@ INT32 = torch.iinfo(torch.int32)
 GROUPS, PLACES, SMALLEST_GROUP = 128, 32, 4  # so many groups of columns serve up to so many places
 
 
-def top_items(scores: Tensor, count: int, row_keys: Tensor, columns: Tensor | None = None) -> Tensor:
+def top_items(scores: Tensor, count: int, row_keys: Tensor) -> Tensor:
     """Each row's ``count`` best columns, in order. Minus infinity is never chosen, and -1 pads.
 
     Equal scores are put in an order that looks random, and that depends on nothing but the row's whole number in
     ``row_keys``. So ties favour no column, and a row is ranked alike in every run and in every batch.
-
-    If the scores are only some of each row's, ``columns`` says which, and ties fall as they would among all. There must
-    then be more than ``count`` of them, and the result holds places among them.
     """
     if scores.shape[1] <= count:
         scores = F.pad(scores, (0, count + 1 - scores.shape[1]), value=-math.inf)
-    if columns is None:
-        columns = torch.arange(scores.shape[1], device=scores.device)
-    column_keys = _mix(columns).int().expand_as(scores)
+    column_keys = lot_keys(torch.arange(scores.shape[1], device=scores.device)).expand_as(scores)
     values, items = largest(scores, count + 1)
     items, last = items[:, :count], values[:, count - 1 : count]
     # topk breaks ties arbitrarily. Where a tie crosses the cut, choose again: first all above it, then by lot.
