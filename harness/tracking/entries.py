@@ -1,31 +1,39 @@
 """A record's content, as MLflow's metrics, parameters and tags."""
 
+import math
 import re
 from collections.abc import Mapping
+from functools import cache
 
-from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, Metric
 
-from harness.workspace.records.runs import Epoch, Run
+from harness.workspace.records.runs import Epoch, Metrics, Run
 from harness.workspace.records.setups import DataInfo
 
 
 def points(epoch: Epoch, step: int) -> list[Metric]:
     stage = "" if epoch.final_stage else f"{epoch.stage}/"
     timings = {"epoch": epoch.seconds} | ({"validation": epoch.validation_seconds} if epoch.validation_seconds else {})
-    groups = {"train/": epoch.figures, "val/": epoch.validation or {}, "seconds/": timings}
-    return [point for group, values in groups.items() for point in metrics(stage + group, values, epoch.ended_at, step)]
+    values = _grouped({"train/": epoch.figures, "val/": epoch.validation or {}, "seconds/": timings})
+    at = milliseconds(epoch.ended_at)
+    return [Metric(legal_name(stage + name), value, at, step) for name, value in values.items()]
 
 
-def summary(run: Run) -> list[Metric]:
-    """A run's result. MLflow's tables show a curve's last value, which is not its best."""
-    if run.best is None or run.score is None:  # a refit has no validation
-        return metrics("test/", run.test, run.curve[-1].ended_at, 0) if run.test else []
-    # A fixed time makes logging these again a no-op. MLflow shows the latest, so newer rules add a second.
-    at = run.curve[-1].ended_at + run.evaluation - 1
-    totals = {"score": run.score, "epochs": run.epochs, "best_epoch": run.best.number}
+def summary(run: Run) -> Metrics:
+    """A run's result so far. MLflow's tables show a curve's last value, which is not its best.
+
+    Its pages list metrics in the order of their arrival, and Compare draws a missing one above all others. So the score
+    comes first, and is NaN while there is none.
+    """
+    if run.refit is not None:  # it has no validation
+        return _grouped({"test/": run.test or {}})
+    if run.best is None or run.score is None:  # a metric cannot be deleted, so a failure blanks those logged before
+        return {"score": math.nan} | _grouped({"best_val/": dict.fromkeys(run.validation, math.nan)})
+    results = _grouped({"": {"score": run.score}, "test/": run.test or {}, "best_val/": run.validation})
+    if run.state == "running":  # the others would change with every epoch
+        return results
     seconds = {"total": run.seconds, "inference": run.inference_seconds or 0}
-    groups = {"": totals, "seconds/": seconds, "best_val/": run.validation, "test/": run.test or {}}
-    return [point for group, values in groups.items() for point in metrics(group, values, at, 0)]
+    return results | _grouped({"": {"epochs": run.epochs, "best_epoch": run.best.number}, "seconds/": seconds})
 
 
 def settings(run: Run) -> dict[str, object]:
@@ -40,15 +48,20 @@ def dataset(data: DataInfo) -> DatasetInput:
     return DatasetInput(Dataset(data.name, data.fingerprint, "code", '{"tags": {}}'))
 
 
-def metrics(prefix: str, values: Mapping[str, float], at: float, step: int) -> list[Metric]:
-    names = (re.sub(r"[^\w/.-]", "_", (prefix + name).replace("@", "_at_")) for name in values)
-    names = (re.sub(r"(^|(?<=/))\.{0,2}/", "_", name) for name in names)  # MLflow refuses a path with // or ../ in it
-    return [Metric(name, value, int(at * 1000), step) for name, value in zip(names, values.values(), strict=True)]
+def texts(values: Mapping[str, object]) -> dict[str, str]:
+    """As the values of parameters or tags."""
+    return {name: str(value)[:5000] for name, value in values.items()}
 
 
-def params(values: Mapping[str, object]) -> list[Param]:
-    return [Param(name, str(value)[:5000]) for name, value in values.items()]
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
 
 
-def tags(values: Mapping[str, object]) -> list[RunTag]:
-    return [RunTag(name, str(value)[:5000]) for name, value in values.items()]
+@cache
+def legal_name(metric: str) -> str:
+    name = re.sub(r"[^\w/.-]", "_", metric.replace("@", "_at_"))
+    return re.sub(r"(^|(?<=/))\.{0,2}/", "_", name)  # MLflow refuses a path with // or ../ in it
+
+
+def _grouped(groups: Mapping[str, Mapping[str, float]]) -> Metrics:
+    return {prefix + name: value for prefix, values in groups.items() for name, value in values.items()}

@@ -1,61 +1,118 @@
 """Makes MLflow's pages show the scores, which its tables leave out until a user picks the columns.
 
-MLflow keeps a shared view as JSON in a tag of the experiment, and a link can name it.
+MLflow keeps a shared view as JSON in a tag of the experiment, and a link can name it. Descriptions hold those links:
+the experiment's leads to the ranked sweeps of each split, and a sweep's to its ranked trials.
 """
 
 import json
 import re
+import zlib
+from collections.abc import Mapping
 
 from mlflow import MlflowClient
+from mlflow.entities import RunData
 
+from harness.tracking.clients import tagged_runs
+from harness.workspace.records.finals import Final
+from harness.workspace.records.runs import Run
 from harness.workspace.records.sweeps import SweepSpec
 
-LOCAL_UI = "http://127.0.0.1:5000"  # where `mlflow ui` listens by default
-DESCRIPTION, OPENING = "mlflow.note.content", "Best: "
-LISTED = 5  # sweeps in the description
+DESCRIPTION = "mlflow.note.content"
+WRITTEN = "harness.description"  # the checksum of the description that the harness last wrote
+LONGEST_DESCRIPTION = 5000  # characters, which is MLflow's limit for an experiment's tag
+# Sweeps are ranked together only if they agree in these.
+SPLIT_TAGS, SPLIT_PARAMS = ("data.scenario", "data.protocol", "data.fingerprint"), ("hide_seen", "metric")
+SWEEP_COLUMNS = [
+    "metrics.`score`",
+    *(f"metrics.`test_{figure}/{name}_at_20`" for name in ("ndcg", "recall") for figure in ("mean", "std")),
+    "metrics.`trials`",
+    "tags.`row`",
+    "tags.`split`",
+]
 
 
 def save_trials_view(client: MlflowClient, experiment_id: str, run_id: str, spec: SweepSpec) -> str:
     """The trials of the sweep ``run_id``, best first and beside their settings. Returns the view's address."""
     columns = ["metrics.`score`", "metrics.`epochs`", *(f"params.`{axis}`" for axis in spec.axes), "tags.`outcome`"]
-    return _save_view(
-        client, experiment_id, run_id, f"tags.`mlflow.parentRunId` = '{run_id}' and tags.kind = 'trial'", columns
-    )
+    view = _view(f"tags.`mlflow.parentRunId` = '{run_id}' and tags.kind = 'trial'", columns)
+    client.set_experiment_tag(experiment_id, _view_tag(run_id), view)
+    return _address(experiment_id, run_id)
+
+
+def sweep_description(spec: SweepSpec, best: Run | None, final: Final | None, address: str, advice: str) -> str:
+    """In Markdown. ``address`` is that of its trials, and ``advice`` says which config to take after a final."""
+    metric, link = spec.setup.rules.metric, f"[All trials, ranked]({address})"
+    if best is None:
+        return f"No trial is complete yet. {link}"
+    paragraphs = [f"Best: trial {best.trial}, with validation {_plain(metric)} {best.score:.2%}. {link}"]
+    if spec.axes:  # an indented line is shown as it is, whatever marks the user's values hold
+        settings = " ".join(f"{axis}={json.dumps(best.scored_config.get(axis))}" for axis in spec.axes)
+        paragraphs.append(f"    {settings[:2000]}")
+    if final:
+        paragraphs.append(f"The final chose trial {final.trial}. {advice.strip()}")
+    return "\n\n".join(paragraphs)
 
 
 def describe_experiment(client: MlflowClient, experiment_id: str) -> None:
-    """Put the best scores on MLflow's home page, with a link to all of them. A description of the user's own stays."""
-    tests = (f"metrics.`test_mean/{name}_at_20`" for name in ("ndcg", "recall"))
-    sweeps, columns = (
-        "tags.kind = 'sweep'",
-        ["metrics.`score`", "metrics.`trials`", *tests, "params.`metric`", "tags.`row`"],
-    )
-    address = _save_view(client, experiment_id, "sweeps", sweeps, columns)
-    if client.get_experiment(experiment_id).tags.get(DESCRIPTION, OPENING).startswith(OPENING):
-        # A sweep that has no score yet comes last in this order.
-        best = client.search_runs([experiment_id], sweeps, order_by=["metrics.score DESC"], max_results=LISTED)
-        scores = [
-            f"{_plain(run.data.tags.get('row', run.info.run_name))} {run.data.metrics['score']:.2%} "
-            f"({run.data.tags['data.scenario']}, validation {_plain(run.data.params['metric'])})."
-            for run in best
-            if "score" in run.data.metrics
-        ]
-        if scores:
-            text = " ".join([f"{OPENING}{scores[0]} [All scores]({address}).", *scores[1:]])
-            client.set_experiment_tag(experiment_id, DESCRIPTION, text)
+    """Put the best row of each split on MLflow's home page, with a link to all of that split's sweeps."""
+    splits: dict[str, list[RunData]] = {}
+    for run in tagged_runs(client, experiment_id, "kind", "sweep"):
+        if "metric" in run.data.params:  # a sweep that has only just been created has no parameters
+            splits.setdefault(_same_split(run.data), []).append(run.data)
+    text, tags = "", {}
+    for wanted, sweeps in sorted(splits.items()):
+        key = f"sweeps-{_checksum(wanted)}"
+        tags[_view_tag(key)] = _view(wanted, SWEEP_COLUMNS)
+        paragraph = f"{_best_of(sweeps)} [All scores]({_address(experiment_id, key)})\n\n"
+        if len(text + paragraph) <= LONGEST_DESCRIPTION:
+            text += paragraph
+    stored = client.get_experiment(experiment_id).tags
+    for tag, value in (tags | description_tags(stored, text.strip())).items():
+        if stored.get(tag) != value:
+            client.set_experiment_tag(experiment_id, tag, value)
 
 
-def link(server: str | None, address: str) -> str:
-    """To the tracking server if it is one that a browser can open, and otherwise to `mlflow ui`."""
-    if not (server and server.startswith(("http://", "https://"))):
-        return f"{LOCAL_UI}/{address}"
-    return f"{re.sub('//[^/]*@', '//', server).rstrip('/')}/{address}"  # without any password
+def description_tags(stored: Mapping[str, str], text: str) -> dict[str, str]:
+    """The tags that make ``text`` the description. There are none if the user has written or edited the present one."""
+    present = stored.get(DESCRIPTION, "")
+    # Earlier releases kept no checksum, and began in this way.
+    ours = stored[WRITTEN] == _checksum(present) if WRITTEN in stored else present.startswith("Best: ")
+    return {DESCRIPTION: text, WRITTEN: _checksum(text)} if ours or not present else {}
 
 
-def _save_view(client: MlflowClient, experiment_id: str, key: str, wanted: str, columns: list[str]) -> str:
+def _same_split(sweep: RunData) -> str:
+    """The search for the sweeps that this one can be compared with."""
+    fields = {f"tags.`{name}`": sweep.tags.get(name) for name in SPLIT_TAGS}
+    fields |= {f"params.`{name}`": sweep.params.get(name) for name in SPLIT_PARAMS}
+    # MLflow's searches have no way to escape a quote. A protocol with one in its name is still told by its fingerprint.
+    clauses = [f"{field} = '{value}'" for field, value in fields.items() if value and not re.search(r"['\\]", value)]
+    return " and ".join(["tags.kind = 'sweep'", *clauses])
+
+
+def _best_of(sweeps: list[RunData]) -> str:
+    best = max(sweeps, key=lambda sweep: sweep.metrics.get("score", float("-inf")))
+    split = _plain(best.tags.get("split", best.tags["data.scenario"]))
+    if "score" not in best.metrics:
+        return f"No trial is complete yet on {split}."
+    row, metric = _plain(best.tags.get("row", best.params["model"])), _plain(best.params["metric"])
+    return f"Best on {split}: {row}, with validation {metric} {best.metrics['score']:.2%}."
+
+
+def _view(wanted: str, columns: list[str]) -> str:
     view = {"searchFilter": wanted, "orderByKey": "metrics.`score`", "orderByAsc": False, "selectedColumns": columns}
-    client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{key}", json.dumps(view))
+    return json.dumps(view)
+
+
+def _view_tag(key: str) -> str:
+    return f"mlflow.sharedViewState.{key}"
+
+
+def _address(experiment_id: str, key: str) -> str:
     return f"#/experiments/{experiment_id}/runs?viewStateShareKey={key}&workflowType=machine_learning"
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def _plain(text: str) -> str:
