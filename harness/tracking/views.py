@@ -18,7 +18,7 @@ from harness.workspace.records.runs import Run
 from harness.workspace.records.sweeps import SweepSpec
 
 DESCRIPTION = "mlflow.note.content"
-WRITTEN = "harness.description"  # the checksum of the description that the harness last wrote
+WRITTEN = "mlflow.note.harnessChecksum"  # of the last description that the harness wrote. The prefix hides the tag.
 LONGEST_DESCRIPTION = 5000  # characters, which is MLflow's limit for an experiment's tag
 # Sweeps are ranked together only if they agree in these.
 SPLIT_TAGS, SPLIT_PARAMS = ("data.scenario", "data.protocol", "data.fingerprint"), ("hide_seen", "metric")
@@ -27,7 +27,7 @@ SWEEP_COLUMNS = [
     *(f"metrics.`test_{figure}/{name}_at_20`" for name in ("ndcg", "recall") for figure in ("mean", "std")),
     "metrics.`trials`",
     "tags.`row`",
-    "tags.`split`",
+    "tags.`data.scenario`",
 ]
 
 
@@ -60,10 +60,12 @@ def describe_experiment(client: MlflowClient, experiment_id: str) -> None:
         if "metric" in run.data.params:  # a sweep that has only just been created has no parameters
             splits.setdefault(_same_split(run.data), []).append(run.data)
     text, tags = "", {}
-    for wanted, sweeps in sorted(splits.items()):
+    for number, (wanted, sweeps) in enumerate(sorted(splits.items()), 1):
         key = f"sweeps-{_checksum(wanted)}"
         tags[_view_tag(key)] = _view(wanted, SWEEP_COLUMNS)
-        paragraph = f"{_best_of(sweeps)} [All scores]({_address(experiment_id, key)})\n\n"
+        # MLflow folds all but the first paragraph away, so that one must tell of the others.
+        count = f" (split {number} of {len(splits)})" if len(splits) > 1 else ""
+        paragraph = f"{_best_of(sweeps)} [All scores]({_address(experiment_id, key)}){count}\n\n"
         if len(text + paragraph) <= LONGEST_DESCRIPTION:
             text += paragraph
     stored = client.get_experiment(experiment_id).tags
@@ -95,7 +97,7 @@ def _best_of(sweeps: list[RunData]) -> str:
     if "score" not in best.metrics:
         return f"No trial is complete yet on {split}."
     row, metric = _plain(best.tags.get("row", best.params["model"])), _plain(best.params["metric"])
-    return f"Best on {split}: {row}, with validation {metric} {best.metrics['score']:.2%}."
+    return f"{row} is best on {split}, with validation {metric} {best.metrics['score']:.2%}."
 
 
 def _view(wanted: str, columns: list[str]) -> str:

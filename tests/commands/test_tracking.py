@@ -167,7 +167,7 @@ def test_the_start_page_leads_to_each_split_s_sweeps_and_on_to_their_ranked_tria
     assert [[run.data.tags["data.scenario"] for run in table] for table in tables] == [["cf", "cf"], ["sequential"]]
     for paragraph, (best, *_) in zip(pages.start.split("\n\n"), tables, strict=True):
         tags, score = best.data.tags, best.data.metrics["score"]
-        assert paragraph.startswith(f"Best on {tags['split']}: {tags['row']}, with validation ndcg@20 {score:.2%}.")
+        assert paragraph.startswith(f"{tags['row']} is best on {tags['split']}, with validation ndcg@20 {score:.2%}.")
     assert_shows(pages, finished)
 
 
