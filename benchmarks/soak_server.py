@@ -14,7 +14,8 @@ from pathlib import Path
 import psutil
 
 from harness.execution.ray.runtime import environment
-from harness.tracking import mirror
+from harness.tracking.clients import MlflowClient
+from harness.tracking.copier import KEY
 
 HOST = "127.0.0.1"
 
@@ -37,9 +38,9 @@ class Relay(socketserver.ThreadingTCPServer):
 
     def statuses(self) -> dict[str, list[str]]:
         """Those of the server's copies of each record, by the record's key."""
-        client, found = mirror.MlflowClient(f"http://{HOST}:{self.server_port}"), {}
+        client, found = MlflowClient(f"http://{HOST}:{self.server_port}"), {}
         for run in client.search_runs([experiment.experiment_id for experiment in client.search_experiments()]):
-            found.setdefault(run.data.tags[mirror.KEY], []).append(run.info.status)
+            found.setdefault(run.data.tags[KEY], []).append(run.info.status)
         return found
 
 
