@@ -246,6 +246,7 @@ def test_winners_share_one_copy_of_their_data(finished, tmp_path, monkeypatch):
         assert api.load(mlflow_run=run.info.run_id, workspace=tmp_path).recommend(k=2).equals(expected)
 
 
+@pytest.mark.slow
 def test_a_database_from_the_cache_has_the_tables_that_mlflow_makes(tmp_path, monkeypatch):
     def made(name):
         workspace = Workspace(tmp_path / name)
