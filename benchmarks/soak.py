@@ -20,7 +20,7 @@ import psutil
 import typer
 from soak_server import Relay, tracking_server
 
-from harness.tracking.mirror import STATUS
+from harness.tracking.copies import STATUS
 from harness.training.seeds import derive
 from harness.workspace.records.runs import Run
 

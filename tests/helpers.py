@@ -140,7 +140,7 @@ def wait_for(condition, seconds=300):
 
 
 def mlflow_runs(workspace):
-    from harness.tracking.mirror import MlflowClient  # through the package that turns telemetry off
+    from harness.tracking.clients import MlflowClient  # through the package that turns telemetry off
 
     client = MlflowClient(sqlite_url(Path(workspace) / "mlflow.db"))
     return client, client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])

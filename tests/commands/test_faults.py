@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.tracking.mirror import MlflowClient
+from harness.tracking.clients import MlflowClient
 from harness.workspace.layout import Workspace
 from tests.commands.driving import caught, ends_with, in_background, kill_tree, runs, small_sweep
 from tests.helpers import ROOT, environment, mlflow_runs, run, run_json, wait_for

@@ -89,7 +89,7 @@ def test_the_network_guard_can_fail(tmp_path):
 
 
 def test_mlflow_s_telemetry_is_off():
-    script = "import harness.tracking.mirror, mlflow.telemetry.utils as t; print(t.is_telemetry_disabled())"
+    script = "import harness.tracking.clients, mlflow.telemetry.utils as t; print(t.is_telemetry_disabled())"
     assert subprocess.check_output([sys.executable, "-c", script], env={}, text=True).strip() == "True"
 
 
@@ -146,8 +146,8 @@ def test_mlflow_mirrors_everything(job):
     seed = children[f"trial {job.final['trial']} seed 2"]
     assert seed.data.metrics["test/recall_at_20"] == job.final["test"]["recall@20"]["values"][1]
     artifacts = {artifact.path for artifact in client.list_artifacts(parent.info.run_id)}
-    pictures = {"history.png", "curves.png", "front.png"}
-    assert artifacts == {"best-config.yaml", "final-config.yaml", "final.json", "winner", *pictures}
+    files = {"best-config.yaml", "final-config.yaml", "final.json", "which-config.txt"}
+    assert artifacts == {"winner", "data", "history.png", "curves.png", "front.png", *files}
 
 
 def test_train_replays_a_trial_and_a_final(job, tmp_path):

@@ -285,5 +285,5 @@ def test_the_printed_link_names_a_view_of_the_trials_scores_even_after_the_exper
     scores = sorted((trial.score for trial in sweep.trials()), reverse=True)
     assert [run.data.metrics["score"] for run in shown] == scores
     assert {"metrics.`score`", "params.`lr`"} <= set(view["selectedColumns"])
-    assert tags["mlflow.note.content"].startswith(f"Best: Ours {scores[0]:.2%}")
+    assert tags["mlflow.note.content"].startswith("Ours is best on ratings.csv")
     assert client.get_run(key).inputs.dataset_inputs[0].dataset.digest == sweep.record.setup.data.fingerprint

@@ -278,7 +278,7 @@ def test_a_broken_tracking_store_loses_nothing_and_catches_up(workspace, caplog,
     again = queue_for(workspace, 1, tracked=True)
     assert not again.has_work()
     train_once(workspace, request, CPU, lambda _: None)
-    scores = [run.data.metrics["score"] for run in mlflow_runs(workspace.root)[1] if "score" in run.data.metrics]
+    scores = [run.data.metrics["score"] for run in mlflow_runs(workspace.root)[1] if run.data.tags["kind"] != "sweep"]
     assert sorted(scores) == [missed.score, missed.score, 0.5]
     assert workspace.untracked_runs() == []
 
@@ -295,7 +295,7 @@ def test_a_tracking_store_that_recovers_is_brought_up_to_date_by_the_same_comman
         assert mirror.behind
         database.execute("ALTER TABLE away RENAME TO metrics")
     found = {run.info.run_name: run.data.metrics.get("score") for run in mlflow_runs(workspace.root)[1]}
-    assert found == {queue.sweep.path.name: None, "trial 0": 0.5, "trial 1": 0.2}
+    assert found == {queue.sweep.path.name: 0.5, "trial 0": 0.5, "trial 1": 0.2}
 
 
 @pytest.mark.parametrize("named_by_uri", [False, True])
