@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -18,20 +19,29 @@ class Measured:
     output: str
     seconds: float
     peak_gigabytes: float
+    messages: str  # its standard error
+    cpu_seconds: float  # with those of the processes that it waited for
 
 
-def measure(command: str, *arguments: object, cwd: Path) -> Measured:
-    """Run one of the harness's commands in a process of its own."""
+def measure(command: str, *arguments: object, cwd: Path, checkout: Path | None = None) -> Measured:
+    """Run one of the harness's commands in a process of its own, with the code of another ``checkout`` if given."""
     started = time.perf_counter()
     line = [sys.executable, "-m", f"harness.{command}", *map(str, arguments)]
-    with subprocess.Popen(line, cwd=cwd, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
+    variables = os.environ | ({"PYTHONPATH": str(checkout.resolve())} if checkout else {})
+    with tempfile.TemporaryFile("w+") as errors:
+        with subprocess.Popen(
+            line, cwd=cwd, env=variables, stdout=subprocess.PIPE, stderr=errors, text=True
+        ) as process:
+            assert process.stdout is not None
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        errors.seek(0)
+        messages = errors.read()
     if status:
-        sys.exit(f"{' '.join(line)} failed")
+        sys.exit(f"{messages}{' '.join(line)} failed")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Measured(output, time.perf_counter() - started, peak_bytes / 1e9)
+    return Measured(output, seconds, peak_bytes / 1e9, messages, usage.ru_utime + usage.ru_stime)
 
 
 def in_own_process(function: Callable[..., Any], *arguments: object) -> Any:

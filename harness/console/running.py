@@ -10,6 +10,7 @@ import typer
 
 from harness.console.groups import with_groups_spread
 from harness.console.output import say, unless_closed
+from harness.execution.collector import spare_the_libraries
 from recommenders.errors import InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -34,6 +35,7 @@ class _Messages(logging.Handler):
 
 def run(*commands: Callable[..., None], about: str | None = None) -> None:
     """Several ``commands`` become subcommands, under their names."""
+    spare_the_libraries()
     log = logging.getLogger("harness")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)

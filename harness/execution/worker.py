@@ -2,6 +2,7 @@
 
 import gc
 import socket
+import weakref
 from bdb import BdbQuit
 from collections.abc import Callable
 
@@ -33,7 +34,8 @@ class Worker:
 
     def take(self, job: Job, fetch: Callable[[], Inputs]) -> None:
         """Turn to ``job``, whose first step will ``fetch`` its inputs. Raises if an earlier job has broken CUDA."""
-        self.job, self.fetch, self.runner = job, fetch, None
+        self.release()
+        self.job, self.fetch = job, fetch
         self.jobs_taken += 1
         if self.device.type == "cuda" and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             torch.cuda.synchronize()
@@ -57,7 +59,10 @@ class Worker:
 
     def release(self) -> None:
         """Drop the job's model, so that what comes next does not find it in the way."""
+        model = self.runner and weakref.ref(self.runner.training.model)
         self.runner = None
+        if model and model() is not None:  # it refers to itself, and full collections are rare in this process
+            gc.collect()
 
     def _advance(self, pausing: bool) -> JobEvent:
         if self.runner is None:

@@ -2,18 +2,19 @@
 
 import logging
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
+import joblib
 import ray
 import torch
-from ray import tune
 
 from harness.execution.queue import Entry, RunQueue
-from harness.execution.ray.runtime import address_to_join, joined_ray, local_ray
-from harness.execution.ray.trainable import JobTrainable
-from harness.execution.ray.tuning import TuneLoop
+from harness.execution.ray.quick_start import quick_ray
+from harness.execution.ray.runtime import address_to_join, environment, joined_ray
 from harness.execution.resources import Node, plan_resources, this_machine
 from harness.execution.signals import uninterrupted
 from harness.requests import Machine
@@ -22,6 +23,9 @@ from harness.workspace.built_in import built_in_source
 from recommenders import plugins
 from recommenders.errors import InputError
 from recommenders.memory import free_memory
+
+if TYPE_CHECKING:
+    from harness.execution.ray.tuning import TuneLoop
 
 log = logging.getLogger(__name__)
 
@@ -51,21 +55,29 @@ class RayBackend(ExitStack):
             log.warning("The cluster has room for %d at a time. The others wait until it grows.", fitting)
 
     @contextmanager
-    def working(self) -> Iterator[TuneLoop]:
+    def working(self) -> Iterator["TuneLoop"]:
         resources = self.resources
         # Another node's memory is unknown here, and asking a GPU for its own would take some of it.
         room = None if self.shared or resources.gpus else free_memory(torch.device("cpu"))
-        loop = TuneLoop(self._trial_config, room)
         with ExitStack() as workers:
             with uninterrupted():  # a Ray that is half started cannot be ended in good order
                 if not self._up:
-                    gpus = torch.cuda.device_count() if resources.gpus else 0
-                    self.enter_context(local_ray(math.ceil(resources.slots * resources.cpus), gpus))
-                    self._up = True
-                source = versions()["version.source"] if self.shared else None
-                trainable = tune.with_parameters(JobTrainable, resources=resources, source=source)
-                workers.enter_context(loop.running(trainable, resources))
+                    self._start_private_ray()
+                from harness.execution.ray.tuning import TuneLoop  # only now, so that no work means no wait for Tune
+
+                loop = TuneLoop(self._trial_config, room)
+                workers.enter_context(loop.running(resources, versions()["version.source"] if self.shared else None))
             yield loop
+
+    def _start_private_ray(self) -> None:
+        resources = self.resources
+        cpus, gpus = math.ceil(resources.slots * resources.cpus), torch.cuda.device_count() if resources.gpus else 0
+        # Ray would set this only with a worker's first job, and the libraries that read it are loaded before that.
+        threads = os.environ.get("OMP_NUM_THREADS", str(math.ceil(resources.cpus)))
+        workers = min(resources.slots, joblib.cpu_count() - 1)  # one core is for this process; the other workers follow
+        with environment(OMP_NUM_THREADS=threads, RAY_CHDIR_TO_TRIAL_DIR="0"):
+            self.enter_context(quick_ray(cpus, gpus, workers))
+        self._up = True
 
     def _trial_config(self, queue: RunQueue, entry: Entry) -> dict[str, object]:
         setup, own_code = entry.run.setup, plugins.in_use()

@@ -59,12 +59,12 @@ def _store_bytes() -> int | None:
 
 
 @contextmanager
-def local_ray(cpus: int, gpus: int) -> Iterator[str]:
+def local_ray(cpus: int, gpus: int, **options: Any) -> Iterator[str]:
     """A private Ray that listens on loopback and contacts nothing. Yields its address, and ends it on exit."""
     with _precautions(), scratch_folder() as scratch:
         try:
             sizes = {"num_cpus": cpus, "num_gpus": gpus, "object_store_memory": _store_bytes()}
-            _connect(address="local", include_dashboard=False, _temp_dir=scratch, **sizes)
+            _connect(address="local", include_dashboard=False, _temp_dir=scratch, **sizes, **options)
             yield ray.get_runtime_context().gcs_address
         finally:
             ray.shutdown()
@@ -93,7 +93,7 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 def _connect(**options: Any) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    with _replaced(utils, "set_sigterm_handler", lambda _: None):  # Ray's would exit at once
+    with replaced(utils, "set_sigterm_handler", lambda _: None):  # Ray's would exit at once
         ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_sigterm)  # its native code has installed another
@@ -134,15 +134,15 @@ def _precautions(loopback: bool = True) -> Iterator[None]:
     with ExitStack() as stack:
         # Despite their names, these keep every listener on loopback: the first in Ray's processes, the second here.
         stack.enter_context(environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"))
-        stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", not loopback))
+        stack.enter_context(replaced(ray_constants, "ENABLE_RAY_CLUSTER", not loopback))
         # Even with the dashboard and usage reports off, Ray starts an API server that asks three clouds for metadata.
         # Tune does not need that process, and Ray has no setting that leaves it out.
-        stack.enter_context(_replaced(node.Node, "start_api_server", lambda *_, **__: None))
+        stack.enter_context(replaced(node.Node, "start_api_server", lambda *_, **__: None))
         # Ray tells of a dead worker on standard output, which must hold nothing but the result under --json.
-        stack.enter_context(_replaced(worker, "print_to_stdstream", partial(_on_stderr, worker.print_to_stdstream)))
+        stack.enter_context(replaced(worker, "print_to_stdstream", partial(_on_stderr, worker.print_to_stdstream)))
         if sys.platform == "linux":  # where the kernel ends them with their parent, whatever their group
             # A signal to the command's process group then reaches the driver alone, which ends Ray in good order.
-            stack.enter_context(_replaced(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0)))
+            stack.enter_context(replaced(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0)))
         yield
 
 
@@ -151,7 +151,7 @@ def _on_stderr(ray_s_print: Callable[..., None], message: dict[str, object], **o
 
 
 @contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
     original = getattr(owner, name)
     setattr(owner, name, value)
     try:

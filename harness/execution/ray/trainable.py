@@ -1,6 +1,7 @@
 """The Tune Trainable: a Worker in a process of its own, which has a log and a watchdog."""
 
 import faulthandler
+import gc
 import socket
 from typing import Any
 
@@ -17,6 +18,7 @@ from harness.execution.worker import Worker
 
 class JobTrainable(tune.Trainable):
     def setup(self, config: dict[str, Any], resources: Resources, source: str | None) -> None:  # type: ignore[override]
+        gc.freeze()  # the libraries stay for good, so a collection after a job need not walk over them
         torch.set_num_threads(resources.threads)
         self.worker = Worker(resources.device, source)
         self.watchdog = Watchdog()

@@ -22,6 +22,7 @@ from harness.execution.admission import Admission
 from harness.execution.jobs import JobEvent, Lost
 from harness.execution.queue import Entry, RunQueue
 from harness.execution.ray.runtime import environment, scratch_folder
+from harness.execution.ray.trainable import JobTrainable
 from harness.execution.resources import Resources
 
 EVENTS = TypeAdapter[JobEvent](JobEvent)
@@ -104,8 +105,9 @@ class TuneLoop:
         self.ended.put(queue)
 
     @contextmanager
-    def running(self, trainable: Any, resources: Resources) -> Iterator[None]:
-        """Run Tune with this Trainable, on the Ray that is up. Afterwards no hook touches a queue again."""
+    def running(self, resources: Resources, source: str | None) -> Iterator[None]:
+        """Run Tune on the Ray that is up. Afterwards no hook touches a queue again. ``source`` is the Worker's."""
+        trainable = tune.with_parameters(JobTrainable, resources=resources, source=source)
         with environment(**TUNE_SETTINGS), scratch_folder() as scratch:
             tuner = tune.Tuner(
                 tune.with_resources(trainable, {"cpu": resources.cpus, "gpu": resources.gpus}),
