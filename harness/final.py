@@ -1,8 +1,9 @@
 """python -m harness.final"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,17 +11,31 @@ from harness.console import options as opt
 from harness.console.output import console, print_json, say, table
 from harness.console.running import FAILED, INTERRUPTED, run
 from harness.requests import DataDir, FinalRequest, Machine
+from recommenders.errors import InputError
 
 if TYPE_CHECKING:
+    from harness.experiments.finished import FinalOutcome
+    from harness.sweep_requests import TakenWinner
     from harness.workspace.folders import RowFolder, SweepFolder
+    from harness.workspace.layout import Workspace
     from harness.workspace.records.finals import Final
     from harness.workspace.rows import Row
+
+MOST_SHOWN_AGAIN = 8  # finals that had nothing to do; of more, only their number is printed
 
 
 def final(
     request: FinalRequest,
     only: opt.SweepFlags,
     machine: Machine,
+    trial: Annotated[
+        int | None,
+        typer.Option(min=0, help="Test this trial and not the best, as a new row. --name then names that row."),
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="With --trial: a change to its config, such as fewer steps."),
+    ] = None,
     data_dir: DataDir = None,
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
@@ -29,18 +44,23 @@ def final(
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace, data_dir)
-    selected = only.sweeps(home)  # first, so that a mistyped name need not wait for torch
+    if changes and trial is None:
+        raise InputError("--set changes the config of one --trial, so give that too.")
+    # These come first, so that a mistyped name need not wait for torch.
+    taken = None if trial is None else _taken_trial(home, only, trial, opt.settings(changes))
+    selected = [] if taken else only.sweeps(home)
 
-    from harness.console.progress import watching
-    from harness.execution.cluster import Cluster
-    from harness.experiments.finals import FinalOutcome, run_finals
+    from harness.experiments.finished import finished_finals, free_sweeps
     from harness.experiments.usable import usable_sweeps
 
-    sweeps = usable_sweeps(home, selected)
-    status, outcomes = 0, list[FinalOutcome]()
+    sweeps = [] if taken else list(free_sweeps(usable_sweeps(home, selected)))
+    status, outcomes, finished = 0, list["FinalOutcome"](), {}
     try:
-        with Cluster(machine) as cluster, watching(cluster.resources.slots, cluster.inline) as observe:
-            outcomes.extend(run_finals(home, sweeps, request, cluster, observe))
+        finished = finished_finals(home, sweeps, request)
+        outcomes.extend(finished.values())
+        unfinished = [sweep for sweep in sweeps if sweep not in finished]
+        if unfinished or taken:
+            outcomes.extend(_run(home, unfinished, taken, request, machine))
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)
         status = INTERRUPTED
@@ -51,7 +71,10 @@ def final(
 
     results = [(one.sweep, one.final) for one in sorted(outcomes, key=lambda one: one.sweep.path) if one.final]
     rows = home.rows()
-    _print_results(results, rows, stderr=as_json)
+    unshown = finished if len(finished) > MOST_SHOWN_AGAIN else {}
+    _print_results([(sweep, result) for sweep, result in results if sweep not in unshown], rows, stderr=as_json)
+    if unshown:
+        say(f"{len(unshown)} finals had nothing to do. The report has their results.", as_json)
     if as_json:
         print_json({"results": [_result_json(sweep, result, rows[sweep]) for sweep, result in results]})
     elif results:
@@ -59,11 +82,42 @@ def final(
     raise typer.Exit(status)
 
 
+def _taken_trial(home: "Workspace", only: opt.SweepFlags, trial: int, changes: Mapping[str, object]) -> "TakenWinner":
+    """The request for a row of its own, with that trial of the one search that the other flags select."""
+    from harness.sweep_requests import TakenWinner
+
+    if only.name is None or len(only.name) > 1:
+        raise InputError("The config of --trial gets a row of its own, so give one --name for that row.")
+    searches = [sweep.path.name for sweep in replace(only, name=None).sweeps(home) if not sweep.record.parent]
+    if len(searches) != 1:
+        advice = f" Give --sweep with one of {', '.join(searches)}." if searches else ""
+        raise InputError(f"--trial takes a trial of one search, and {len(searches)} match.{advice}")
+    return TakenWinner(searches[0], settings=changes, name=only.name[0], trial=trial)
+
+
+def _run(
+    home: "Workspace",
+    sweeps: Sequence["SweepFolder"],
+    taken: "TakenWinner | None",
+    request: FinalRequest,
+    machine: Machine,
+) -> Iterator["FinalOutcome"]:
+    from harness.console.progress import watching
+    from harness.execution.cluster import Cluster
+    from harness.experiments.finals import run_final_of_trial, run_finals
+
+    with Cluster(machine) as cluster, watching(cluster.resources.slots, cluster.inline) as observe:
+        if taken:
+            yield from cluster.run([run_final_of_trial(home, taken, request, cluster, observe)])
+        else:
+            yield from run_finals(home, sweeps, request, cluster, observe)
+
+
 def _result_json(sweep: "SweepFolder", result: "Final", row: "Row") -> dict[str, object]:
     setup = result.setup
     names = {"model": setup.model, "name": row.name, "dataset": setup.data.name, "sweep": sweep.path.name}
     context = {"data": setup.data.model_dump(), "rules": setup.rules.model_dump()}
-    internal = {"format", "setup", "at", "diffusion", "control_model", "candidates"}
+    internal = {"format", "setup", "at", "diffusion", "control_model", "candidates", "stamp"}
     return names | context | result.model_dump(exclude=internal)
 
 

@@ -104,7 +104,7 @@ def watching_suite(slots: int, inline: bool, cells_ended: Callable[[], tuple[int
                 say(f"{overall()}.", stderr=True)
             announce(queue, run)
             return
-        for sweep in [sweep for sweep, one in queues.items() if one is not queue and not (one.running or one.waiting)]:
+        for sweep in [sweep for sweep, one in queues.items() if one is not queue and one.has_ended()]:
             del queues[sweep]
         rows = (
             [_task(one), "final" if one.keep_weights else "search", outlook(one, slots),

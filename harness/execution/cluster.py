@@ -1,18 +1,21 @@
 """The workers that a command's runs go to, and the workflows that share them."""
 
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from typing import Protocol, TypeVar
 
+import joblib
 import torch
 
+from harness.execution.admission import Admission
 from harness.execution.inline import InlineBackend
-from harness.execution.queue import RunQueue, Workflow
+from harness.execution.queue import Entry, RunQueue, Workflow
 from harness.execution.resources import Resources
 from harness.execution.signals import on_signals
 from harness.requests import INLINE, Machine
 from harness.training.devices import using_threads
+from recommenders.memory import free_memory
 
 T = TypeVar("T")
 
@@ -77,10 +80,22 @@ class Cluster(ExitStack):
     @contextmanager
     def spare_device(self) -> Iterator[torch.device]:
         """A device for this process to score on. It is a GPU only while no run can be using that."""
-        busy = self._loop is not None and self._loop.queues
         with using_threads(self.resources.threads):
-            yield torch.device("cpu") if busy else self.resources.local_device
+            yield torch.device("cpu") if self._is_busy else self.resources.local_device
         torch.cuda.empty_cache()
+
+    def spare_processes(self, entries: Sequence[Entry]) -> int:
+        """How many of these runs can be scored at once: one for each idle worker, within the cores and memory here."""
+        resources = self.resources
+        if self._is_busy or resources.local_device.type != "cpu":
+            return 1
+        most = min(len(entries), resources.slots, joblib.cpu_count() // resources.threads)
+        admission = Admission(free_memory(torch.device("cpu")))
+        return 1 + sum(admission.allows(entries[count], entries[:count]) for count in range(1, most))
+
+    @property
+    def _is_busy(self) -> bool:
+        return self._loop is not None and bool(self._loop.queues)
 
     def _next_workflow(
         self, upcoming: Iterator[Workflow[T]], waiting: dict[RunQueue, Workflow[T]]

@@ -3,22 +3,24 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import torch
 
-from harness.datasets.dataset import Dataset, SearchData
+from harness.datasets.dataset import SearchData
 from harness.datasets.reopening import sweep_dataset
 from harness.evaluation.ranking import CollapsedError
 from harness.execution.cluster import Cluster
 from harness.execution.queue import Destination, Entry, Observer, RunQueue, Workflow
 from harness.experiments.configs import ConfigFile
+from harness.experiments.finished import FinalOutcome, final_stamp, finished_finals, free_sweeps
 from harness.experiments.floors import popularity_score
-from harness.experiments.test_set import evaluate_on_test, validate_again
+from harness.experiments.resolving import resolve_sweep
+from harness.experiments.sweep import run_sweep
+from harness.experiments.test_set import validate_again
+from harness.experiments.tested_seeds import meet_test
 from harness.experiments.working import working_on
 from harness.requests import FinalRequest
-from harness.tracking.mirror import MlflowMirror
-from harness.training.rescoring import LostStateError
+from harness.sweep_requests import TakenWinner
 from harness.training.runs import failure_cause, refit_run, trained_model
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
@@ -30,15 +32,6 @@ from recommenders.registry import model_class, model_name
 log = logging.getLogger(__name__)
 
 UNLIMITED_EPOCHS = 1_000_000
-
-
-@dataclass(frozen=True)
-class FinalOutcome:
-    """If every finalist loses a seed, there is both a failure and a final from the other seeds."""
-
-    sweep: SweepFolder
-    final: Final | None
-    failure: str | None
 
 
 def seeds_of(model: str, count: int) -> list[int]:
@@ -124,21 +117,29 @@ class FinalQueue(RunQueue):
 def run_finals(
     workspace: Workspace, sweeps: Sequence[SweepFolder], request: FinalRequest, cluster: Cluster, observe: Observer
 ) -> Iterator[FinalOutcome]:
-    """Run the final of each of ``sweeps``, and yield its outcome as it ends."""
-    for sweep in sweeps:
-        sweep.require_free()
-    return cluster.run(run_final(workspace, sweep, request, cluster, observe) for sweep in sweeps)
+    """Run the final of each of ``sweeps`` that no other command is working on, and yield its outcome as it ends."""
+    return cluster.run(run_final(workspace, sweep, request, cluster, observe) for sweep in free_sweeps(sweeps))
+
+
+def run_final_of_trial(
+    workspace: Workspace, taken: TakenWinner, request: FinalRequest, cluster: Cluster, observe: Observer
+) -> Workflow[FinalOutcome]:
+    """The final of a trial that need not have won. It gets a sweep of its own, so the winner's final stays as it is."""
+    swept = yield from run_sweep(workspace, resolve_sweep(workspace, taken, cluster.device), cluster, observe)
+    if swept.best is None:
+        cause = next((trial.cause for trial in swept.trials if trial.cause), swept.stop_reason)
+        return FinalOutcome(swept.sweep, None, f"its config did not train ({cause})")
+    return (yield from run_final(workspace, swept.sweep, request, cluster, observe))
 
 
 def run_final(
     workspace: Workspace, sweep: SweepFolder, request: FinalRequest, cluster: Cluster, observe: Observer
 ) -> Workflow[FinalOutcome]:
     """Train the seeds that the sweep's finalists still lack, and test the winner. Give this to ``cluster.run``."""
+    if finished := finished_finals(workspace, [sweep], request):
+        return finished[sweep]
     dataset = sweep_dataset(workspace, sweep)
     with working_on(workspace, sweep, cluster, observe) as (destination, mirror):
-        for trial in sweep.trials():  # in case MLflow missed the end of the sweep
-            trial.state = "interrupted" if trial.state == "running" else trial.state
-            mirror.copy_run(trial)
         while True:
             queue = FinalQueue(destination, dataset.visible, request)
             log.info("Final of %s: %d of %d runs to do.", sweep.path.name, len(queue.waiting), queue.total)
@@ -158,32 +159,21 @@ def run_final(
                 refits.want(folder, refit_run(entry.run), entry.data, not folder.per_query.exists())
                 tested[entry] = refits.entries[folder]
             yield from refits.train()
-        with cluster.spare_device() as device:
-            for entry in tested.values():
-                _test(workspace, queue, entry, dataset, device)
-        final = None
+        meet_test(workspace, queue, tested.values(), cluster)
+        final, failed = None, [run for run in (*queue.runs, *refits.runs) if run.state == "failed"]
         if tested := {seed: entry for seed, entry in tested.items() if entry.run.state == "complete"}:
             with cluster.spare_device() as device:
                 popularity = popularity_score(workspace, sweep, dataset.visible, device)
             final = _conclude(queue, standings, tested, popularity)
-            _publish(workspace, final, sweep, list(tested.values()), mirror, request.upload_data)
-    failed = [run for run in (*queue.runs, *refits.runs) if run.state == "failed"]
+            final.stamp = None if failed else final_stamp(sweep, request)
+            final.write(sweep.final_record)
+        mirror.copy_all(request.upload_data)
     causes = "; ".join(f"trial {run.trial}, seed {run.seed}: {run.cause}" for run in failed)
     if final is None or final.failed_seeds:
         return FinalOutcome(sweep, final, f"no finalist completed every seed ({causes})")
     if failed:
         log.warning("A finalist with a failed seed cannot win (%s). Running this again retries it.", causes)
     return FinalOutcome(sweep, final, None)
-
-
-def _test(workspace: Workspace, queue: FinalQueue, entry: Entry, dataset: Dataset, device: torch.device) -> None:
-    """Test a complete run that has no test results yet. It fails instead if its weights lack some of what it learnt."""
-    if entry.run.state == "complete" and not entry.folder.has_test():
-        try:
-            evaluate_on_test(workspace, entry.folder, entry.run, dataset, device)
-        except LostStateError as error:
-            entry.run.state, entry.run.cause = "failed", failure_cause(error)
-            queue.save(entry)
 
 
 def _conclude(
@@ -211,24 +201,5 @@ def _conclude(
         validation=queue.over_seeds([run.validation for run in runs]),
         test=queue.over_seeds([entry.run.test or {} for entry in tested.values()]),
     )
-    final.write(sweep.final_record)
     ConfigFile.of((unlimited or runs)[0]).write(sweep.final_config)
     return final
-
-
-def _publish(
-    workspace: Workspace,
-    final: Final,
-    sweep: SweepFolder,
-    entries: Sequence[Entry],
-    mirror: MlflowMirror,
-    upload_data: bool,
-) -> None:
-    for entry in entries:
-        mirror.copy_run(entry.run)
-    figures = {f"test_mean/{name}": stats.mean for name, stats in final.test.items()}
-    figures |= {f"test_std/{name}": stats.std for name, stats in final.test.items() if stats.std is not None}
-    files = [*sweep.path.glob("*.yaml"), *sweep.figures.glob("*.png")]  # the sweep's too, which MLflow may lack
-    mirror.copy_sweep("complete", figures, {"final_trial": final.trial}, [sweep.final_record, *files])
-    best = entries[final.seeds.index(final.best_seed)]
-    mirror.copy_winner(best.run, best.folder, workspace.prepared / sweep.record.prepared, upload_data)

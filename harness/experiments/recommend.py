@@ -17,10 +17,11 @@ from harness.datasets.queries import query_kind
 from harness.datasets.reopening import sweep_dataset
 from harness.datasets.store import find_stored, is_stored, reopen
 from harness.evaluation.holdouts import candidate_items, final_holdout, next_queries
+from harness.evaluation.progress import Progress
 from harness.evaluation.ranking import queries_per_batch, rank
 from harness.experiments.usable import changed_code, winning_final
+from harness.training.rescoring import scoring_as
 from harness.training.runs import trained_model
-from harness.training.seeds import stream
 from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
@@ -40,7 +41,7 @@ class Winner:
             raise InputError(f"These weights cannot be used, because {changed}".rstrip())
         self.run, self.dataset = run, dataset if run.refit is None else dataset.refitted()
         self.model = trained_model(run, run.scored_config, folder.weights, dataset.visible, device).eval()
-        with stream(device, run.seed, "score"), torch.no_grad():
+        with scoring_as(run, device):
             self.scorer = self.model.scorer()
 
     def schema(self, as_tested: bool) -> pa.Schema:
@@ -100,12 +101,15 @@ class Winner:
         parts = [*data.known, data.validation, *([] if as_tested else [self.dataset.test])]
         queries, hidden = next_queries(data, parts, self.run.setup.rules.hide_seen, device)
         candidates = candidate_items(data, self.dataset.test, device) if as_tested else None
+        progress = Progress(len(users))
         for rows in torch.split(users.to(device), queries_per_batch(data.item_count, device)) if len(users) else ():
             yield self._ranked(queries[rows], None if hidden is None else hidden[rows], k, candidates=candidates)
+            progress.add(len(rows))
 
     def _tested_lists(self, users: torch.Tensor, k: int) -> Iterator[pa.RecordBatch]:
         """In the final's own batches, since a batch of another shape could round two close scores the other way."""
         holdout = final_holdout(self.dataset, self.run.setup.rules.hide_seen, self.model.data.device)
+        progress = Progress(len(holdout.queries))
         for rows, queries in holdout.batches(queries_per_batch(holdout.item_count, holdout.queries.users.device)):
             hidden = None if holdout.hidden is None else holdout.hidden[rows]
             if holdout.turns is None:
@@ -113,6 +117,7 @@ class Winner:
             elif (wanted := torch.isin(queries.users, users.to(queries.users.device))).any():
                 listed, turn = self._ranked(queries[wanted], hidden and hidden[wanted], k), int(holdout.turns[rows][0])
                 yield listed.append_column("query", pa.array([turn + 1] * len(listed), pa.int64()))
+            progress.add(len(queries))
         if holdout.turns is None:  # the users who have no test row
             yield from self._next_lists(users[~torch.isin(users, holdout.queries.users.cpu())], k, as_tested=True)
 
@@ -127,7 +132,7 @@ class Winner:
         """``users`` has the id for each query, if that is not the data's."""
         ids = self.dataset.ids
         users = ids.users.take(queries.users.cpu().numpy()) if users is None else users
-        with stream(self.model.data.device, self.run.seed, "score"), torch.no_grad():
+        with scoring_as(self.run, self.model.data.device):
             ranked = rank(self.scorer, queries, hidden, len(ids.items), k, candidates)
         scores, items = ranked.scores.float().cpu().numpy(), ranked.top.cpu().numpy()
         row, place = np.nonzero(items >= 0)

@@ -12,11 +12,10 @@ from harness.evaluation.lists import stored_lists
 from harness.evaluation.metrics import depth_needed
 from harness.evaluation.ranking import Evaluation, evaluate_lists, top_lists
 from harness.metric_names import metrics_at
-from harness.training.devices import repeatably
+from harness.training.devices import keep_freed_memory, repeatably
 from harness.training.models import Model, evaluate_model
-from harness.training.rescoring import timed_validation, verified_model
+from harness.training.rescoring import rounding_as, scoring_as, timed_validation, verified_model
 from harness.training.runs import trained_model
-from harness.training.seeds import stream
 from harness.workspace.folders import RunFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import EVALUATION_RULES, Run
@@ -55,7 +54,8 @@ def evaluate_on_test(
     model: Model | None = None,
 ) -> None:
     """Score ``model``, or else the weights in ``folder``. Store the per-query results, and the means in the record."""
-    with repeatably(run.repeatable):
+    keep_freed_memory()
+    with repeatably(run.repeatable), rounding_as(run):
         if model is None:
             model = model_to_test(folder, run, dataset.visible, device)
         dataset = dataset if run.refit is None else dataset.refitted()
@@ -88,7 +88,7 @@ def add_test_metrics(
     if tops.shape[1] < depth:
         model = model_to_test(folder, run, visible, device).eval()
         workspace.add_to_ledger(run, folder)
-        with stream(device, run.seed, "score"), torch.no_grad():
+        with scoring_as(run, device):
             tops, _ = top_lists(model.scorer(), final_holdout(dataset, run.setup.rules.hide_seen, device), depth)
     for name, values in evaluate_lists(tops.cpu(), final_holdout(dataset, False, CPU), metrics).per_query.items():
         table = table.drop_columns([name] if name in table.column_names else [])

@@ -11,7 +11,7 @@ from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.provenance import standing
 from harness.workspace.records.finals import Final
-from harness.workspace.records.runs import ranked
+from harness.workspace.records.runs import Run, ranked
 from harness.workspace.records.setups import Setup
 from harness.workspace.records.sweeps import Standing
 from harness.workspace.sources import own_edits, source_diff
@@ -78,7 +78,7 @@ def usable_sweeps(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> list[S
             accept = workspace.command("sweeps", "accept-edit", sweep.path.name, "--reason", "WHY")
             other_way = f"\nIf the edit cannot change its results: {accept}" if "\n" in changed else ""
             log.warning("Skipping %s: %sTune it again: %s%s", sweep.path.name, changed, redo, other_way)
-        elif not ranked(sweep.trials()):
+        elif not _has_complete_trial(sweep):
             log.warning("Skipping %s: it has no complete trial.", sweep.path.name)
         else:
             chosen.append(sweep)
@@ -87,6 +87,11 @@ def usable_sweeps(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> list[S
             "No sweep with a complete trial matches. `python -m harness.sweeps list` shows the sweeps here."
         )
     return chosen
+
+
+def _has_complete_trial(sweep: SweepFolder) -> bool:
+    """It reads no further than the first. Reading all trials of a large workspace takes seconds."""
+    return any(ranked([Run.read(path)]) for path in sorted(sweep.path.glob("trials/*/run.json")))
 
 
 def winning_final(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> tuple[SweepFolder, Final]:

@@ -9,7 +9,7 @@ import torch
 from harness.datasets.dataset import SearchData
 from harness.training.agreement import losses_agree, scores_agree
 from harness.training.loop import Training
-from harness.training.products import TORCH, requiring
+from harness.training.rescoring import rounding_as
 from harness.training.runs import start_training
 from harness.training.sharing import shared_name, stage_key
 from harness.workspace.records.runs import EVALUATION_RULES, Epoch, Run
@@ -26,7 +26,7 @@ def departure(run: Run, data: SearchData, device: torch.device, store: Store, de
     there until the ``deadline`` of ``time.monotonic``. The rest of an earlier stage is taken from the sweep's
     ``store``.
     """
-    with requiring(run.environment.get("products", TORCH)):
+    with rounding_as(run):
         return _departure(run, data, device, store, deadline)
 
 

@@ -1,8 +1,8 @@
 """Validates a trained model again: from its stored weights, or under other values of its scoring settings."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -11,11 +11,13 @@ from harness.datasets.dataset import SearchData
 from harness.evaluation.holdouts import Holdout, validation_holdout
 from harness.evaluation.ranking import CollapsedError, DivergedError
 from harness.training.agreement import scores_agree
-from harness.training.devices import describe_device
+from harness.training.devices import describe_device, keep_freed_memory
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, evaluate_model
+from harness.training.precision import products_in
 from harness.training.products import TORCH, requiring
 from harness.training.runs import trained_model
+from harness.training.seeds import stream
 from harness.workspace.records.runs import EVALUATION_RULES, Metrics, Run, Scored
 from harness.workspace.records.setups import Settings
 
@@ -31,13 +33,26 @@ class LostStateError(RuntimeError):
         self.finding = finding
 
 
+def rounding_as(run: Run) -> AbstractContextManager[None]:
+    """Within the block, matrices are multiplied by the library that the run used, whatever the threads are now."""
+    return requiring(run.environment.get("products", TORCH))
+
+
+@contextmanager
+def scoring_as(run: Run, device: torch.device) -> Iterator[None]:
+    """For ranking with the run's model as its validations did: with their noise, their rounding and their speed."""
+    keep_freed_memory()
+    with rounding_as(run), stream(device, run.seed, "score"), torch.no_grad(), products_in("float32", device):
+        yield
+
+
 def verified_model(run: Run, weights: Path, data: SearchData, device: torch.device) -> Model:
     """The run's model from its ``weights``. Raises LostStateError unless it gives the recorded validation score."""
     model = trained_model(run, run.scored_config, weights, data, device)
     holdout = validation_holdout(data, run.setup.rules.hide_seen, device)
     elsewhere = run.environment.get("device") != describe_device(device)["device"]
     loosely = elsewhere or run.evaluation < EVALUATION_RULES
-    with requiring(run.environment.get("products", TORCH)):
+    with rounding_as(run):
         _validate_rebuilt(model, holdout, run.seed, run.setup.rules.metric, run.validation, loosely)
     return model
 

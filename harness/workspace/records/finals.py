@@ -52,6 +52,7 @@ class Final(Record):
     popularity: float | None = None
     evaluation: int = EVALUATION_RULES
     unlimited_seeds: list[int] = Field(default_factory=list)  # those that were run again without the sweep's limits
+    stamp: str | None = None  # of its request and its runs' files, unless a run has failed and is to be tried again
 
     @property
     def seeds_tried(self) -> int:
