@@ -40,15 +40,10 @@ def stop_midway(name, arguments, folder, kind, number):
             os.killpg(process.pid, number)
         if number == signal.SIGKILL:
             process.wait()
-            workers = [child for child in children if is_worker(child)]
-            wait_for(lambda: not any(map(is_worker, workers)), 30)
-            for child in children:  # Ray's agents would take a minute to notice
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
         else:
             assert "Interrupted. The same command goes on" in ends_with(process, 130)
             assert "RUNNING" not in {run.info.status for run in mlflow_runs(folder)[1]}
-            wait_for(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children), 30)
+        wait_for(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children), 30)
     return runs(folder, kind)
 
 

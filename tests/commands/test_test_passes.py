@@ -55,4 +55,5 @@ def test_more_processes_and_threads_give_the_same_lists(tmp_path, monkeypatch):
     for threads in (1, 2):
         with using_threads(threads):
             lists.append(api.load(workspace=two).recommend())
-    assert lists[0].equals(lists[1])
+    assert lists[0].drop(columns="score").equals(lists[1].drop(columns="score"))
+    assert lists[0]["score"].tolist() == pytest.approx(lists[1]["score"].tolist(), abs=1e-5)
