@@ -62,7 +62,7 @@ def _fewer_processes(workers: int) -> Iterator[None]:
         return start_process(command, kind, **options)
 
     def start_and_import(head: node.Node) -> None:
-        start_node(head)
+        start_node(head)  # type: ignore[no-untyped-call]
         import_module("ray.tune")  # instead of only waiting for those processes
 
     with (
