@@ -8,12 +8,11 @@ import pytest
 
 from harness import api
 from harness.evaluation import progress
-from harness.execution.cluster import Cluster
 from harness.experiments import tested_seeds
 from harness.training.devices import using_threads
 from harness.workspace.layout import Workspace
+from tests import helpers
 from tests.commands.inline import call
-from tests.helpers import own_project
 
 
 def test_a_long_pass_says_how_far_it_has_got(monkeypatch, caplog):
@@ -28,17 +27,16 @@ def test_a_long_pass_says_how_far_it_has_got(monkeypatch, caplog):
 
 @pytest.mark.slow
 def test_more_processes_and_threads_give_the_same_lists(tmp_path, monkeypatch):
-    one = own_project(tmp_path / "one")
+    one = helpers.own_project(tmp_path / "one")
     call(
         "tune", "--model", "my_models.py:TasteDiffusion", "--dataset", "demo", "--trials", 1, "--max-epochs", 2, cwd=one
     )
-    two = shutil.copytree(one, tmp_path / "two")
     assert "Tested" not in call("final", "--seeds", 3, cwd=one).stderr
+    two = shutil.copytree(one, tmp_path / "two", ignore=shutil.ignore_patterns("test.parquet", "ledger"))
 
     monkeypatch.setattr(tested_seeds, "LONG_SECONDS", 0)
-    monkeypatch.setattr(Cluster, "spare_processes", lambda *_: 2)
     children = set(psutil.Process().children())
-    printed = call("final", "--seeds", 3, cwd=two).stderr
+    printed = helpers.call("final", "--seeds", 3, "--device", "cpu", "--threads", 1, "--concurrency", 2, cwd=two).stderr
     assert "2 at a time" in printed
     assert "(3 of 3 done)." in printed
     assert [
