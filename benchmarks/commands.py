@@ -34,6 +34,7 @@ COMMANDS = {
     "final, nothing to do": "final --seeds 2",
     "recommend": "recommend --as-tested --output lists.csv",
     "score": f"score --dataset {DATA} --name Theirs --lists lists.csv --deterministic",
+    "benchmark --estimate": "benchmark suite.yaml --estimate",
     "benchmark": "benchmark suite.yaml --address inline",
     "analyze": "analyze history-length --model bpr-mf --seeds 2",
     "report": "report",
@@ -49,6 +50,11 @@ CALLS: dict[str, Callable[[], object]] = {
     "api.final": lambda: api.final(seeds=2, machine=INLINE),
     "api.load": lambda: api.load(),
     "api.load().recommend": lambda: api.load().recommend(),
+    "api.analyze": lambda: api.analyze("history-length", seeds=2, machine=INLINE),
+    "api.report": lambda: api.report(),
+    "api.open().results": lambda: api.open(".").results,
+    "api.open().per_user": lambda: api.open(".").per_user(),
+    "api.open().lists": lambda: api.open(".").lists(),
 }
 
 

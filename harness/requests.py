@@ -160,6 +160,11 @@ class Machine:
         if self.address == INLINE and self.silence_limit:
             raise InputError("--address inline cannot end a run that hangs, so it takes no --silence-limit.")
 
+    def flags(self) -> list[str]:
+        """The flags that ask for it again."""
+        asked = {f"--{name.replace('_', '-')}": value for name, value in given(self).items()}
+        return [flag if value is True else f"{flag}={value}" for flag, value in asked.items()]
+
 
 USUAL = SearchOptions(trials=30, sampler="forecast", sampler_seed=0)
 PRUNER = "pause"

@@ -68,6 +68,7 @@ class TakenWinner:
     rules: RuleRequest = field(default_factory=RuleRequest)
     settings: Mapping[str, object] = field(default_factory=dict)  # laid over the winner's
     name: str | None = None
+    trial: int | None = None  # takes this trial of the sweep ``parent``, in place of its winner
 
 
 @dataclass(frozen=True)

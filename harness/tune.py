@@ -85,7 +85,7 @@ def tune(
             if not interrupted:
                 say(f"Warning: {error}", stderr=True)
             result = SweepResult(stored, stored.trials(), "interrupted" if interrupted else "storage")
-        sweeps.print_result(result, home, stderr=as_json)
+        sweeps.print_result(result, home, machine, stderr=as_json)
         if as_json:
             print_json(sweeps.result_json(result))
 

@@ -14,7 +14,8 @@ from harness.experiments.test_set import evaluate_on_test
 from harness.experiments.working import working_on
 from harness.training.devices import describe_device
 from harness.training.rescoring import LostStateError, timed_validation, verified_model
-from harness.training.runs import failure_cause, trained_model
+from harness.training.runs import trained_model
+from harness.training.slips import failure_cause
 from harness.workspace.layout import Workspace
 
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from harness.training.runs import failure_cause
+from harness.training.slips import failure_cause
 
 
 class WrongResultError(Exception):

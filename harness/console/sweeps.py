@@ -10,6 +10,7 @@ from harness.execution.resources import Resources
 from harness.experiments.resolving import ResolvedSweep
 from harness.reporting.sweep_diagnostics import edges, front, inert_axes, telling_edges, tradeoffs
 from harness.reporting.tables import axis_values, setting
+from harness.requests import Machine
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
 from harness.workspace.records.sweeps import Space
@@ -70,7 +71,7 @@ def plan_json(resolved: ResolvedSweep, resources: Resources) -> dict[str, object
     }
 
 
-def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> None:
+def print_result(result: "SweepResult", workspace: Workspace, machine: Machine, stderr: bool) -> None:
     spec, metric = result.sweep.record.spec, result.sweep.record.spec.setup.rules.metric
     console(stderr).print(runs_table(result.trials, list(spec.axes)))
     if len(tradeoffs(result.trials)) > 1 and front(result.trials):
@@ -105,7 +106,8 @@ def print_result(result: "SweepResult", workspace: Workspace, stderr: bool) -> N
         say(f"Warning: the best config is at or past the edge of its grid in {named}. --space widens it.", stderr=True)
     if result.link:
         say(f"Compare the trials in MLflow: {result.link}", stderr)
-    say(f"Next: {workspace.command('final', '--seeds', '5')}", stderr)
+    final = workspace.command("final", "--seeds", "5", "--sweep", result.sweep.path.name, *machine.flags())
+    say(f"Next: {final}", stderr)
 
 
 def result_json(result: "SweepResult") -> dict[str, object]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harness.evaluation.holdouts import Holdout
 from harness.evaluation.metrics import depth_needed, per_query_metric
+from harness.evaluation.progress import Progress
 from harness.heartbeat import beat
 from harness.metric_names import VISITS, metrics_at
 from recommenders.inputs import Histories, Queries, Ranking
@@ -97,10 +98,12 @@ def top_lists(score: Scorer, holdout: Holdout, depth: int, batch_size: int | Non
     width, hidden = holdout.item_count, holdout.hidden
     # Made first, since small results kept between the batches' scores would fragment the heap by gigabytes.
     tops, all_equal = holdout.queries.users.new_empty(len(holdout.queries), depth), True
+    progress = Progress(len(tops))
     for rows, queries in holdout.batches(batch_size or queries_per_batch(width, tops.device)):
         top, _, equal = rank(score, queries, None if hidden is None else hidden[rows], width, depth, holdout.candidates)
         tops[rows], all_equal = top, all_equal and equal
         beat()
+        progress.add(len(queries))
     return tops, all_equal
 
 

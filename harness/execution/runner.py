@@ -13,8 +13,9 @@ from harness.training.devices import describe_device, peak_bytes, repeatably
 from harness.training.environment import versions
 from harness.training.models import save_weights
 from harness.training.rescoring import score_variants
-from harness.training.runs import failure_cause, start_training
+from harness.training.runs import start_training
 from harness.training.sharing import shared_name, stage_key
+from harness.training.slips import failure_cause
 from harness.workspace.folders import CHECKPOINT, WEIGHTS
 from harness.workspace.stores import Store
 

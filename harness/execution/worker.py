@@ -12,7 +12,7 @@ from harness.execution.jobs import Failed, Inputs, Job, JobEvent, Trained, Unfit
 from harness.execution.run_logs import log_traceback
 from harness.execution.runner import JobRunner
 from harness.training.environment import versions
-from harness.training.runs import failure_cause
+from harness.training.slips import failure_cause
 from harness.workspace.built_in import is_on_disk
 from harness.workspace.folders import SWEEP_RECORD
 from harness.workspace.stores import Store

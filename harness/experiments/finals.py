@@ -21,7 +21,8 @@ from harness.experiments.tested_seeds import meet_test
 from harness.experiments.working import working_on
 from harness.requests import FinalRequest
 from harness.sweep_requests import TakenWinner
-from harness.training.runs import failure_cause, refit_run, trained_model
+from harness.training.runs import refit_run, trained_model
+from harness.training.slips import failure_cause
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.finals import Final, Finalist, SeedStats

@@ -13,7 +13,7 @@ from harness.experiments.floors import popularity_score
 from harness.training.devices import describe_device, using_threads
 from harness.training.replaying import departure
 from harness.training.rescoring import LostStateError, verified_model
-from harness.training.runs import failure_cause
+from harness.training.slips import failure_cause
 from harness.workspace.built_in import built_in_digest
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace

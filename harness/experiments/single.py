@@ -21,7 +21,8 @@ from harness.experiments.tuned import tuned_for
 from harness.inspection.lookup import find_trial
 from harness.requests import TUNED, DataRequest, RuleRequest
 from harness.search.spaces import named_preset
-from harness.training.runs import failure_cause, refit_run
+from harness.training.runs import refit_run
+from harness.training.slips import failure_cause
 from harness.workspace.files import StorageError
 from harness.workspace.folders import UNTRACKED, RunFolder
 from harness.workspace.layout import Workspace

@@ -13,7 +13,6 @@ from harness.experiments.knowledge import known_configs
 from harness.experiments.resolving import ResolvedSweep
 from harness.experiments.sweep_queue import SweepQueue
 from harness.experiments.working import working_on
-from harness.reporting.figures import draw_sweep
 from harness.search.budget import StopReason
 from harness.tracking.mirror import MlflowMirror
 from harness.training.environment import versions
@@ -102,16 +101,26 @@ def _publish(result: SweepResult, queue: SweepQueue, mirror: MlflowMirror) -> No
     sweep, best, reason = result.sweep, result.best, result.stop_reason
     state = {"interrupted": "interrupted", "memory": "interrupted", "failures": "failed"}.get(reason, "complete")
     tags: dict[str, object] = {**versions(), "sampler": queue.options.sampler, "stop_reason": reason}
-    figures: dict[str, float] = {}
     files: list[Path] = []
     try:
-        if best is not None and best.score is not None:
-            figures = {"score": best.score, "trials": sum(trial.judged for trial in result.trials)}
-            tags["best_trial"] = best.trial
+        if best is not None:
             ConfigFile.of(best).write(sweep.best_config)
             files.append(sweep.best_config)
         if state != "interrupted":  # a scheduler allows only seconds between its signal and the kill
-            files += draw_sweep(result.trials, result.importances, sweep.figures)
+            files += _pictures(result)
     except OSError as error:
         log.warning("The sweep's summary files are missing until this command runs again. %s", error)
-    mirror.copy_sweep(state, figures, tags, files)
+    mirror.copy_sweep(state, {}, tags, files)
+
+
+def _pictures(result: SweepResult) -> list[Path]:
+    """They are drawn again only if a trial has changed since."""
+    sweep = result.sweep
+    drawn = sorted(sweep.figures.glob("*.png"))
+    changed_at = max((path.stat().st_mtime_ns for path in sweep.path.glob("trials/*/run.json")), default=0)
+    if drawn and all(path.stat().st_mtime_ns > changed_at for path in drawn):
+        return drawn
+
+    from harness.reporting.figures import draw_sweep  # only now, so that no trial waits for Matplotlib
+
+    return draw_sweep(result.trials, result.importances, sweep.figures)

@@ -13,7 +13,7 @@ from harness.execution.queue import Entry, RunQueue
 from harness.execution.side_work import results_of
 from harness.experiments.test_set import evaluate_on_test
 from harness.training.rescoring import LostStateError
-from harness.training.runs import failure_cause
+from harness.training.slips import failure_cause
 from harness.workspace.folders import RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run

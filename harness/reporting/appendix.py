@@ -104,8 +104,8 @@ def _ranges(name: str, specs: Sequence[SweepSpec]) -> str:
 
 
 def _method(report: Report, results: Sequence[TunedResult], specs: Sequence[SweepSpec]) -> str:
-    parents = _distinct(report.title(result.parent) for result in results if result.parent)
-    parts = [f"It was not tuned, but has the config that won for {parents}."] if parents else []
+    parents = _distinct(report.origin(result) for result in results if result.parent)
+    parts = [f"It was not tuned, but has the tuned config of {parents}."] if parents else []
     if shipped := [result.setup.rules.metric for result in results if result.folder.record.shipped]:
         parts.append(f"Its config ships with the harness, and was chosen on validation {metric_title(shipped[0])}.")
     if any(spec.axes for spec in specs):

@@ -30,8 +30,6 @@ def draw_sweep(trials: Sequence[Run], importances: Mapping[str, float], folder: 
         "curves": partial(_curves, trials) if has_curves(trials) else None,
         "front": partial(_front, trials) if front(trials) else None,
     }
-    if not front(trials):
-        del pictures["front"]
     for name, draw in pictures.items():
         if draw is None:
             (folder / f"{name}.png").unlink(missing_ok=True)

@@ -90,7 +90,8 @@ def _tuned_result(
     alike = frozenset(one for one in related if same_code(workspace, sweep, one))
     parent = next((one for one in on_split if sweep.record.parent and one.record.key == sweep.record.parent.key), None)
     searched = [one for one in counted if one in alike and not one.dropped]
-    effort = Effort.of(counted)
+    chose_trial = parent is not None and sweep.record.parent is not None and sweep.record.parent.by_number
+    effort = Effort.of([*counted, parent] if parent and chose_trial else counted)
     runs = {seed: sweep.final_seed(final, seed) for seed in final.seeds}
     return TunedResult(
         row=rows[sweep],
@@ -241,7 +242,9 @@ def _among(result: TunedResult, shown: Sequence[TunedResult]) -> TunedResult:
     """The result, with what depends on the other rows of its split."""
     taken = result.folder.record.parent
     winners = [(one.folder.record.key, one.final.trial) for one in shown if one.row == result.parent]
-    moved_on = taken is not None and any(winner != (taken.key, taken.trial) for winner in winners)
+    moved_on = (
+        taken is not None and not taken.by_number and any(winner != (taken.key, taken.trial) for winner in winners)
+    )
     return replace(result, judged_in=deciding_metric([one.setup for one in shown]), parent_has_moved_on=moved_on)
 
 

@@ -303,7 +303,7 @@ def budget_tables(report: Report) -> Iterator[Table]:
             if isinstance(result, TunedResult):
                 effort = result.effort
                 search = _search_cells(effort)
-                remarks += [f"{title} has the tuned config of {report.title(result.parent)}."] if result.parent else []
+                remarks += [f"{title} has the tuned config of {report.origin(result)}."] if result.parent else []
                 if shipped := effort.shipped:
                     found = f"{shipped.trials} trials and {duration(shipped.seconds)}"
                     remarks.append(f"{title} includes the {found} that found the config which ships with the harness.")
@@ -335,7 +335,7 @@ def config_tables(report: Report) -> Iterator[Table]:
             final = result.final
             chosen = assignments({axis: final.config[axis] for axis in result.folder.record.spec.axes})
             if result.parent:
-                chosen = f"as {report.title(result.parent)}"
+                chosen = f"as {report.origin(result)}"
             elif result.shipped:
                 chosen = f"the shipped config, tuned for {metric_title(final.setup.rules.metric)}"
             precision = final.setup.rules.precision

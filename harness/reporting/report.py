@@ -131,6 +131,13 @@ class Report:
     def title(self, row: Row) -> str:
         return next((label for name, label in self.style.labels.items() if self._means(name, row)), row.title)
 
+    def origin(self, result: TunedResult) -> str:
+        """Whose config the row has taken over: "DiffRec", or "trial 3 of DiffRec"."""
+        taken = result.folder.record.parent
+        assert taken is not None
+        assert result.parent is not None
+        return f"trial {taken.trial} of {self.title(result.parent)}" if taken.by_number else self.title(result.parent)
+
     def marked_title(self, split: Split, result: Result) -> Entry:
         return Entry(self.title(result.row), split.marks(result))
 

@@ -17,7 +17,7 @@ from harness.requests import FinalRequest, RuleRequest, given
 from harness.suites.files import Suite, SuiteCell
 from harness.suites.remaining import Remaining, remaining
 from harness.sweep_requests import ShippedConfig, TakenWinner
-from harness.training.runs import failure_cause
+from harness.training.slips import failure_cause
 from harness.workspace.files import is_storage_fault
 from harness.workspace.folders import SweepFolder
 from harness.workspace.identity import differences

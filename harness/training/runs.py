@@ -11,7 +11,6 @@ from harness.evaluation.holdouts import training_data, validation_holdout
 from harness.training.loop import Training
 from harness.training.models import Model, build_model, load_weights
 from harness.training.programs import make_lists
-from harness.training.slips import failure_cause as failure_cause
 from harness.workspace.records.runs import Run
 from harness.workspace.records.setups import Settings
 from recommenders.programs import Program

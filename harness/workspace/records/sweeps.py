@@ -81,6 +81,7 @@ class Parent(Part):
 
     key: str  # of that sweep
     trial: int
+    by_number: bool = False  # the user chose this trial, which need not have won
 
 
 class ShippedSearch(Part):
