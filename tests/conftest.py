@@ -36,6 +36,7 @@ def _own_cache_and_tracking(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("RAY_ADDRESS", raising=False)
+        patch.delenv("COLUMNS", raising=False)  # so that no terminal's width decides where lines break
         yield
 
 

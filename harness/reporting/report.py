@@ -132,7 +132,7 @@ class Report:
         return next((label for name, label in self.style.labels.items() if self._means(name, row)), row.title)
 
     def origin(self, result: TunedResult) -> str:
-        """Whose config the row has taken over: "DiffRec", or "trial 3 of DiffRec"."""
+        """Whose config the row has taken over: "Ours", or "trial 3 of Ours"."""
         taken = result.folder.record.parent
         assert taken is not None
         assert result.parent is not None

@@ -44,8 +44,8 @@ OWN_SHARE = 0.008  # each of the two can instead have this share of the low end,
 
 # The harness's own seconds.
 CELL_OVERHEAD = {"waiting": (0.5, 2.0), "done": (0.2, 0.8)}
-START_UP = (4.0, 12.0)  # the imports, MLflow and the report
-RAY_START_UP = (4.0, 15.0)
+START_UP = (3.0, 10.0)  # the imports, MLflow and the report
+RAY_START_UP = (2.0, 7.0)
 
 
 class _Cell:

@@ -28,12 +28,14 @@ def summary(run: Run) -> Metrics:
     if run.refit is not None:  # it has no validation
         return _grouped({"test/": run.test or {}})
     epochs: Metrics = {"epochs": run.epochs} if run.curve else {}
-    if run.best is None or run.score is None:  # a metric cannot be deleted, so a failure blanks those logged before
-        return {"score": math.nan} | _grouped({"best_val/": dict.fromkeys(run.validation, math.nan), "": epochs})
+    if run.best is None:
+        return {"score": math.nan} | epochs
     results = {"test/": run.test or {}, "best_val/": run.validation}
     seconds = {"total": run.seconds, "inference": run.inference_seconds or 0}
+    if run.score is None:  # a metric cannot be deleted, so a failure blanks the scores that were logged before
+        results["best_val/"] = dict.fromkeys(run.validation, math.nan)
     effort: dict[str, Mapping[str, float]] = {"": epochs | {"best_epoch": run.best.number}, "seconds/": seconds}
-    return {"score": run.score} | _grouped({**results, **effort})
+    return {"score": math.nan if run.score is None else run.score} | _grouped({**results, **effort})
 
 
 def settings(run: Run) -> dict[str, object]:

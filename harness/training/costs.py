@@ -23,12 +23,12 @@ from harness.training.runs import start_training, untrained_model
 from harness.training.sharing import settings_behind
 from harness.workspace.records.runs import Epoch, Run
 from harness.workspace.records.setups import Rules
-from recommenders.stages import After, OnLoss, OnValidation, Pass, Scorer, Stage, Step
+from recommenders.stages import After, OnLoss, OnValidation, Pass, Scorer, Stage, Step, Trainer
 
 WARMING_BATCHES = 10  # in which the optimisers make their state, and the heap grows
 TIMED_VARIANTS = 3  # of a run's ways to score
 
-Timer = Callable[[Pass | Step], float]
+Timer = Callable[[Pass | Step | Trainer], float]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def part_timer(model: Model, stage: Stage, rules: Rules) -> Timer:
     """Runs one part of the stage's epoch, and gives its seconds."""
     runner = StageRunner(model, stage, rules)
 
-    def run(part: Pass | Step) -> float:
+    def run(part: Pass | Step | Trainer) -> float:
         runner.stage, started = replace(stage, epoch=[part]), now()
         runner.run_epoch(lambda _: nullcontext())
         return now() - started

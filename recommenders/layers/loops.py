@@ -38,7 +38,7 @@ def compiled(*, reorder_sums: bool) -> Callable[[Callable[Arguments, Result]], C
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         @cache
-        def machine_code() -> Callable[Arguments, Result]:
+        def machine_code() -> Any:
             import numba  # only now, since it is slow to import and most models never need it
 
             liberties = {"reassoc", "contract"} if reorder_sums else set()

@@ -82,7 +82,7 @@ class Neighbours(nn.Module):
     def normalise(self) -> None:
         """Scale each row to sum to one."""
         rows = torch.repeat_interleave(self.lengths)
-        self.values /= segment_sum(self.values, rows, self.size)[rows]
+        self.values.div_(segment_sum(self.values, rows, self.size)[rows])
 
     def matrix(self) -> SparseMatrix:
         rows = torch.repeat_interleave(self.lengths)
@@ -93,7 +93,7 @@ class Neighbours(nn.Module):
         self.columns.resize_(len(columns)).copy_(columns)
         self.values.resize_(len(values)).copy_(values)
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         """The buffers take the stored size. Earlier releases stored no lengths, and padded each row with zeros."""
         lengths, columns, values = (prefix + name for name in ("lengths", "columns", "values"))
         if values in state:
