@@ -37,7 +37,8 @@ def found_by(recordings: Recordings, search: Search, known: list[Proposal]) -> F
     curves = [recordings.curve(winner.config, seed=seed) for seed in FRESH_SEEDS]
     recordings.save()
     scores = [curve.best for curve in curves]
-    return Found(fmean(scores), stdev(scores), history.seconds, SEEDS * fmean(curve.seconds for curve in curves))
+    spent = sum(trial.seconds for trial in history.trials)  # as a compute budget counts them
+    return Found(fmean(scores), stdev(scores), spent, SEEDS * fmean(curve.seconds for curve in curves))
 
 
 def compare(task: Task) -> pd.DataFrame:

@@ -72,6 +72,7 @@ class Recordings:
         self.space = SearchSpace(own_space(task.model, task.dataset, {}, wide, lambda config: None))
         self.curves = {(self.space.identity(curve.point), curve.seed): curve for curve in recorded(task.path)}
         self._trainings: dict[tuple[str, int], Training] = {}
+        self._is_warm = False
 
     def curve(self, config: Settings, epochs: int = RULES.max_epochs, seed: int = 0) -> Curve:
         """The config's curve, for at least so many ``epochs`` unless it ends sooner."""
@@ -79,6 +80,9 @@ class Recordings:
         curve = self.curves.get(key)
         if curve is not None and (curve.stop or curve.epochs >= epochs):
             return curve
+        if not self._is_warm:  # imports and compiled loops load in a process's first epoch, and are no config's cost
+            self._new_training(self.space.definition.reference, seed).advance()
+            self._is_warm = True
         if key not in self._trainings:  # a curve that an earlier command left unfinished is trained from its start
             self._trainings[key] = self._new_training(config, seed)
             point = {name: config[name] for name in self.space.searched}

@@ -99,9 +99,18 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         if mallopt(M_MMAP_THRESHOLD, KEPT_BLOCK_BYTES):  # older versions refuse so large a value
             mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
-            # NumPy asks for huge pages for a large array. These are never touched, and tensors inherit their place.
-            with suppress(MemoryError):
-                [np.empty(KEPT_BLOCK_BYTES - 2**20, np.uint8) for _ in range(HUGE_BLOCKS)]
+            _ask_for_huge_pages()
+
+
+def _ask_for_huge_pages() -> None:
+    """NumPy does so for a large array. These are freed untouched, and later tensors take their place in the heap.
+
+    That holds 1.5 GB of addresses, though no memory, so it is left out under a limit such as `ulimit -v`.
+    """
+    if resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY:
+        with suppress(MemoryError):
+            arrays = [np.empty(KEPT_BLOCK_BYTES - 2**20, np.uint8) for _ in range(HUGE_BLOCKS)]
+            arrays.clear()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recommenders.errors import InputError
 from recommenders.layers.hardware import waits_are_free
 from recommenders.layers.loops import Array, Rows, compiled, in_parts
 from recommenders.layers.segments import segment_sum
@@ -93,12 +94,19 @@ class Neighbours(nn.Module):
         self.columns.resize_(len(columns)).copy_(columns)
         self.values.resize_(len(values)).copy_(values)
 
+    def _require_whole(self, lengths: Tensor, columns: Tensor, values: Tensor) -> None:
+        """The compiled loops check no index, so a damaged file must not reach them."""
+        counts_agree = bool((lengths >= 0).all()) and int(lengths.sum()) == len(columns) == len(values)
+        if not counts_agree or bool(((columns < 0) | (columns >= self.size)).any()):
+            raise InputError("The stored neighbours are damaged, or belong to other data.")
+
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         """The buffers take the stored size. Earlier releases stored no lengths, and padded each row with zeros."""
         lengths, columns, values = (prefix + name for name in ("lengths", "columns", "values"))
         if values in state:
             if lengths not in state:
                 state[lengths], state[columns], state[values] = _without_zeros(state[columns], state[values])
+            self._require_whole(state[lengths], state[columns], state[values])
             self._store(state[lengths], state[columns], state[values])
         super()._load_from_state_dict(state, prefix, *rest)
 

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 from harness.training.devices import using_threads
 from recommenders.baselines import ease
+from recommenders.errors import InputError
 from recommenders.inputs import Histories, TrainingData
 from recommenders.layers import hardware, neighbours
 from recommenders.layers.neighbours import Divisor, Neighbours, times
@@ -93,3 +94,10 @@ def test_more_threads_change_no_score(name, settings):
     with using_threads(3):
         assert torch.equal(scores(run_steps(build(name, data, **settings))), expected)
     assert expected.any()
+
+
+@pytest.mark.parametrize(("lengths", "columns"), [([1, 0], [2]), ([1, 0], [-1]), ([2, 0], [1]), ([2, -1], [1])])
+def test_stored_neighbours_that_point_outside_the_matrix_are_refused(lengths, columns):
+    state = {"lengths": torch.tensor(lengths), "columns": torch.tensor(columns), "values": torch.ones(1)}
+    with pytest.raises(InputError, match="damaged"):
+        Neighbours(2, 1).load_state_dict(state)
