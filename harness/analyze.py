@@ -11,7 +11,6 @@ from harness.console.running import FAILED, INTERRUPTED, run
 from harness.metric_names import metric_name
 from harness.requests import SEEDS, DataDir, Machine
 from recommenders.errors import InputError
-from recommenders.names import match_name
 
 STUDY_HELP = (
     "setting, history-length, efficiency, schedule, steps, noise, missing, noisy, long-tail, beyond-accuracy, or all."
@@ -37,8 +36,8 @@ def analyze(
     home = Workspace(workspace, data_dir)
     selected = only.sweeps(home)  # first, so that a mistyped name need not wait for torch
 
-    from harness.analysis.running import run_studies, tuned_metric, tuned_models
-    from harness.analysis.studies import STUDIES, StudyRequest
+    from harness.analysis.running import run_studies, study_names, tuned_metric, tuned_models
+    from harness.analysis.studies import StudyRequest
     from harness.console.progress import announcing
     from harness.console.reports import print_tables
     from harness.execution.cluster import Cluster
@@ -46,9 +45,7 @@ def analyze(
     from harness.inspection.lookup import meant_models
     from harness.reporting.layout import study_tables
 
-    names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in opt.listed(studies)))
-    if "all" in names:
-        names = [name for name in STUDIES if name != "setting" or setting]
+    names = study_names(opt.listed(studies), setting)
     found, failures = [], []
     models = tuned_models(home, usable_sweeps(home, selected), seeds)
     chosen = [tuned.trial.setup.model for tuned in models]
@@ -61,8 +58,7 @@ def analyze(
             for outcome in run_studies(home, names, request, cluster, announcing(cluster.resources.slots)):
                 print_tables(study_tables(outcome.shown), stderr=as_json)
                 say(f"Its figures, numbers and LaTeX are in {next(iter(outcome.files.values())).parent}\n", as_json)
-                files = {name: str(path) for name, path in outcome.files.items()}
-                found.append(outcome.analysis.model_dump(exclude={"format"}) | {"files": files})
+                found.append(outcome.as_json())
                 failures = outcome.failures
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)

@@ -42,10 +42,8 @@ from harness.requests import DataRequest as Data
 from harness.sweep_requests import Origin, Try
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
-from harness.workspace.records.setups import deciding_metric
 from recommenders import plugins
 from recommenders.errors import InputError
-from recommenders.names import match_name
 
 if TYPE_CHECKING:
     from torch import nn
@@ -449,27 +447,22 @@ def analyze(
     workspace: Place = ".",
 ) -> dict[str, Any]:
     """Run studies of the tuned models. It returns the JSON of harness.analyze, whose flags these are."""
-    from harness.analysis.running import run_studies, tuned_models
-    from harness.analysis.studies import STUDIES, StudyRequest
+    from harness.analysis.running import run_studies, study_names, tuned_metric, tuned_models
+    from harness.analysis.studies import StudyRequest
     from harness.console.progress import announcing
     from harness.execution.cluster import Cluster
     from harness.experiments.usable import usable_sweeps
 
     require_counts(seeds=seeds)
-    names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in _several(studies)))
-    if "all" in names:
-        names = [study for study in STUDIES if study != "setting" or setting]
+    names = study_names(_several(studies), setting)
     home = _open(workspace, data_dir)
     sweeps = usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep, name))
     models = tuned_models(home, sweeps, seeds)
-    shown = metric_name(metric) if metric else deciding_metric([tuned.trial.setup for tuned in models])
+    shown = metric_name(metric) if metric else tuned_metric(models)
     with Cluster(machine or Machine()) as cluster:
         request = StudyRequest(models, shown, cluster.resources.hardware, list(map(str, values)), setting, on_test)
         outcomes = list(run_studies(home, names, request, cluster, announcing(cluster.resources.slots)))
-    found = [
-        one.analysis.model_dump(exclude={"format"}) | {"files": {file: str(path) for file, path in one.files.items()}}
-        for one in outcomes
-    ]
+    found = [outcome.as_json() for outcome in outcomes]
     return {"studies": found, "failures": outcomes[-1].failures if outcomes else []}
 
 

@@ -20,8 +20,9 @@ from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.finals import SeedStats
 from harness.workspace.records.setups import deciding_metric
-from harness.workspace.suites import ReportStyle, SuiteRecord
+from harness.workspace.suites import stored_style
 from recommenders.errors import InputError
+from recommenders.names import match_name
 from recommenders.registry import model_class
 
 
@@ -31,6 +32,16 @@ class StudyOutcome:
     files: dict[str, Path]
     failures: list[str]
     shown: Analysis  # under the labels of the workspace's suite
+
+    def as_json(self) -> dict[str, object]:
+        files = {name: str(path) for name, path in self.files.items()}
+        return self.analysis.model_dump(exclude={"format"}) | {"files": files}
+
+
+def study_names(typed: Sequence[str], setting: str | None) -> list[str]:
+    """Those that are meant. Among "all", the study of a setting counts only if one is given."""
+    names = list(dict.fromkeys(match_name(study, [*STUDIES, "all"], "study") for study in typed))
+    return [name for name in STUDIES if name != "setting" or setting] if "all" in names else names
 
 
 def tuned_models(workspace: Workspace, sweeps: Sequence[SweepFolder], seeds: int) -> list[TunedModel]:
@@ -101,8 +112,7 @@ def _conclude(
         panels=[plan.panel.model_copy(update={"series": list(map(_series, plan.curves))}) for plan in plans],
         notes=notes,
     )
-    suite = workspace.suite_record
-    shown = as_shown(analysis, workspace.rows(), SuiteRecord.read(suite).style if suite.exists() else ReportStyle())
+    shown = as_shown(analysis, workspace.rows(), stored_style(workspace.suite_record))
     analysis.name = shown.name
     files = write_study(analysis, shown, workspace.runs / "studies" / analysis.name)
     for tuned in models:

@@ -9,7 +9,7 @@ from typer import Option
 
 from harness.console.options import listed, star_test
 from harness.metric_names import built_in_metric, metric_name
-from harness.workspace.suites import MOST_DIGITS, ReportStyle, SuiteRecord
+from harness.workspace.suites import MOST_DIGITS, ReportStyle, stored_style
 from recommenders.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,9 +59,8 @@ class ReportFlags:
         if archived:
             stored, stars = archived.style, archived.stars
         else:
-            suite = workspace.suite_record
             check_in_another_process(workspace, only_sweeps(chosen))
-            stored, stars = SuiteRecord.read(suite).style if suite.exists() else ReportStyle(), "both"
+            stored, stars = stored_style(workspace.suite_record), "both"
         style = self._over(stored, [row for folder, row in workspace.rows().items() if folder in chosen])
         gathered = partial(gather, workspace, chosen, star_test(self.stars) if self.stars else stars, style)
         report = gathered()

@@ -154,3 +154,9 @@ def test_the_real_cells_that_cannot_run_say_why(data_dir, tmp_path):
 def test_an_entry_tries_the_shipped_configs_as_the_flag_does(tmp_path):
     (cell,) = suite(tmp_path, "{datasets: demo, models: [{model: ease, try: [tuned, {l2: 3}]}]}").cells
     assert cell.request.tries == ("tuned", {"l2": 3})
+
+
+def test_a_cold_suite_makes_cold_sweeps(tmp_path):
+    cells = suite(tmp_path, "{datasets: demo, cold: true, models: ease}").cells
+    (outcome,) = check_suite(Workspace(tmp_path), cells, CPU)
+    assert outcome.resolved.record.spec.cold
