@@ -3,7 +3,7 @@
 Only validation scores choose them. Each is trained afresh, so it may come from other code, other data or other rules.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -41,36 +41,42 @@ def known_configs(workspace: Workspace, sweep: Sweep) -> Iterator[Proposal]:
     """Those from which ``sweep`` should start, in their order."""
     if sweep.spec.cold:
         return
-    yield from _from_workspace(workspace, sweep)
+    related, data = _related_sweeps(workspace, sweep), sweep.setup.data
+    toys = [other for other in related if other.record.setup.data.synthetic and not data.synthetic]
+    yield from _best_of([other for other in related if other not in toys], data.name)
     if built_in := built_in_ancestor(sweep.setup.model):
-        yield from _shipped_configs(built_in, sweep.setup.data.name)
+        yield from _shipped_configs(built_in, data.name)
+    yield from _best_of(toys, data.name)  # synthetic data says the least about real data
 
 
-def _from_workspace(workspace: Workspace, sweep: Sweep) -> list[Proposal]:
-    dataset, found = sweep.setup.data.name, list[Proposal]()
-    for other in _related_sweeps(workspace, sweep):
-        is_closest = not found and other.record.setup.data.name == dataset
-        scored = [run for run in other.trials() if run.score is not None]
+def _best_of(sweeps: Sequence[SweepFolder], dataset: str) -> list[Proposal]:
+    found: list[Proposal] = []
+    for sweep in sweeps:
+        is_closest = not found and sweep.record.setup.data.name == dataset
+        scored = [run for run in sweep.trials() if run.score is not None]
         scored.sort(key=lambda run: -(run.score or 0))
-        found += [_taken_from(other, run) for run in scored[: FROM_THE_CLOSEST if is_closest else 1]]
+        found += [_taken_from(sweep, run) for run in scored[: FROM_THE_CLOSEST if is_closest else 1]]
         if len(found) >= FROM_THE_WORKSPACE:
             break
     return found
 
 
 def _related_sweeps(workspace: Workspace, ours: Sweep) -> list[SweepFolder]:
-    """Those of the same class or of its parents, the closest first. None of their code is run."""
+    """Those of the same class or of its parents, the closest first. None of their code is run.
+
+    Another split of the same dataset is left out, because its validation rows may be this one's test rows.
+    """
+    data = ours.setup.data
     lineage = [_class_name(ours), *(kind.__name__ for kind in model_class(ours.setup.model).__mro__)]
 
     def can_teach(theirs: Sweep) -> bool:
-        only_synthetic = theirs.setup.data.synthetic and not ours.setup.data.synthetic
+        other_split = theirs.setup.data.name == data.name and theirs.setup.data.fingerprint != data.fingerprint
         lacks_diffusion = _is_control(theirs) and not _is_control(ours)
-        return _class_name(theirs) in lineage and not (only_synthetic or lacks_diffusion)
+        return _class_name(theirs) in lineage and not (other_split or lacks_diffusion)
 
     def distance(theirs: Sweep) -> tuple[float, ...]:
-        other_data = theirs.setup.data.name != ours.setup.data.name
-        other_split = theirs.setup.split != ours.setup.split
-        return other_data, other_split, lineage.index(_class_name(theirs)), theirs.fixed != ours.fixed, -theirs.at
+        other_data = theirs.setup.data.name != data.name
+        return other_data, lineage.index(_class_name(theirs)), theirs.fixed != ours.fixed, -theirs.at
 
     related = [other for other in workspace.sweeps() if other.record.key != ours.key and can_teach(other.record)]
     return sorted(related, key=lambda other: distance(other.record))

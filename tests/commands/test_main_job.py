@@ -174,8 +174,9 @@ def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path, ray_s
     one_at_a_time, budget = ["--threads", 1, "--concurrency", 1], ["--trials", 7, "--grace", 5]
     budget += ["--sampler", "tpe", "--pruner", "asha"]  # the default search also weighs measured seconds, which vary
     small = ["--max-epochs", 6, "--set", "denoiser_width=16", "--set", "steps=2", "--set", "batch_size=2048"]
-    sweeps = [
-        call_json("tune", "--model", "diffmm", "--dataset", folder, *budget, *small, *one_at_a_time, cwd=tmp_path)
+    flags = ["--model", "diffmm", *budget, *small, *one_at_a_time]
+    sweeps = [  # each in its own workspace, or the second would start from the first one's best
+        call_json("tune", *flags, "--dataset", folder, "--workspace", f"{folder}-workspace", cwd=tmp_path)
         for folder in (
             write_split_folder(dataset, tmp_path / "a"),
             write_split_folder(dataset, tmp_path / "b", other_labels),

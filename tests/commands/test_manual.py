@@ -129,7 +129,7 @@ def test_the_guide_s_commands_lead_from_its_model_to_a_table_and_an_archive(ray_
         else:
             subprocess.run([sys.executable, first, *arguments], cwd=tmp_path, check=True)
     original, rebuilt = (
-        {path.name: path.read_bytes() for path in (tmp_path / folder).iterdir()}
+        {path.name: path.read_bytes() for path in (tmp_path / folder).rglob("*.*")}
         for folder in ("runs/report", "rebuilt")
     )
     assert rebuilt == original

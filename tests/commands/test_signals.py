@@ -105,7 +105,7 @@ def test_a_killed_worker_s_trial_goes_on_from_its_checkpoint(tmp_path):
 def test_kill_9_among_paused_trials_loses_nothing(tmp_path):
     (tmp_path / "space.yaml").write_text("axes: {lr: {low: 1e-3, high: 1e-2}, hidden: 16, steps: 2}")
     sweep = ["--model", "diffrec", "--dataset", "demo", "--space", "space.yaml", "--max-epochs", EPOCHS, "--trials", 8]
-    sweep += ["--threads", 1, "--concurrency", 1]
+    sweep += ["--cold", "--threads", 1, "--concurrency", 1]
 
     def several_paused():
         found = runs(tmp_path)

@@ -111,12 +111,16 @@ def test_a_control_starts_from_its_model_and_not_the_reverse(tmp_path):
     assert sources(model) == []
 
 
-def test_real_data_takes_no_start_from_the_demo_but_does_from_other_real_data(tmp_path, data_dir):
+def test_no_start_comes_from_another_split_of_the_same_data(folder):
+    tune(folder, trials=1)
+    assert origins(tune(folder, "--protocol", "{split: {by: random}}", trials=1)) == ["sampler"]
+
+
+def test_other_real_data_comes_before_what_ships_and_the_demo_after_it(tmp_path, data_dir):
     flags = ["--model", "ease", "--trials", 1, "--data-dir", data_dir]
-    call("tune", *flags, "--dataset", "demo", cwd=tmp_path)
     call("tune", *flags, "--dataset", "ml-100k", cwd=tmp_path)
+    call("tune", *flags, "--dataset", "demo", cwd=tmp_path)
     workspace = Workspace(tmp_path, data_dir)
-    sweep, _ = workspace.open_sweep(resolve_sweep(workspace, NewSearch("ease", DataRequest("ml-1m", data_dir))).record)
-    first, second, *_ = (one.start for one in known_configs(workspace, sweep.record))
-    assert (first.kind, first.datasets) == ("workspace", ["ml-100k"])
-    assert (second.kind, second.datasets) == ("tuned", ["ml-1m"])
+    record = resolve_sweep(workspace, NewSearch("ease", DataRequest("ml-1m", data_dir))).record
+    first, second, *_, last = ((one.start.kind, one.start.datasets) for one in known_configs(workspace, record))
+    assert (first, second, last) == (("workspace", ["ml-100k"]), ("tuned", ["ml-1m"]), ("workspace", ["demo"]))

@@ -146,7 +146,7 @@ def test_the_example_passes_the_contract_and_a_careless_model_does_not(project):
     (project / "test_careless.py").write_text(
         "from harness.contract import Contract\nclass TestIt(Contract):\n    models = 'careless.py:Careless'\n"
     )
-    chosen = ["test_my_models.py", "test_careless.py::TestIt::test_scores_do_not_depend_on_the_batch"]
+    chosen = ["test_my_models.py", "test_careless.py::TestIt::test_scoring_twice_gives_the_same_scores"]
     done = subprocess.run([sys.executable, "-m", "pytest", *chosen], env=environment(), capture_output=True, text=True)
     assert re.search(r"= 1 failed, \d\d passed", done.stdout), done.stdout
     assert "FAILED test_careless.py" in done.stdout
