@@ -113,7 +113,7 @@ def test_a_control_starts_from_its_model_and_not_the_reverse(tmp_path):
 
 def test_no_start_comes_from_another_split_of_the_same_data(folder):
     tune(folder, trials=1)
-    assert origins(tune(folder, "--protocol", "{split: {by: random}}", trials=1)) == ["sampler"]
+    assert origins(tune(folder, "--protocol", "{split: {by: user-random}}", trials=1)) == ["sampler"]
 
 
 def test_other_real_data_comes_before_what_ships_and_the_demo_after_it(tmp_path, data_dir):
