@@ -1,7 +1,7 @@
 """python -m harness.prepare"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 from typer import Option
 
@@ -11,6 +11,7 @@ from harness.console.running import run
 from harness.requests import DataRequest
 from recommenders.commands import ExportFormat
 from recommenders.errors import InputError
+from recommenders.names import match_name
 
 if TYPE_CHECKING:
     from harness.datasets.dataset import Counts
@@ -31,13 +32,12 @@ FINDINGS = {
 def prepare(
     request: DataRequest,
     export: Annotated[Path | None, Option(help="Write the split into this folder as CSV, for another tool.")] = None,
-    kind: Annotated[
-        ExportFormat, Option("--format", case_sensitive=False, help="With recbole, --export adds its atomic files.")
-    ] = "csv",
+    typed_format: Annotated[str, Option("--format", help="csv, or recbole to add its atomic files.")] = "csv",
     workspace: opt.Workspace = Path(),
     as_json: opt.Json = False,
 ) -> None:
     """Read, filter and split a dataset, and show what came of it beside the published counts."""
+    kind = cast(ExportFormat, match_name(typed_format, get_args(ExportFormat), "format"))
     if kind != "csv" and not export:
         raise InputError("--format says what --export writes, so give that too.")
 

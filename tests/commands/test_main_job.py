@@ -186,6 +186,9 @@ def test_changing_the_test_labels_changes_no_trial_and_no_winner(tmp_path, ray_s
     for trial in (trial for sweep in sweeps for trial in (*sweep["trials"], sweep["best"])):
         del trial["inference_seconds"]
     assert (sweeps[0]["trials"], sweeps[0]["best"]) == (sweeps[1]["trials"], sweeps[1]["best"])
-    first, second = call_json("final", "--seeds", 2, "--top", 2, *one_at_a_time, cwd=tmp_path)["results"]
+    (first,), (second,) = (
+        call_json("final", "--seeds", 2, "--top", 2, *one_at_a_time, cwd=tmp_path / f"{name}-workspace")["results"]
+        for name in "ab"
+    )
     assert (first["finalists"], first["config"]) == (second["finalists"], second["config"])
     assert first["test"]["recall@20"]["mean"] > 2 * second["test"]["recall@20"]["mean"]
