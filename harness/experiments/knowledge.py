@@ -25,7 +25,7 @@ FROM_THE_CLOSEST = 3  # of the closest sweep on the same dataset; every other sw
 
 
 class StartingList(Declaration):
-    """A file in search_spaces/starts. benchmarks/starts.py builds it."""
+    """A file in search_spaces/starts. benchmarks/lists.py builds it."""
 
     format: Literal[1] = 1
     model_version: int  # it serves only this version of the model

@@ -58,7 +58,10 @@ def assert_went_on(before, after):
     for place, old in before.items():
         new = after[place].model_copy(update={"test": None})
         # An epoch's record has the time when it ended, so one that was trained again would differ.
-        assert new == old if old.finished else new.curve[0] == old.curve[0]
+        if old.finished:
+            assert new == old
+        elif old.curve:  # a quick run can be stopped before its record has an epoch
+            assert new.curve[0] == old.curve[0]
     assert not all(run.finished for run in before.values())
 
 
