@@ -30,23 +30,25 @@ class Task:
         return next((family for family in RELATIVES if self.dataset in family), {self.dataset})
 
 
-CF_MODELS = ["bpr-mf", "diffrec", "multivae", "lightgcn", "ials", "itemknn", "rp3beta"]
+SPARSE_AND_DENSE = ("ml-100k", "tiktok", "beauty", "ml-1m")
+# Each model's datasets are those on which a search of it takes minutes on one core, and not hours.
 SOURCES = [
-    *(Task(model, dataset) for model in CF_MODELS for dataset in ("ml-100k", "tiktok", "beauty", "ml-1m")),
-    *(Task("sasrec", dataset, "sequential") for dataset in ("ml-100k", "beauty", "ml-1m", "toys")),
-    *(Task("freedom", dataset, "multimodal") for dataset in ("ml-100k", "tiktok", "ml-1m")),
+    *(Task(model, dataset) for model in ("ials", "itemknn", "rp3beta") for dataset in SPARSE_AND_DENSE),
+    *(Task(model, name) for model in ("bpr-mf", "lightgcn") for name in ("ml-100k", "tiktok", "beauty", "nyc-10core")),
+    *(Task(model, name) for model in ("diffrec", "multivae") for name in ("ml-100k", "tiktok", "ml-1m", "nyc-10core")),
+    *(Task("freedom", dataset, "multimodal") for dataset in ("ml-100k", "tiktok")),
 ]
-TASKS = {task.name: task for task in SOURCES}
+TASKS = {task.name: task for task in (*SOURCES, Task("sasrec", "nyc-10core", "sequential"))}
 
-DESIGN = ["bpr-mf/ml-100k", "bpr-mf/ml-1m", "diffrec/ml-100k", "multivae/ml-100k", "ials/ml-100k", "rp3beta/ml-1m"]
+DESIGN = ["bpr-mf/ml-100k", "bpr-mf/nyc-10core", "diffrec/ml-100k", "multivae/ml-100k", "ials/ml-100k", "rp3beta/ml-1m"]
 # These judge the search once its design is fixed, so nothing may be chosen on them.
 HELD_OUT = [
     "bpr-mf/tiktok",
     "bpr-mf/beauty",
     "lightgcn/ml-100k",
-    "lightgcn/tiktok",
-    "diffrec/ml-1m",
+    "lightgcn/nyc-10core",
+    "diffrec/nyc-10core",
     "ials/beauty",
-    "sasrec/ml-100k",
+    "sasrec/nyc-10core",
     "freedom/tiktok",
 ]
