@@ -8,6 +8,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from recommenders.layers.sorting import distinct
+
 
 @dataclass(frozen=True)
 class Histories:
@@ -55,7 +57,7 @@ class Histories:
     def distinct_pairs(self, width: int) -> tuple[Tensor, Tensor]:
         """Each row's items once, sorted by row and then by item."""
         rows, items = self.pairs()
-        keys = torch.unique(rows * width + items)
+        keys = distinct(rows * width + items)
         return keys // width, keys % width
 
     def dense(self, width: int, dtype: torch.dtype | None = None, events: int | None = None) -> Tensor:

@@ -1,7 +1,8 @@
 """Ranks the whole catalogue for held-out queries."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -83,13 +84,30 @@ def rank(
     if not torch.stack(torch.aminmax(scores)).isfinite().all():
         raise DivergedError("the model gave a score that is not finite")
     all_equal = all(bool((rows == rows[:, :1]).all()) for rows in (scores[:1], scores))  # one row mostly settles it
-    if hidden is not None:
-        scores = scores.clone(memory_format=torch.contiguous_format)  # the model may still own the original
-        scores[hidden.pairs()] = -math.inf
     if candidates is not None:
         scores = scores.masked_fill(~candidates, -math.inf)
-    top = best_items(scores, count, queries)
-    return Ranked(top, scores.gather(1, top.clamp(min=0)), all_equal)
+    scores = scores.contiguous()  # rows that share their memory, as popularity's do, get their own
+    with nullcontext() if hidden is None else _hiding(scores, hidden):
+        top = best_items(scores, count, queries)
+        return Ranked(top, scores.gather(1, top.clamp(min=0)), all_equal)
+
+
+@contextmanager
+def _hiding(scores: Tensor, hidden: Histories) -> Iterator[None]:
+    """Within the block, the ``hidden`` items score minus infinity.
+
+    The model may still own the ``scores``, so they are put back afterwards. That is much quicker than a copy of all.
+    """
+    rows, items = hidden.pairs()
+    with torch.inference_mode():  # in which any tensor may be written to, however the model has made it
+        flat, places = scores.view(-1), rows * scores.shape[1] + items
+        kept = flat.index_select(0, places)
+        flat.index_fill_(0, places, -math.inf)
+    try:
+        yield
+    finally:
+        with torch.inference_mode():
+            flat.index_copy_(0, places, kept)
 
 
 @torch.no_grad()

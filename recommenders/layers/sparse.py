@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recommenders.layers.sorting import ascending_order
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -25,7 +27,7 @@ class SparseMatrix:
         self, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int], *, in_order: bool = False
     ) -> None:
         """``in_order`` promises that the entries come by row and then by column."""
-        order: slice | Tensor = slice(None) if in_order else torch.argsort(rows * shape[1] + columns)
+        order: slice | Tensor = slice(None) if in_order else ascending_order(rows * shape[1] + columns)
         self.rows, self.columns, self.values = rows[order], columns[order], values[order]
         self.shape = shape
         index = torch.int32 if max(len(rows), shape[1]) < 2**31 else torch.int64  # a product reads all the indices

@@ -103,10 +103,27 @@ def test_one_query_with_unequal_scores_shows_that_they_have_not_collapsed():
     assert not evaluate(lambda queries: scores[queries.users], holdout(30, [[0]] * 9), 2).all_scores_equal
 
 
-def test_a_miss_scores_zero_and_hiding_leaves_the_model_s_tensor_alone():
+def test_a_miss_scores_zero():
     scores = torch.arange(30.0)[None]
     assert set(evaluate(lambda _: scores, holdout(30, [[0]], [[29]])).means.values()) == {0}
-    assert scores[0, 29] == 29
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda row: row.repeat(2, 1),
+        lambda row: row.expand(2, -1),
+        lambda row: row.repeat(2, 1).T.contiguous().T,
+        lambda row: torch.nn.Parameter(row.repeat(2, 1)),
+        torch.inference_mode()(lambda row: row.repeat(2, 1)),
+    ],
+    ids=["plain", "shared rows", "transposed", "parameter", "inference"],
+)
+def test_each_query_hides_its_own_items_and_leaves_the_model_s_tensor_as_it_was(make):
+    scores = make(torch.arange(30.0))
+    result = evaluate(lambda _: scores, holdout(30, [[0], [0]], [[29, 27, 29], [28]]))
+    assert result.top[:, :2].tolist() == [[28, 26], [29, 27]]
+    assert scores.tolist() == [list(range(30))] * 2
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
