@@ -272,6 +272,8 @@ def final(
     name: str | None = None,
     seeds: int = SEEDS,
     top: int = FINALISTS,
+    trial: int | None = None,
+    settings: Mapping[str, object] | None = None,
     until_converged: bool = False,
     upload_data: bool = False,
     machine: Machine | None = None,
@@ -279,6 +281,7 @@ def final(
 ) -> list[FinalResult]:
     """Train each sweep's ``top`` configs on ``seeds`` fresh seeds, and test the best. The first six arguments select.
 
+    ``trial`` tests that trial of one search instead, with these changes to its ``settings``, as the new row ``name``.
     ``until_converged`` trains the seeds that a limit cut short again, without limits. ``upload_data`` sends the dataset
     to a tracking server too. RuntimeError says which final has no result, once the others are done and stored.
     """
@@ -289,9 +292,13 @@ def final(
 
     request = FinalRequest(seeds=seeds, top=top, until_converged=until_converged, upload_data=upload_data)
     home = _open(workspace)
-    sweeps = usable_sweeps(home, _selected(home, model, dataset, scenario, protocol, sweep, name))
+    if settings and trial is None:
+        raise InputError("settings change the config of one trial, so give that too.")
+    selected = _selected(home, model, dataset, scenario, protocol, sweep, name if trial is None else None)
+    taken = None if trial is None else lookup.taken_trial(selected, trial, settings or {}, _several(name))
+    sweeps = [] if taken else usable_sweeps(home, selected)
     with Cluster(machine or Machine()) as cluster:
-        outcomes = list(run_finals(home, sweeps, request, cluster, announcing(cluster.resources.slots)))
+        outcomes = list(run_finals(home, taken or sweeps, request, cluster, announcing(cluster.resources.slots)))
     results, rows = [], home.rows()
     for one in sorted(outcomes, key=lambda one: one.sweep.path):
         if (found := one.final) is None:
@@ -343,6 +350,7 @@ def benchmark(
     compute_budget: str | None = None,
     seeds: int | None = None,
     controls: bool = False,
+    strict: bool = False,
     estimate: bool = False,
     note: str | None = None,
     stars: str = "both",
@@ -366,7 +374,7 @@ def benchmark(
     from harness.suites.estimates import estimate_suite
     from harness.suites.files import narrowed, read_suite
     from harness.suites.reports import suite_report
-    from harness.suites.running import check_suite, run_suite, suite_overrides, survey_suite
+    from harness.suites.running import check_suite, require_runnable, run_suite, suite_overrides, survey_suite
 
     require_counts(trials=trials, seeds=seeds)
     home, test, rules = _open(workspace, data_dir), star_test(stars), _rules(stopping, precision, compile)
@@ -375,8 +383,7 @@ def benchmark(
     cells = narrowed(read.cells, _several(scenario), _several(model), _several(dataset))
     with Cluster(machine or Machine()) as cluster:
         outcomes = check_suite(home, cells, cluster.device)
-        if all(outcome.state == "skipped" for outcome in outcomes):
-            raise InputError(f"No cell of the suite can run. {outcomes[0].reason}")
+        require_runnable(outcomes, strict)
         if estimate:
             survey_suite(home, outcomes, read.finals, cluster.device)
             return suites.suite_json(outcomes, None, estimate_suite(home, outcomes, cluster))

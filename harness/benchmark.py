@@ -10,7 +10,6 @@ from harness.console import options as opt
 from harness.console.output import print_json, say
 from harness.console.running import FAILED, INTERRUPTED, run
 from harness.requests import DataDir, Machine, RuleRequest, UploadData
-from recommenders.errors import InputError
 
 if TYPE_CHECKING:
     from harness.suites.running import CellOutcome
@@ -56,7 +55,7 @@ def benchmark(
     from harness.suites.estimates import estimate_suite
     from harness.suites.files import narrowed, read_suite
     from harness.suites.reports import suite_report
-    from harness.suites.running import check_suite, run_suite, suite_overrides, survey_suite
+    from harness.suites.running import check_suite, require_runnable, run_suite, suite_overrides, survey_suite
     from harness.workspace.layout import Workspace
 
     overrides = suite_overrides(rules, trials, compute_budget, seeds=seeds, upload_data=upload_data, controls=controls)
@@ -68,10 +67,7 @@ def benchmark(
         if not estimate:
             suites.print_cells(outcomes, stderr=as_json)
         suites.print_remarks(outcomes, stderr=as_json)
-        if all(outcome.state == "skipped" for outcome in outcomes):
-            raise InputError("No cell of the suite can run.")
-        if strict and any(outcome.state == "skipped" for outcome in outcomes):
-            raise InputError("Some cells cannot run, and --strict skips none.")
+        require_runnable(outcomes, strict)
         say(f"Seeds for each cell: {suite.finals.seeds}. Runs: {cluster.resources}.", stderr=as_json)
         if estimate:
             seconds = estimate_suite(home, outcomes, cluster)

@@ -41,14 +41,15 @@ def final(
     as_json: opt.Json = False,
 ) -> None:
     """Re-run each sweep's best configs on fresh seeds, choose on validation, and evaluate the winner on test."""
+    from harness.inspection.lookup import taken_trial
     from harness.workspace.layout import Workspace
 
     home = Workspace(workspace, data_dir)
     if changes and trial is None:
         raise InputError("--set changes the config of one --trial, so give that too.")
     # These come first, so that a mistyped name need not wait for torch.
-    taken = None if trial is None else _taken_trial(home, only, trial, opt.settings(changes))
-    selected = [] if taken else only.sweeps(home)
+    selected = (only if trial is None else replace(only, name=None)).sweeps(home)
+    taken = None if trial is None else taken_trial(selected, trial, opt.settings(changes), only.name or [])
 
     from harness.experiments.finished import finished_finals, free_sweeps
     from harness.experiments.usable import usable_sweeps
@@ -60,7 +61,7 @@ def final(
         outcomes.extend(finished.values())
         unfinished = [sweep for sweep in sweeps if sweep not in finished]
         if unfinished or taken:
-            outcomes.extend(_run(home, unfinished, taken, request, machine))
+            outcomes.extend(_run(home, taken or unfinished, request, machine))
     except KeyboardInterrupt:
         say("Interrupted. The same command goes on from here.", stderr=True)
         status = INTERRUPTED
@@ -82,35 +83,15 @@ def final(
     raise typer.Exit(status)
 
 
-def _taken_trial(home: "Workspace", only: opt.SweepFlags, trial: int, changes: Mapping[str, object]) -> "TakenWinner":
-    """The request for a row of its own, with that trial of the one search that the other flags select."""
-    from harness.sweep_requests import TakenWinner
-
-    if only.name is None or len(only.name) > 1:
-        raise InputError("The config of --trial gets a row of its own, so give one --name for that row.")
-    searches = [sweep.path.name for sweep in replace(only, name=None).sweeps(home) if not sweep.record.parent]
-    if len(searches) != 1:
-        advice = f" Give --sweep with one of {', '.join(searches)}." if searches else ""
-        raise InputError(f"--trial takes a trial of one search, and {len(searches)} match.{advice}")
-    return TakenWinner(searches[0], settings=changes, name=only.name[0], trial=trial)
-
-
 def _run(
-    home: "Workspace",
-    sweeps: Sequence["SweepFolder"],
-    taken: "TakenWinner | None",
-    request: FinalRequest,
-    machine: Machine,
+    home: "Workspace", wanted: "Sequence[SweepFolder] | TakenWinner", request: FinalRequest, machine: Machine
 ) -> Iterator["FinalOutcome"]:
     from harness.console.progress import watching
     from harness.execution.cluster import Cluster
-    from harness.experiments.finals import run_final_of_trial, run_finals
+    from harness.experiments.finals import run_finals
 
     with Cluster(machine) as cluster, watching(cluster.resources.slots, cluster.inline) as observe:
-        if taken:
-            yield from cluster.run([run_final_of_trial(home, taken, request, cluster, observe)])
-        else:
-            yield from run_finals(home, sweeps, request, cluster, observe)
+        yield from run_finals(home, wanted, request, cluster, observe)
 
 
 def _result_json(sweep: "SweepFolder", result: "Final", row: "Row") -> dict[str, object]:

@@ -39,6 +39,7 @@ class NewSearch:
     own_sampler: Any = None  # an Optuna sampler, in place of the one that ``search`` names
     name: str | None = None  # of its row in a report; "" takes an earlier name away
     control: bool = False  # search for the model's control instead
+    variant_of: str | None = None  # the model of the row that it is an ablation or a control of
 
 
 @dataclass(frozen=True)

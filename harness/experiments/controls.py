@@ -27,7 +27,8 @@ def control_request(request: NewSearch) -> NewSearch:
         }
         space = request.search.space
         search = replace(request.search, space=space and (find_name(space, SPACES) or "wide"))
-        return replace(request, model=backbone, settings=shared, preset=None, search=search, tries=(), name=None)
+        request = replace(request, model=backbone, variant_of=model)
+        return replace(request, settings=shared, preset=None, search=search, tries=(), name=None)
     if issubclass(kind.config_class, ControlConfig):
         return replace(request, settings={**request.settings, SWITCH: False}, name=f"{title} w/o diffusion")
     if kind.uses_diffusion():

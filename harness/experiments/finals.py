@@ -116,13 +116,19 @@ class FinalQueue(RunQueue):
 
 
 def run_finals(
-    workspace: Workspace, sweeps: Sequence[SweepFolder], request: FinalRequest, cluster: Cluster, observe: Observer
+    workspace: Workspace,
+    wanted: Sequence[SweepFolder] | TakenWinner,
+    request: FinalRequest,
+    cluster: Cluster,
+    observe: Observer,
 ) -> Iterator[FinalOutcome]:
-    """Run the final of each of ``sweeps`` that no other command is working on, and yield its outcome as it ends."""
-    return cluster.run(run_final(workspace, sweep, request, cluster, observe) for sweep in free_sweeps(sweeps))
+    """The final of one trial, or of each sweep that no other command is working on. Each is yielded as it ends."""
+    if isinstance(wanted, TakenWinner):
+        return cluster.run([_run_final_of_trial(workspace, wanted, request, cluster, observe)])
+    return cluster.run(run_final(workspace, sweep, request, cluster, observe) for sweep in free_sweeps(wanted))
 
 
-def run_final_of_trial(
+def _run_final_of_trial(
     workspace: Workspace, taken: TakenWinner, request: FinalRequest, cluster: Cluster, observe: Observer
 ) -> Workflow[FinalOutcome]:
     """The final of a trial that need not have won. It gets a sweep of its own, so the winner's final stays as it is."""

@@ -3,6 +3,7 @@
 Only validation scores choose them. Each is trained afresh, so it may come from other code, other data or other rules.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
@@ -18,7 +19,10 @@ from harness.workspace.records.runs import Run, StartOrigin
 from harness.workspace.records.setups import Settings
 from harness.workspace.records.sweeps import Sweep
 from recommenders.diffusion.settings import SWITCH
+from recommenders.errors import InputError
 from recommenders.registry import MODELS, built_in_ancestor, model_class
+
+log = logging.getLogger(__name__)
 
 FROM_THE_WORKSPACE = 4  # configs at most, which leaves room for those that ship
 FROM_THE_CLOSEST = 3  # of the closest sweep on the same dataset; every other sweep gives its best one
@@ -37,15 +41,15 @@ def list_path(model: str) -> Path:
     return shipped("search_spaces") / "starts" / f"{model}.yaml"
 
 
-def known_configs(workspace: Workspace, sweep: Sweep) -> Iterator[Proposal]:
-    """Those from which ``sweep`` should start, in their order."""
+def known_configs(workspace: Workspace, sweep: Sweep, variant_of: str | None = None) -> Iterator[Proposal]:
+    """Those from which ``sweep`` should start, in their order. It may be an ablation or a control of another model."""
     if sweep.spec.cold:
         return
-    related, data = _related_sweeps(workspace, sweep), sweep.setup.data
+    related, data = _related_sweeps(workspace, sweep, variant_of), sweep.setup.data
     toys = [other for other in related if other.record.setup.data.synthetic and not data.synthetic]
     yield from _best_of([other for other in related if other not in toys], data.name)
     if built_in := built_in_ancestor(sweep.setup.model):
-        yield from _shipped_configs(built_in, data.name)
+        yield from shipped_configs(built_in, data.name)
     yield from _best_of(toys, data.name)  # synthetic data says the least about real data
 
 
@@ -53,38 +57,47 @@ def _best_of(sweeps: Sequence[SweepFolder], dataset: str) -> list[Proposal]:
     found: list[Proposal] = []
     for sweep in sweeps:
         is_closest = not found and sweep.record.setup.data.name == dataset
-        scored = [run for run in sweep.trials() if run.score is not None]
-        scored.sort(key=lambda run: -(run.score or 0))
+        scored = _best_first(sweep)
         found += [_taken_from(sweep, run) for run in scored[: FROM_THE_CLOSEST if is_closest else 1]]
         if len(found) >= FROM_THE_WORKSPACE:
             break
     return found
 
 
-def _related_sweeps(workspace: Workspace, ours: Sweep) -> list[SweepFolder]:
-    """Those of the same class or of its parents, the closest first. None of their code is run.
+def _best_first(sweep: SweepFolder) -> list[Run]:
+    """Its trials that have a score."""
+    try:
+        trials = sweep.trials()
+    except InputError as error:  # another sweep's damage is no reason to stop this one
+        log.warning("No start comes from %s. %s", sweep.path.name, error)
+        return []
+    return sorted((run for run in trials if run.score is not None), key=lambda run: -(run.score or 0))
+
+
+def _related_sweeps(workspace: Workspace, ours: Sweep, variant_of: str | None) -> list[SweepFolder]:
+    """Those of the same class, of ``variant_of`` or of its own parents, the closest first. None of their code is run.
 
     Another split of the same dataset is left out, because its validation rows may be this one's test rows.
     """
     data = ours.setup.data
-    lineage = [_class_name(ours), *(kind.__name__ for kind in model_class(ours.setup.model).__mro__)]
+    lineage = [_class_name(model) for model in (ours.setup.model, variant_of) if model]
+    lineage += [kind.__name__ for kind in model_class(ours.setup.model).__mro__]
 
     def can_teach(theirs: Sweep) -> bool:
         other_split = theirs.setup.data.name == data.name and theirs.setup.data.fingerprint != data.fingerprint
         lacks_diffusion = _is_control(theirs) and not _is_control(ours)
-        return _class_name(theirs) in lineage and not (other_split or lacks_diffusion)
+        return _class_name(theirs.setup.model) in lineage and not (other_split or lacks_diffusion)
 
     def distance(theirs: Sweep) -> tuple[float, ...]:
         other_data = theirs.setup.data.name != data.name
-        return other_data, lineage.index(_class_name(theirs)), theirs.fixed != ours.fixed, -theirs.at
+        return other_data, lineage.index(_class_name(theirs.setup.model)), theirs.fixed != ours.fixed, -theirs.at
 
     related = [other for other in workspace.sweeps() if other.record.key != ours.key and can_teach(other.record)]
     return sorted(related, key=lambda other: distance(other.record))
 
 
-def _class_name(sweep: Sweep) -> str:
+def _class_name(model: str) -> str:
     """A class keeps its name when its file is edited, copied or moved."""
-    model = sweep.setup.model
     return MODELS.get(model, model).rpartition(":")[2]
 
 
@@ -99,7 +112,7 @@ def _taken_from(sweep: SweepFolder, run: Run) -> Proposal:
     return Proposal(run.config, origin)
 
 
-def _shipped_configs(model: str, dataset: str) -> Iterator[Proposal]:
+def shipped_configs(model: str, dataset: str) -> Iterator[Proposal]:
     """A config that was tuned on this dataset, and then the model's list. Without one, whatever else ships for it."""
     tuned = [
         Proposal(one.config, StartOrigin(kind="tuned", name=one.label, datasets=[one.dataset]))

@@ -49,6 +49,7 @@ class ResolvedSweep:
     tries: list[Settings]  # whole configs
     own_sampler: Any
     replaces: dict[str, str]  # if it is new: the stale sweeps of the same row and split, each with the reason
+    variant_of: str | None = None  # the model of the row that it is an ablation or a control of
 
     @property
     def trials(self) -> int | None:
@@ -91,6 +92,7 @@ def resolve_sweep(workspace: Workspace, request: SweepRequest, device: torch.dev
         tries=[_tried_config(record.spec, dataset, settings) for settings in tries],
         own_sampler=searching and searching.own_sampler,
         replaces=_replaced(workspace, record),
+        variant_of=request.variant_of if isinstance(request, NewSearch) else None,
     )
 
 

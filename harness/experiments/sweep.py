@@ -54,7 +54,8 @@ def run_sweep(
         sweep.update(resolved.record)
         mirror.copy_sweep("running", {}, versions(), [])
         data = sweep_dataset(workspace, sweep).visible
-        inheritable, known = inheritable_trials(workspace, sweep), known_configs(workspace, sweep.record)
+        inheritable = inheritable_trials(workspace, sweep)
+        known = known_configs(workspace, sweep.record, resolved.variant_of)
         queue = SweepQueue(destination, resolved, data, inheritable, known)
         inherited = sum(trial.inherited for trial in queue.trials)
         if inherited:

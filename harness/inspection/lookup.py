@@ -1,11 +1,12 @@
 """Finds the sweeps that a command means."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from harness.datasets.cards import Card
 from harness.datasets.protocols import is_definition, presets, protocol_name
 from harness.declarations import read_declaration
+from harness.sweep_requests import TakenWinner
 from harness.workspace.folders import RowFolder, SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run
@@ -105,6 +106,19 @@ def find_trial(workspace: Workspace, model: str, dataset: str, typed: str) -> Ru
     if trial is None:
         raise InputError(f"{sweep.path.name} has no trial '{number}'. Its {len(sweep.trials())} trials count from 0.")
     return trial
+
+
+def taken_trial(
+    selected: Sequence[SweepFolder], trial: int, changes: Mapping[str, object], names: Sequence[str]
+) -> TakenWinner:
+    """The request for a row of its own, with that ``trial`` of the one search among the ``selected`` sweeps."""
+    if len(names) != 1:
+        raise InputError("The config of --trial gets a row of its own, so give one --name for that row.")
+    searches = [sweep.path.name for sweep in selected if not sweep.record.parent]
+    if len(searches) != 1:
+        advice = f" Give --sweep with one of {', '.join(searches)}." if searches else ""
+        raise InputError(f"--trial takes a trial of one search, and {len(searches)} match.{advice}")
+    return TakenWinner(searches[0], settings=changes, name=names[0], trial=trial)
 
 
 def _dataset_name(typed: str, workspace: Workspace) -> str:

@@ -161,7 +161,8 @@ def _request(
         _require_values(entry, fixed, searched or SpaceFile(suite))
     own = [_typed_settings(entry, "try", one, suite) if isinstance(one, dict) else one for one in entry.tries]
     tries = (*_tries_to_lend(parent), *own)
-    return NewSearch(model, data, rules, fixed, entry.preset, replace(search, space=space), tries, name=name)
+    search, variant_of = replace(search, space=space), parent.request.model if parent else None
+    return NewSearch(model, data, rules, fixed, entry.preset, search, tries, name=name, variant_of=variant_of)
 
 
 def _require_values(entry: ModelEntry, fixed: Collection[str], space: SpaceFile) -> None:

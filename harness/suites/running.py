@@ -99,6 +99,15 @@ def check_suite(workspace: Workspace, cells: Sequence[SuiteCell], device: torch.
     return outcomes
 
 
+def require_runnable(outcomes: Sequence[CellOutcome], strict: bool) -> None:
+    """At least one cell must be able to run, or if ``strict`` all of them."""
+    skipped = [one for one in outcomes if one.state == "skipped"]
+    if len(skipped) == len(outcomes):
+        raise InputError(f"No cell of the suite can run. {skipped[0].reason}")
+    if strict and skipped:
+        raise InputError(f"Some cells cannot run, and --strict skips none. {skipped[0].cell}: {skipped[0].reason}")
+
+
 def survey_suite(
     workspace: Workspace, outcomes: Sequence[CellOutcome], finals: FinalRequest, device: torch.device | None
 ) -> None:

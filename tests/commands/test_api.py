@@ -93,3 +93,10 @@ def test_train_meets_test_only_when_asked(project):
 def test_wrong_input(wrong, message):
     with pytest.raises(api.InputError, match=message):
         wrong()
+
+
+def test_a_strict_suite_trains_nothing_if_one_cell_cannot_run(project):
+    (project / "suite.yaml").write_text("{datasets: demo, scenario: cf, models: [ease, sasrec]}")
+    with pytest.raises(api.InputError, match="sasrec on demo"):
+        api.benchmark("suite.yaml", strict=True, machine=MACHINE)
+    assert Workspace(project).sweeps() == []

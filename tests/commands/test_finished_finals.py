@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+from harness import api
 from harness.workspace.layout import Workspace
-from tests.commands.inline import call, call_json
+from tests.commands.inline import MACHINE, call, call_json
 from tests.helpers import mlflow_runs
 
 TUNE = ["--model", "bpr-mf", "--dataset", "demo", "--max-epochs", 1, "--set", "hidden=8", "--pruner", "none"]
@@ -99,6 +100,9 @@ def test_a_trial_that_lost_becomes_a_row_that_pays_for_the_search(folder):
     (result,) = call_json(*flags, cwd=folder)["results"]
     assert (result["name"], result["config"]) == ("Cheap", loser.config | {"batch_size": 512})
     assert call_json(*flags, cwd=folder)["results"] == [result]
+    asked = {"trial": loser.trial, "name": "Cheap", "settings": {"batch_size": 512}, "seeds": 2}
+    (again,) = api.final(**asked, machine=MACHINE, workspace=folder)
+    assert (again.sweep, again.config) == (result["sweep"], result["config"])
     assert search.final() == winner
     assert [look.config for look in workspace.looks()] == [winner.config] * 2 + [result["config"]] * 2
 

@@ -88,6 +88,28 @@ def test_a_subclass_starts_from_its_parent_and_a_cold_sweep_from_nothing(folder)
     assert origins(call_json("tune", "--sweep", cold["sweep"], "--trials", 3, cwd=folder)) == ["sampler"] * 3
 
 
+def test_an_ablation_of_another_class_starts_from_its_row(folder):
+    row = tune(folder, "--name", "Ours", trials=3)
+    (folder / "other.py").write_text(MODEL.replace("Mine", "Other"))
+    models = """
+      - {name: Ours, model: mine.py:Mine}
+      - {name: Ablated, from: Ours, model: other.py:Other, retune: true}
+    """
+    (folder / "suite.yaml").write_text(f"datasets: demo\nspace: space.yaml\ntrials: 3\nseeds: 1\nmodels:{models}")
+    call("benchmark", "suite.yaml", cwd=folder)
+    (ablated,) = [sweep for sweep in Workspace(folder).sweeps() if sweep.record.name == "Ablated"]
+    expected = [f"{row['sweep']}:{trial['number']}" for trial in best_three(row)]
+    assert [run.start.name for run in ablated.trials()] == expected
+
+
+def test_a_damaged_record_of_an_earlier_sweep_does_not_stop_a_new_one(folder):
+    tune(folder, trials=1)
+    (earlier,) = Workspace(folder).sweeps()
+    earlier.trial(0).record.write_text("{")
+    (folder / "mine.py").write_text(MODEL.replace("(1 + rows", "(30 + rows"))
+    assert origins(tune(folder, trials=1)) == ["sampler"]
+
+
 def test_a_built_in_model_starts_from_its_shipped_configs_on_the_paper_s_grid(tmp_path):
     swept = call_json("tune", "--model", "ease", "--dataset", "demo", "--trials", 2, cwd=tmp_path)
     reference, start = swept["trials"]
