@@ -28,13 +28,16 @@ LEAST_DIFFERENCE = 0.2  # two configs of a list differ by at least this share of
 def starting_list(model: str, without: Collection[str] = ()) -> StartingList | None:
     """It knows nothing of the datasets ``without``. It is None until every winner has run on every other dataset."""
     tasks = [task for task in SOURCES if task.model == model and task.dataset not in without]
+    if not tasks:
+        return None
     datasets = {task.dataset for task in tasks}
     points: dict[str, Settings] = {}
     worths: dict[str, dict[str, float]] = {}
     for task in tasks:
         recordings = Recordings(task)
         space = recordings.space
-        winners = {key: curve for (key, _), curve in recordings.curves.items() if datasets & set(curve.won_on)}
+        curves = {key: curve for (key, _), curve in recordings.curves.items() if datasets & set(curve.won_on)}
+        winners = {key: curve.with_spaced_checks() for key, curve in curves.items()}
         if not any(task.dataset in curve.won_on for curve in winners.values()):
             return None
         best = max(winners.values(), key=lambda curve: curve.best)
@@ -45,6 +48,14 @@ def starting_list(model: str, without: Collection[str] = ()) -> StartingList | N
         return None
     configs = [points[key] for key in _greedy_order(table, points, space)]
     return StartingList(model_version=model_class(model).version, datasets=sorted(datasets), configs=configs)
+
+
+def winners_among(curves: list[Curve], space: SearchSpace) -> list[Curve]:
+    """The two of a search's finished ``curves`` that are worth the most and differ widely."""
+    best = max(curves, key=lambda curve: curve.best).with_spaced_checks()
+    first, *others = sorted(curves, key=lambda curve: -_worth(curve.with_spaced_checks(), best))
+    different = [curve for curve in others if _difference(space, curve.point, first.point) >= LEAST_DIFFERENCE]
+    return [first, *different[:1]]
 
 
 def _worth(curve: Curve, best: Curve) -> float:

@@ -1,8 +1,8 @@
-"""What a search finds in a share of 30 trials' seconds: python benchmarks/quality.py [TASK ...]
+"""What a search finds in a share of 30 trials' seconds: python benchmarks/quality.py [design | held-out | edits | TASK]
 
 The unit of time is what 30 cold, unpruned TPE trials take in the wide space. Quality is the chosen config's mean
 validation NDCG@20 over three fresh seeds, as a share of the best such mean that any of the searches has reached. The
-starting list knows neither the task's dataset nor its relatives. Without names, it runs the design tasks.
+starts know neither the task's dataset nor its relatives, except after an edit.
 """
 
 import sys
@@ -11,17 +11,19 @@ from typing import NamedTuple
 
 import pandas as pd
 from lists import starting_list
+from record import SEARCH, find_winners
 from recordings import Recordings
 from replays import harness_search
-from tasks import DESIGN, TASKS, Task
+from tasks import DESIGN, EDITS, HELD_OUT, SOURCES, TASKS, YARDSTICK, Task
 
+from harness.experiments.knowledge import FROM_THE_CLOSEST, shipped_configs
 from harness.requests import RULES, SEEDS, Search
 from harness.search.starts import Proposal
 from harness.workspace.records.runs import StartOrigin
 
 FRESH_SEEDS = (1, 2, 3)
 SHARES = {"1/20": 1 / 20, "1/10": 1 / 10}
-YARDSTICK = Search(sampler="tpe", pruner="none")
+GROUPS = {"design": DESIGN, "held-out": HELD_OUT, "edits": [task.name for task in EDITS]}
 
 
 class Found(NamedTuple):
@@ -34,22 +36,42 @@ class Found(NamedTuple):
 def found_by(recordings: Recordings, search: Search, known: list[Proposal]) -> Found:
     history = harness_search(recordings.space, RULES, recordings.curve, search, known=known)
     winner = max(history.trials, key=lambda trial: trial.score or 0)
-    curves = [recordings.curve(winner.config, seed=seed) for seed in FRESH_SEEDS]
+    curves = [recordings.curve(winner.config, spaced=False, seed=seed) for seed in FRESH_SEEDS]
     recordings.save()
     scores = [curve.best for curve in curves]
     spent = sum(trial.seconds for trial in history.trials)  # as a compute budget counts them
     return Found(fmean(scores), stdev(scores), spent, SEEDS * fmean(curve.seconds for curve in curves))
 
 
-def compare(task: Task) -> pd.DataFrame:
+def starts_of(task: Task) -> list[Proposal]:
+    """As a sweep would have them if nobody had run the model on this dataset, or else just before the edit."""
+    if task.before_edit:
+        return _best_before(task.before_edit)
+    if not any(source.model == task.model for source in SOURCES):
+        shipped = shipped_configs(task.model, task.dataset)
+        return [one for one in shipped if one.start and task.relatives.isdisjoint(one.start.datasets)]
     listed = starting_list(task.model, without=task.relatives)
     if listed is None:
         raise SystemExit(f"{task.model} lacks trials. Run benchmarks/record.py {task.model} first.")
     origin = StartOrigin(kind="list", name=task.model, datasets=listed.datasets)
-    known = [Proposal(config, origin) for config in listed.configs]
+    return [Proposal(config, origin) for config in listed.configs]
 
+
+def _best_before(task: Task) -> list[Proposal]:
     recordings = Recordings(task)
+    if not recordings.curves:
+        harness_search(recordings.space, RULES, recordings.curve, SEARCH)
+        recordings.save()
+    ranked = sorted(recordings.curves.values(), key=lambda curve: -curve.with_spaced_checks().best)
+    origin = StartOrigin(kind="workspace", name=task.name, datasets=[task.dataset])
+    return [Proposal(curve.point, origin) for curve in ranked[:FROM_THE_CLOSEST]]
+
+
+def compare(task: Task) -> pd.DataFrame:
+    known, recordings = starts_of(task), Recordings(task)
     yardstick = found_by(recordings, YARDSTICK, [])
+    if task in SOURCES:
+        find_winners(recordings)
     found = {"30 cold TPE trials": yardstick}
     for label, share in SHARES.items():
         search = Search(compute_budget=f"{share * yardstick.search_seconds:.2f}s")
@@ -67,7 +89,7 @@ def compare(task: Task) -> pd.DataFrame:
 
 if __name__ == "__main__":
     tables = []
-    for name in sys.argv[1:] or DESIGN:
+    for name in (name for typed in sys.argv[1:] or ["design"] for name in GROUPS.get(typed, [typed])):
         tables.append(compare(TASKS[name]))
         print(f"\n{name}\n{tables[-1].round(2).to_string()}", flush=True)
     searches = pd.concat(tables).groupby(level=0, sort=False)

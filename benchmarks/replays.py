@@ -21,7 +21,8 @@ from harness.search.trials import Trial
 from harness.training.stopping import turns_to_next_check
 from harness.workspace.records.setups import Rules, Settings
 
-CurveOf = Callable[[Settings, int], Curve]  # a config's curve, for at least so many epochs unless it ends sooner
+# A config's curve for at least so many epochs, unless it ends sooner. The flag says whether it may skip checks.
+CurveOf = Callable[[Settings, int, bool], Curve]
 
 START_SECONDS = 0.25  # what the harness takes to start a trial, and again to take up a paused one
 STATE_AFTER = {"continue": "running", "pause": "paused", "prune": "pruned"}
@@ -83,11 +84,12 @@ def _play(scheduler: Scheduler, place: int, curve_of: CurveOf, history: History)
     rules, trials = scheduler.budget.rules, history.trials
     history.seconds += START_SECONDS
     trial, state = trials[place], "running"
-    every = curve_of(trial.config, 1).check_every
+    spaced = scheduler.pruner == "pause"
+    every = curve_of(trial.config, 1, spaced).check_every
     while state == "running":
-        turns = turns_to_next_check(trial.epoch // every, rules) if scheduler.pruner == "pause" else 1
+        turns = turns_to_next_check(trial.epoch // every, rules) if spaced else 1
         epoch = min(trial.epoch + turns * every, rules.max_epochs)
-        curve = curve_of(trial.config, epoch)
+        curve = curve_of(trial.config, epoch, spaced)
         seconds = (epoch - trial.epoch) * curve.epoch_seconds
         history.seconds += seconds
         score = history.check(curve, epoch)

@@ -43,7 +43,7 @@ def rival(name: str, table: Table, **limit: float) -> list[History]:
 def ours(table: Table, search: Search, seconds: float = math.inf) -> History:
     space = SearchSpace(Space(axes=table.axes, reference={}, reference_trial=False))
     curves = {space.identity(curve.point): curve for curve in table.curves()}
-    return harness_search(space, table.rules, lambda config, epochs: curves[space.identity(config)], search, seconds)
+    return harness_search(space, table.rules, lambda config, *_: curves[space.identity(config)], search, seconds)
 
 
 def time_to_reach(histories: list[History], quality: float) -> float:

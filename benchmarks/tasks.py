@@ -6,7 +6,16 @@ A task is a model on a whole real dataset, under that dataset's own protocol, in
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.requests import Search
+
+YARDSTICK = Search(sampler="tpe", pruner="none")  # 30 trials, with no starts
 FOLDER = Path(__file__).parent / "trials"
+OWN_SPACE = Path(__file__).parent / "edited_model.yaml"
+OWN_MODELS = {
+    "own": f"{Path(__file__).parents[1]}/examples/my_models.py:TasteDiffusion",
+    "own-residual": f"{Path(__file__).parent}/edited_model.py:WithResidual",
+    "own-rare-items": f"{Path(__file__).parent}/edited_model.py:WithRareItems",
+}
 RELATIVES = [{"ml-100k", "ml-1m", "ml-1m_clean"}]
 
 
@@ -15,6 +24,11 @@ class Task:
     model: str
     dataset: str
     scenario: str = "cf"
+    before_edit: "Task | None" = None  # for a user's own model, which is then known by that task's trials alone
+
+    @property
+    def is_own(self) -> bool:
+        return self.model in OWN_MODELS
 
     @property
     def name(self) -> str:
@@ -30,17 +44,18 @@ class Task:
         return next((family for family in RELATIVES if self.dataset in family), {self.dataset})
 
 
-SPARSE_AND_DENSE = ("ml-100k", "tiktok", "beauty", "ml-1m")
 # Each model's datasets are those on which a search of it takes minutes on one core, and not hours.
+COMMON = ("ml-100k", "tiktok", "nyc-10core")
 SOURCES = [
-    *(Task(model, dataset) for model in ("ials", "itemknn", "rp3beta") for dataset in SPARSE_AND_DENSE),
-    *(Task(model, name) for model in ("bpr-mf", "lightgcn") for name in ("ml-100k", "tiktok", "beauty", "nyc-10core")),
-    *(Task(model, name) for model in ("diffrec", "multivae") for name in ("ml-100k", "tiktok", "ml-1m", "nyc-10core")),
-    *(Task("freedom", dataset, "multimodal") for dataset in ("ml-100k", "tiktok")),
+    *(Task(model, name) for model in ("ials", "itemknn", "rp3beta") for name in (*COMMON, "beauty", "ml-1m")),
+    *(Task(model, name) for model in ("bpr-mf", "lightgcn") for name in (*COMMON, "beauty")),
+    *(Task("diffrec", name) for name in (*COMMON, "ml-1m")),
+    *(Task("freedom", name, "multimodal") for name in ("ml-100k", "tiktok")),
 ]
-TASKS = {task.name: task for task in (*SOURCES, Task("sasrec", "nyc-10core", "sequential"))}
+EDITS = [Task(model, "ml-100k", before_edit=Task("own", "ml-100k")) for model in ("own-residual", "own-rare-items")]
+TASKS = {task.name: task for task in (*SOURCES, *EDITS, Task("sasrec", "nyc-10core", "sequential"))}
 
-DESIGN = ["bpr-mf/ml-100k", "bpr-mf/nyc-10core", "diffrec/ml-100k", "multivae/ml-100k", "ials/ml-100k", "rp3beta/ml-1m"]
+DESIGN = ["bpr-mf/nyc-10core", "diffrec/ml-100k", "ials/ml-100k", "ials/ml-1m", "itemknn/tiktok", "rp3beta/ml-1m"]
 # These judge the search once its design is fixed, so nothing may be chosen on them.
 HELD_OUT = [
     "bpr-mf/tiktok",
