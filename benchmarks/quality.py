@@ -34,12 +34,12 @@ class Found(NamedTuple):
 
 
 def found_by(recordings: Recordings, search: Search, known: list[Proposal]) -> Found:
-    history = harness_search(recordings.space, RULES, recordings.curve, search, known=known)
-    winner = max(history.trials, key=lambda trial: trial.score or 0)
+    trials = harness_search(recordings.space, RULES, recordings.curve, search, known=known)
+    winner = max(trials, key=lambda trial: trial.score or 0)
     curves = [recordings.curve(winner.config, spaced=False, seed=seed) for seed in FRESH_SEEDS]
     recordings.save()
     scores = [curve.best for curve in curves]
-    spent = sum(trial.seconds for trial in history.trials)  # as a compute budget counts them
+    spent = sum(trial.seconds for trial in trials)  # as a compute budget counts them
     return Found(fmean(scores), stdev(scores), spent, SEEDS * fmean(curve.seconds for curve in curves))
 
 

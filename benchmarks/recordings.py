@@ -61,11 +61,6 @@ class Curve:
     def seconds(self) -> float:
         return self.epochs * self.epoch_seconds + len(self.checked) * self.check_seconds
 
-    @property
-    def unspaced_seconds(self) -> float:
-        """Those of the same epochs with a check at every turn."""
-        return self.epochs * self.epoch_seconds + len(self.scores) * self.check_seconds
-
     def score_at(self, epoch: int) -> float:
         """A trial that skips checks can stop later than the recording did. It then keeps the last recorded score."""
         score = self.scores[min(epoch, self.epochs) // self.check_every - 1]

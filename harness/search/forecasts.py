@@ -1,4 +1,7 @@
-"""Where a trial's curve may be heading. The constants were chosen on the design tables of benchmarks/tables.py."""
+"""Where a trial's curve may be heading.
+
+The constants were chosen on recorded curves of DiffRec, BPR-MF and SASRec on ML-100K, and of BM3 on TikTok.
+"""
 
 import math
 from statistics import NormalDist

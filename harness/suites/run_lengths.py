@@ -1,6 +1,6 @@
 """How many epochs and seconds a run is likely to take, from what a few of its batches cost.
 
-The constants follow the recorded curves of benchmarks/tables and the section on early stopping in docs/measurements.md.
+The constants follow recorded curves of six models, and the section on early stopping in docs/measurements.md.
 """
 
 import statistics
