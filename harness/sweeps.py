@@ -14,6 +14,7 @@ from harness.inspection.inventory import Listed, list_sweeps
 from harness.inspection.lookup import folder_named, only_sweeps
 from harness.reporting.tables import assignments
 from harness.requests import DataDir
+from harness.tracking.catching_up import name_the_best_again
 from harness.workspace import merging, sources
 from harness.workspace.built_in import built_in_digest, built_in_source
 from harness.workspace.folders import SweepFolder
@@ -61,10 +62,13 @@ def drop(
     name: Name, reason: Reason = "no reason given", workspace: opt.Workspace = Path(), as_json: opt.Json = False
 ) -> None:
     """Keep a sweep, or outside lists, from supplying a row. Nothing is deleted, and its effort still counts."""
-    folder = folder_named(name, Workspace(workspace).row_folders())
-    for sweep in only_sweeps([folder]):
+    home = Workspace(workspace)
+    folder = folder_named(name, home.row_folders())
+    sweeps = only_sweeps([folder])
+    for sweep in sweeps:
         sweep.require_free()
     folder.drop(_one_line(reason))
+    name_the_best_again(home, sweeps)
     say(f"{folder.path.name} is dropped. Its trials and its looks at test still count in reports.", as_json)
     if as_json:
         print_json({"sweep": folder.path.name})
@@ -107,6 +111,7 @@ def check(
         except InputError as error:
             say(f"Warning: {error}", stderr=True)
             found[sweep.path.name] = standing(home, sweep)
+    name_the_best_again(home, [sweep for sweep in sweeps if found[sweep.path.name].state == "stale"])
     for name, one in found.items():
         say(f"{name} is {one.state}, because {one.reason}." if one.reason else f"{name} is current.", as_json)
     if as_json:
@@ -141,6 +146,7 @@ def accept_edit(name: Name, reason: Reason, workspace: opt.Workspace = Path(), a
         accepted[sweep.source.origin] = built_in_digest(sweep.record.setup.model)
     if not accepted:
         raise InputError("The source of that sweep has not changed, so there is no edit to accept.")
+    name_the_best_again(home, [sweep])
     say("The present source now stands for the earlier one, and reports say so.", as_json)
     if as_json:
         print_json({"accepted": accepted})

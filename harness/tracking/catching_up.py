@@ -8,6 +8,7 @@ from harness.tracking import database, tracking_server
 from harness.tracking.mirror import COPIED, MlflowMirror, stamp_of
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.records.setups import Setup
 from recommenders.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,18 @@ def catch_up(workspace: Workspace, sweeps: Sequence[SweepFolder], upload_data: b
             return
 
 
+def name_the_best_again(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> None:
+    """Call it when these ``sweeps`` have ceased to stand, or stand again, so that MLflow's start page stays true."""
+    if tracking_server() or workspace.tracking_database.exists():
+        for setup in _one_for_each_experiment(sweeps):
+            with MlflowMirror(workspace, setup) as mirror:
+                mirror.describe_experiment()
+
+
+def _one_for_each_experiment(sweeps: Sequence[SweepFolder]) -> list[Setup]:
+    return list({sweep.record.setup.data.name: sweep.record.setup for sweep in sweeps}.values())
+
+
 def _stamps(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> set[str]:
     """Those that MLflow has. There are none if it cannot be asked, and the first copy then says why."""
     if tracking_server():
@@ -43,8 +56,8 @@ def _stamps(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> set[str]:
 def _stamps_on_server(workspace: Workspace, sweeps: Sequence[SweepFolder]) -> set[str]:
     from harness.tracking.copier import Copier
 
-    experiments = {sweep.record.setup.data.name: sweep.record.setup for sweep in sweeps}
+    setups = _one_for_each_experiment(sweeps)
     try:
-        return {stamp for one in experiments.values() for stamp in Copier(workspace, one, None).sweep_tags(COPIED)}
+        return {stamp for one in setups for stamp in Copier(workspace, one, None).sweep_tags(COPIED)}
     except Exception:
         return set()

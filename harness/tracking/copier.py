@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from mlflow.entities import RunData
+
 from harness.tracking import entries, tracking_server, views
 from harness.tracking.artifacts import upload_winner
 from harness.tracking.clients import experiment_for, open_client, tagged_runs
 from harness.tracking.copies import Copy
 from harness.workspace.folders import LOG, RunFolder, SweepFolder
 from harness.workspace.layout import Workspace
+from harness.workspace.provenance import standing
 from harness.workspace.records.runs import Metrics, Run, ranked
 from harness.workspace.records.setups import Setup
 
@@ -74,6 +77,9 @@ class Copier:
         if self._parent.status == "RUNNING":
             self.copy_sweep("interrupted", {}, {}, [])
 
+    def describe_experiment(self) -> None:
+        views.describe_experiment(self._client, self._experiment_id, self._stands)
+
     def sweep_tags(self, tag: str) -> set[str]:
         """The values of ``tag`` among all of the experiment's sweeps."""
         return {run.data.tags.get(tag, "") for run in tagged_runs(self._client, self._experiment_id, "kind", "sweep")}
@@ -111,7 +117,16 @@ class Copier:
         grids = {f"grid.{name}": axis for name, axis in spec.axes.items()}
         changed = parent.update(figures, self._params({**grids, "pruner": spec.pruner, "grace": spec.grace}), tags)
         if "outcome" in tags or changed & {"score", "row", "split"}:
-            views.describe_experiment(self._client, self._experiment_id)
+            self.describe_experiment()
+
+    def _stands(self, copy: RunData) -> bool:
+        """A team's server also has the sweeps of other workspaces, which are taken to stand."""
+        sweep = self._sweeps_by_key.get(copy.tags.get(KEY, ""))
+        return sweep is None or not (sweep.dropped or standing(self.workspace, sweep).state == "stale")
+
+    @cached_property
+    def _sweeps_by_key(self) -> dict[str, SweepFolder]:
+        return {one.record.key: one for one in self.workspace.row_folders() if isinstance(one, SweepFolder)}
 
     def _copy_log(self, run: Run, copy: Copy) -> None:
         """A failed run's traceback."""

@@ -95,6 +95,9 @@ class MlflowMirror:
         """The run's record and weights. The ``prepared`` dataset leaves the workspace only with ``upload_data``."""
         self._submit("winner", lambda copier: copier.copy_winner(run, folder, prepared, upload_data))
 
+    def describe_experiment(self) -> None:
+        self._submit("experiment", lambda copier: copier.describe_experiment())
+
     def copy_all(self, upload_data: bool) -> None:
         """All that the sweep's records hold, with its final and its winner. None of its runs may be training."""
         assert self.sweep is not None

@@ -7,7 +7,7 @@ the experiment's leads to the ranked sweeps of each split, and a sweep's to its 
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from mlflow import MlflowClient
 from mlflow.entities import RunData
@@ -53,8 +53,11 @@ def sweep_description(spec: SweepSpec, best: Run | None, final: Final | None, ad
     return "\n\n".join(paragraphs)
 
 
-def describe_experiment(client: MlflowClient, experiment_id: str) -> None:
-    """Put the best row of each split on MLflow's home page, with a link to all of that split's sweeps."""
+def describe_experiment(client: MlflowClient, experiment_id: str, stands: Callable[[RunData], bool]) -> None:
+    """Put the best row of each split on MLflow's home page, with a link to all of that split's sweeps.
+
+    Only a sweep that ``stands`` can be the best.
+    """
     splits: dict[str, list[RunData]] = {}
     for run in tagged_runs(client, experiment_id, "kind", "sweep"):
         if "metric" in run.data.params:  # a sweep that has only just been created has no parameters
@@ -65,7 +68,7 @@ def describe_experiment(client: MlflowClient, experiment_id: str) -> None:
         tags[_view_tag(key)] = _view(wanted, SWEEP_COLUMNS)
         # MLflow folds all but the first paragraph away, so that one must tell of the others.
         count = f" (split {number} of {len(splits)})" if len(splits) > 1 else ""
-        paragraph = f"{_best_of(sweeps)} [All scores]({_address(experiment_id, key)}){count}\n\n"
+        paragraph = f"{_best_of(sweeps, stands)} [All scores]({_address(experiment_id, key)}){count}\n\n"
         if len(text + paragraph) <= LONGEST_DESCRIPTION:
             text += paragraph
     stored = client.get_experiment(experiment_id).tags
@@ -91,11 +94,14 @@ def _same_split(sweep: RunData) -> str:
     return " and ".join(["tags.kind = 'sweep'", *clauses])
 
 
-def _best_of(sweeps: list[RunData]) -> str:
-    best = max(sweeps, key=lambda sweep: sweep.metrics.get("score", float("-inf")))
-    split = _plain(best.tags.get("split", best.tags["data.scenario"]))
-    if "score" not in best.metrics:
+def _best_of(sweeps: list[RunData], stands: Callable[[RunData], bool]) -> str:
+    split = _plain(sweeps[0].tags.get("split", sweeps[0].tags["data.scenario"]))
+    scored = sorted((sweep for sweep in sweeps if "score" in sweep.metrics), key=lambda sweep: -sweep.metrics["score"])
+    if not scored:
         return f"No trial is complete yet on {split}."
+    best = next(filter(stands, scored), None)
+    if best is None:
+        return f"Every sweep with a score on {split} is dropped or stale."
     row, metric = _plain(best.tags.get("row", best.params["model"])), _plain(best.params["metric"])
     return f"{row} is best on {split}, with validation {metric} {best.metrics['score']:.2%}."
 

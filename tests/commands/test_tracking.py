@@ -171,6 +171,18 @@ def test_the_start_page_leads_to_each_split_s_sweeps_and_on_to_their_ranked_tria
     assert_shows(pages, finished)
 
 
+def test_the_start_page_names_no_dropped_or_stale_sweep_as_the_best(copy):
+    pages = pages_of(copy.root)
+    ours, rival = pages.sweep(), pages.sweep("popularity")
+    call("sweeps", "drop", rival.info.run_name, cwd=copy.root)
+    assert pages.start.startswith(f"{ours.data.tags['row']} is best")
+    (copy.root / "blurred.py").write_text(MODEL.replace("10 * (", "11 * ("))
+    call("sweeps", "check", cwd=copy.root)
+    assert pages.start.startswith(f"Every sweep with a score on {ours.data.tags['split']} is dropped or stale.")
+    call("sweeps", "accept-edit", ours.info.run_name, "--reason", "a test", cwd=copy.root)
+    assert pages.start.startswith(f"{ours.data.tags['row']} is best")
+
+
 def test_a_sweep_says_what_won_and_which_config_to_take(finished):
     pages = pages_of(finished)
     best, (result, settings, advice) = pages.trials()[0], pages.sweep().data.tags[DESCRIPTION].split("\n\n")
