@@ -1,4 +1,4 @@
-"""Two edits to the model of examples/my_models.py, such as its author might make. quality.py searches after each."""
+"""Three edits to the model of examples/my_models.py, such as its author might make. quality.py searches after each."""
 
 import torch
 import torch.nn.functional as F
@@ -31,3 +31,10 @@ class WithRareItems(TasteDiffusion):
 
     def encode(self, rows: Tensor) -> Tensor:
         return super().encode(rows * self.rarity)
+
+
+class WithNormedTaste(TasteDiffusion):
+    """A user's vector passes through a layer norm in place of the tanh."""
+
+    def encode(self, rows: Tensor) -> Tensor:
+        return F.layer_norm(F.normalize(rows) @ self.items, [self.config.hidden])

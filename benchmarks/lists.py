@@ -17,7 +17,6 @@ from harness.experiments.knowledge import StartingList, list_path
 from harness.search.search_space import SearchSpace
 from harness.workspace.files import replacing
 from harness.workspace.records.setups import Settings
-from harness.workspace.records.sweeps import Axis, Range
 from recommenders.registry import model_class
 
 LENGTH = 5
@@ -54,7 +53,7 @@ def winners_among(curves: list[Curve], space: SearchSpace) -> list[Curve]:
     """The two of a search's finished ``curves`` that are worth the most and differ widely."""
     best = max(curves, key=lambda curve: curve.best).with_spaced_checks()
     first, *others = sorted(curves, key=lambda curve: -_worth(curve.with_spaced_checks(), best))
-    different = [curve for curve in others if _difference(space, curve.point, first.point) >= LEAST_DIFFERENCE]
+    different = [curve for curve in others if space.difference(curve.point, first.point) >= LEAST_DIFFERENCE]
     return [first, *different[:1]]
 
 
@@ -71,21 +70,8 @@ def _greedy_order(table: pd.DataFrame, points: dict[str, Settings], space: Searc
     while left and len(chosen) < LENGTH:
         best = max(left, key=lambda key: (table.loc[[*chosen, key]].max().mean(), table.loc[key].mean()))
         chosen.append(best)
-        left = [key for key in left if _difference(space, points[key], points[best]) >= LEAST_DIFFERENCE]
+        left = [key for key in left if space.difference(points[key], points[best]) >= LEAST_DIFFERENCE]
     return chosen
-
-
-def _difference(space: SearchSpace, first: Settings, second: Settings) -> float:
-    first, second = space.nearest(first), space.nearest(second)  # a reference can lie outside the space
-    return max(abs(_place(axis, first[name]) - _place(axis, second[name])) for name, axis in space.searched.items())
-
-
-def _place(axis: Axis, value: object) -> float:
-    """From 0 at one end of the axis to 1 at the other."""
-    if isinstance(axis, Range):
-        scale = math.log if axis.log else float
-        return (scale(value) - scale(axis.low)) / (scale(axis.high) - scale(axis.low))
-    return axis.index(value) / max(1, len(axis) - 1)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from tasks import DESIGN, EDITS, HELD_OUT, SOURCES, TASKS, YARDSTICK, Task
 
 from harness.experiments.knowledge import FROM_THE_CLOSEST, shipped_configs
 from harness.requests import RULES, SEEDS, Search
-from harness.search.starts import Proposal
+from harness.search.starts import Proposal, far_apart
 from harness.workspace.records.runs import StartOrigin
 
 FRESH_SEEDS = (1, 2, 3)
@@ -64,7 +64,7 @@ def _best_before(task: Task) -> list[Proposal]:
         recordings.save()
     ranked = sorted(recordings.curves.values(), key=lambda curve: -curve.with_spaced_checks().best)
     origin = StartOrigin(kind="workspace", name=task.name, datasets=[task.dataset])
-    return [Proposal(curve.point, origin) for curve in ranked[:FROM_THE_CLOSEST]]
+    return list(far_apart((Proposal(curve.point, origin) for curve in ranked), recordings.space))[:FROM_THE_CLOSEST]
 
 
 def compare(task: Task) -> pd.DataFrame:

@@ -15,6 +15,7 @@ OWN_MODELS = {
     "own": f"{Path(__file__).parents[1]}/examples/my_models.py:TasteDiffusion",
     "own-residual": f"{Path(__file__).parent}/edited_model.py:WithResidual",
     "own-rare-items": f"{Path(__file__).parent}/edited_model.py:WithRareItems",
+    "own-normed": f"{Path(__file__).parent}/edited_model.py:WithNormedTaste",
 }
 RELATIVES = [{"ml-100k", "ml-1m", "ml-1m_clean"}]
 
@@ -52,7 +53,7 @@ SOURCES = [
     *(Task("diffrec", name) for name in (*COMMON, "ml-1m")),
     *(Task("freedom", name, "multimodal") for name in ("ml-100k", "tiktok")),
 ]
-EDITS = [Task(model, "ml-100k", before_edit=Task("own", "ml-100k")) for model in ("own-residual", "own-rare-items")]
+EDITS = [Task(model, "ml-100k", before_edit=Task("own", "ml-100k")) for model in OWN_MODELS if model != "own"]
 TASKS = {task.name: task for task in (*SOURCES, *EDITS, Task("sasrec", "nyc-10core", "sequential"))}
 
 DESIGN = ["bpr-mf/nyc-10core", "diffrec/ml-100k", "ials/ml-100k", "ials/ml-1m", "itemknn/tiktok", "rp3beta/ml-1m"]

@@ -5,14 +5,16 @@ Only validation scores choose them. Each is trained afresh, so it may come from 
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from harness.datasets.cards import card_paths
 from harness.declarations import Declaration, read_declaration, shipped
 from harness.experiments.tuned import current_configs
+from harness.search.search_space import SearchSpace
 from harness.search.spaces import configure, space_file
-from harness.search.starts import Proposal
+from harness.search.starts import Proposal, far_apart
 from harness.workspace.folders import SweepFolder
 from harness.workspace.layout import Workspace
 from harness.workspace.records.runs import Run, StartOrigin
@@ -57,8 +59,8 @@ def _best_of(sweeps: Sequence[SweepFolder], dataset: str) -> list[Proposal]:
     found: list[Proposal] = []
     for sweep in sweeps:
         is_closest = not found and sweep.record.setup.data.name == dataset
-        scored = _best_first(sweep)
-        found += [_taken_from(sweep, run) for run in scored[: FROM_THE_CLOSEST if is_closest else 1]]
+        ranked = (_taken_from(sweep, run) for run in _best_first(sweep))
+        found += islice(far_apart(ranked, SearchSpace(sweep.record.spec)), FROM_THE_CLOSEST if is_closest else 1)
         if len(found) >= FROM_THE_WORKSPACE:
             break
     return found

@@ -47,6 +47,12 @@ class SearchSpace:
         wanted = self.definition.reference | settings
         return {name: nearest_value(axis, wanted[name]) for name, axis in self.searched.items()}
 
+    def difference(self, first: Settings, second: Settings) -> float:
+        """The largest share of an axis that lies between their nearest points. It is 1 if they are at opposite ends."""
+        first, second = self.nearest(first), self.nearest(second)
+        gaps = [_place(axis, first[name]) - _place(axis, second[name]) for name, axis in self.searched.items()]
+        return max(map(abs, gaps), default=0)
+
     def idle_axes(self, config: Settings) -> list[str]:
         """The axes that ``config`` moves from the reference although their condition does not hold."""
         return [name for name, value in self._settle(config).items() if value != config[name]]
@@ -136,6 +142,15 @@ def nearest_value(axis: Axis, value: JsonValue) -> JsonValue:
     if number > 0:
         return min(positive, key=lambda choice: abs(math.log(choice / number)))
     return min(numbers, key=lambda choice: abs(choice - number))
+
+
+def _place(axis: Axis, value: JsonValue) -> float:
+    """From 0 at one end of the axis to 1 at the other."""
+    if not isinstance(axis, Range):
+        return axis.index(value) / max(1, len(axis) - 1)
+    assert isinstance(value, int | float)
+    low, high, number = (math.log(one) if axis.log else one for one in (axis.low, axis.high, value))
+    return (number - low) / (high - low) if low < high else 0
 
 
 def _spelt(values: Iterable[JsonValue]) -> str:

@@ -1,6 +1,6 @@
 """The configs that a new sweep trains first, because they have done well elsewhere."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,11 +10,24 @@ from harness.workspace.records.runs import StartOrigin
 from harness.workspace.records.setups import Settings
 
 MOST_STARTS = 7  # so that most of the usual 30 trials are left to the sampler
+FAR_APART = 0.5  # as a share of some axis
 
 
 class Proposal(NamedTuple):
     config: Settings
     start: StartOrigin | None = None  # None if the sampler has proposed it
+
+
+def far_apart(ranked: Iterable[Proposal], space: SearchSpace) -> Iterator[Proposal]:
+    """The first of a sweep's ``ranked`` configs, and then each that lies far from all those taken so far.
+
+    A sweep's best few are mostly near copies. If an edit has moved the best region, they would all miss it together.
+    """
+    taken: list[Settings] = []
+    for one in ranked:
+        if all(space.difference(one.config, config) >= FAR_APART for config in taken):
+            taken.append(one.config)
+            yield one
 
 
 class Starts:

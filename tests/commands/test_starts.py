@@ -46,10 +46,6 @@ def origins(swept):
     return [trial["origin"] for trial in swept["trials"]]
 
 
-def best_three(swept):
-    return sorted(swept["trials"], key=lambda trial: -trial["score"])[:3]
-
-
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "mine.py").write_text(MODEL)
@@ -57,22 +53,25 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_after_an_edit_the_best_configs_are_trained_afresh_and_the_appendix_says_so(folder):
-    before = tune(folder)
-    assert origins(before) == ["sampler"] * 5
+def test_after_an_edit_the_best_configs_that_differ_are_trained_afresh_and_the_appendix_says_so(folder):
+    (folder / "space.yaml").write_text("axes: {power: [0.2, 0.4, 0.6, 0.8]}")
+    before = tune(folder, trials=4)
+    assert origins(before) == ["sampler"] * 4
+    best, *others = sorted(before["trials"], key=lambda trial: -trial["score"])
+    best_unlike_it = next(one for one in others if abs(one["config"]["power"] - best["config"]["power"]) > 0.3)
     (folder / "mine.py").write_text(MODEL.replace("(1 + rows", "(30 + rows"))
 
-    after = tune(folder, trials=4)
-    assert origins(after) == ["workspace"] * 3 + ["sampler"]
-    for start, earlier in zip(after["trials"], best_three(before), strict=False):
+    after = tune(folder, trials=3)
+    assert origins(after) == ["workspace"] * 2 + ["sampler"]
+    for start, earlier in zip(after["trials"], [best, best_unlike_it], strict=False):
         assert start["config"] == earlier["config"]
         assert start["start"]["name"] == f"{before['sweep']}:{earlier['number']}"
-    assert [trial["score"] for trial in after["trials"][:3]] != [trial["score"] for trial in best_three(before)]
+        assert start["score"] != earlier["score"]
 
     call("final", "--sweep", after["sweep"], "--seeds", 1, cwd=folder)
     call("report", cwd=folder)
     appendix = (folder / "runs/report/appendix.tex").read_text("utf-8")
-    assert "3 from earlier sweeps in this workspace. They were chosen on demo, so demo was a source." in appendix
+    assert "2 from earlier sweeps in this workspace. They were chosen on demo, so demo was a source." in appendix
 
 
 def test_a_subclass_starts_from_its_parent_and_a_cold_sweep_from_nothing(folder):
@@ -98,8 +97,7 @@ def test_an_ablation_of_another_class_starts_from_its_row(folder):
     (folder / "suite.yaml").write_text(f"datasets: demo\nspace: space.yaml\ntrials: 3\nseeds: 1\nmodels:{models}")
     call("benchmark", "suite.yaml", cwd=folder)
     (ablated,) = [sweep for sweep in Workspace(folder).sweeps() if sweep.record.name == "Ablated"]
-    expected = [f"{row['sweep']}:{trial['number']}" for trial in best_three(row)]
-    assert [run.start.name for run in ablated.trials()] == expected
+    assert ablated.trials()[0].start.name == f"{row['sweep']}:{row['best']['number']}"
 
 
 def test_a_damaged_record_of_an_earlier_sweep_does_not_stop_a_new_one(folder):

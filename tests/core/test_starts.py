@@ -14,7 +14,7 @@ from harness.search.own_sampler import OwnSamplerProposer
 from harness.search.proposals import Proposer
 from harness.search.scheduler import Scheduler
 from harness.search.search_space import nearest_value
-from harness.search.starts import MOST_STARTS, Proposal
+from harness.search.starts import MOST_STARTS, Proposal, far_apart
 from harness.search.trials import Trial
 from harness.workspace.records.runs import StartOrigin
 from harness.workspace.records.setups import Rules
@@ -64,6 +64,13 @@ def test_starts_are_fitted_to_the_grid_and_none_is_repeated_or_breaks_a_constrai
     starts = [trial.config for trial in trials if trial.start]
     assert starts == [{"a": 10, "b": 1, "fixed": 5}, {"a": 1, "b": 2, "fixed": 5}]
     assert [trial.start for trial in trials] == [True, True, False, False, False]
+
+
+def test_near_copies_of_a_better_config_give_way_to_configs_that_lie_far_from_it():
+    wide = space({"lr": Range(low=1e-5, high=0.1, log=True), "hidden": [32, 64, 128, 256]})
+    ranked = [(1e-2, 32), (1e-3, 64), (1e-5, 32), (2e-5, 64), (0.5, 32), (1e-2, 128)]
+    taken = far_apart((Proposal({"lr": lr, "hidden": hidden}) for lr, hidden in ranked), wide)
+    assert [tuple(one.config.values()) for one in taken] == [(1e-2, 32), (1e-5, 32), (1e-2, 128)]
 
 
 def test_starts_go_on_after_a_break_but_not_once_the_sampler_has_begun():
