@@ -48,7 +48,7 @@ class Task:
 # Each model's datasets are those on which a search of it takes minutes on one core, and not hours.
 COMMON = ("ml-100k", "tiktok", "nyc-10core")
 SOURCES = [
-    *(Task(model, name) for model in ("ials", "itemknn", "rp3beta") for name in (*COMMON, "beauty", "ml-1m")),
+    *(Task(model, name) for model in ("ials", "itemknn", "rp3beta", "slim") for name in (*COMMON, "beauty", "ml-1m")),
     *(Task(model, name) for model in ("bpr-mf", "lightgcn") for name in (*COMMON, "beauty")),
     *(Task("diffrec", name) for name in (*COMMON, "ml-1m")),
     *(Task("freedom", name, "multimodal") for name in ("ml-100k", "tiktok")),
