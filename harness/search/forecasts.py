@@ -1,6 +1,6 @@
 """Where a trial's curve may be heading.
 
-The constants were chosen on recorded curves of DiffRec, BPR-MF and SASRec on ML-100K, and of BM3 on TikTok.
+The constants were chosen on recorded curves of three models on ML-100K, and of one on TikTok.
 """
 
 import math
