@@ -18,6 +18,9 @@ from recommenders.registry import MODELS, model_class
 from tests.helpers import CPU, histories, lists, prepare
 from tests.models.small import build
 
+# MCDRec ranks new items at chance for twenty epochs or more, and with the `lr` of its small settings for over forty.
+SLOW_LEARNERS = {"mcdrec": {"epochs": 60, "lr": 0.01, "refreshed_share": 0.1}}
+
 
 @cache
 def cold(kind, scenario="multimodal"):
@@ -56,9 +59,8 @@ def test_a_model_scores_a_new_user_just_if_it_says_so(name):
 @pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind in ("users", "items") for name in declaring(kind)])
 def test_a_model_beats_popularity_on_what_is_new(kind, name):
     dataset = cold(kind, model_class(name).scenarios[0])
-    assert ndcg(trained(name, dataset.visible, 15), dataset) > 1.3 * ndcg(
-        trained("popularity", dataset.visible), dataset
-    )
+    model = trained(name, dataset.visible, **SLOW_LEARNERS.get(name, {"epochs": 15}))
+    assert ndcg(model, dataset) > 1.3 * ndcg(trained("popularity", dataset.visible), dataset)
 
 
 def test_ials_folds_a_user_in_by_its_normal_equations():
