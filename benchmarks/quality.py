@@ -16,7 +16,7 @@ from recordings import Recordings
 from replays import harness_search
 from tasks import DESIGN, EDITS, HELD_OUT, SOURCES, TASKS, YARDSTICK, Task
 
-from harness.experiments.knowledge import FROM_THE_CLOSEST, shipped_configs
+from harness.experiments.knowledge import FROM_THE_CLOSEST, list_path, shipped_configs
 from harness.requests import RULES, SEEDS, Search
 from harness.search.starts import Proposal, far_apart
 from harness.workspace.records.runs import StartOrigin
@@ -44,10 +44,13 @@ def found_by(recordings: Recordings, search: Search, known: list[Proposal]) -> F
 
 
 def starts_of(task: Task) -> list[Proposal]:
-    """As a sweep would have them if nobody had run the model on this dataset, or else just before the edit."""
+    """As a sweep would have them if nobody had run the model on this dataset, or else just before the edit.
+
+    A model that ships a list gets one that is rebuilt without the dataset. Any other gets its shipped configs.
+    """
     if task.before_edit:
         return _best_before(task.before_edit)
-    if not any(source.model == task.model for source in SOURCES):
+    if not list_path(task.model).exists():
         shipped = shipped_configs(task.model, task.dataset)
         return [one for one in shipped if one.start and task.relatives.isdisjoint(one.start.datasets)]
     listed = starting_list(task.model, without=task.relatives)
