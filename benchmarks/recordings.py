@@ -31,6 +31,7 @@ from harness.workspace.records.setups import Settings
 from recommenders.registry import model_class, model_name
 
 CPU = torch.device("cpu")
+SAVE_SECONDS = 60  # a search that pauses can train for most of an hour before any of its trials ends
 
 
 @dataclass
@@ -91,6 +92,7 @@ class Recordings:
         self.curves = {(self.space.identity(curve.point), curve.seed): curve for curve in recorded(task.path)}
         self._trainings: dict[tuple[str, int], Training] = {}
         self._is_warm = False
+        self._saved_at = time.monotonic()
 
     def curve(self, config: Settings, epochs: int = RULES.max_epochs, spaced: bool = True, seed: int = 0) -> Curve:
         """The config's curve, for at least so many ``epochs`` unless it ends sooner."""
@@ -116,6 +118,7 @@ class Recordings:
             _add_check(curve, self._trainings[key])
         if curve.stop:
             del self._trainings[key]
+        if curve.stop or time.monotonic() > self._saved_at + SAVE_SECONDS:
             self.save()
         return curve
 
@@ -125,6 +128,7 @@ class Recordings:
             row["epoch_seconds"], row["check_seconds"] = round(row["epoch_seconds"], 4), round(row["check_seconds"], 4)
         with replacing(self.task.path) as partial:
             partial.write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows), "utf-8")
+        self._saved_at = time.monotonic()
 
     @cached_property
     def _data(self) -> SearchData:
