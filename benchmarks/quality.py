@@ -16,7 +16,7 @@ from recordings import Recordings
 from replays import harness_search
 from tasks import DESIGN, EDITS, HELD_OUT, SOURCES, TASKS, YARDSTICK, Task
 
-from harness.experiments.knowledge import FROM_THE_CLOSEST, shipped_configs
+from harness.experiments.knowledge import FROM_THE_CLOSEST, list_path, shipped_configs
 from harness.requests import RULES, SEEDS, Search
 from harness.search.starts import Proposal, far_apart
 from harness.workspace.records.runs import StartOrigin
@@ -46,11 +46,13 @@ def found_by(recordings: Recordings, search: Search, known: list[Proposal]) -> F
 def starts_of(task: Task) -> list[Proposal]:
     """As a sweep would have them if nobody had run the model on this dataset, or else just before the edit.
 
-    The list is rebuilt without the dataset. A model whose trials make no list starts from its shipped configs.
+    The list is rebuilt without the dataset. A model that has no list starts from its shipped configs.
     """
     if task.before_edit:
         return _best_before(task.before_edit)
     listed = starting_list(task.model, without=task.relatives)
+    if listed is None and list_path(task.model).exists():
+        raise SystemExit(f"{task.model} lacks trials. Run benchmarks/record.py {task.model} first.")
     if listed is None:
         shipped = shipped_configs(task.model, task.dataset)
         return [one for one in shipped if one.start and task.relatives.isdisjoint(one.start.datasets)]
